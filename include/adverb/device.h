@@ -1,0 +1,91 @@
+/*
+ * The software RDMA device, for programs that link it (-ladverb-device).
+ *
+ * Its objects are those of <infiniband/verbs.h>. That header's inline calls, which jump
+ * through the context (ibv_post_send, ibv_post_recv, ibv_post_srq_recv, ibv_poll_cq,
+ * ibv_req_notify_cq, ibv_modify_cq, ibv_query_device_ex), work on them as they are. The calls
+ * that libibverbs exports as functions are in the table below, so that linking the device
+ * changes nothing about a program's own verbs. Under `adverb run` both reach one device.
+ */
+#ifndef ADVERB_DEVICE_H
+#define ADVERB_DEVICE_H
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Each member behaves as the ibv_ function of its name. The table grows at the end. */
+struct adv_verbs {
+	struct ibv_device **(*get_device_list)(int *count);
+	void (*free_device_list)(struct ibv_device **list);
+	__be64 (*get_device_guid)(struct ibv_device *device);
+	struct ibv_context *(*open_device)(struct ibv_device *device);
+	int (*close_device)(struct ibv_context *context);
+
+	int (*query_device)(struct ibv_context *context, struct ibv_device_attr *attr);
+	int (*query_port)(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr);
+	int (*query_gid_ex)(struct ibv_context *context, uint32_t port, uint32_t index,
+			    struct ibv_gid_entry *entry, uint32_t flags);
+	int (*query_pkey)(struct ibv_context *context, uint8_t port, int index, __be16 *pkey);
+	int (*get_async_event)(struct ibv_context *context, struct ibv_async_event *event);
+	void (*ack_async_event)(struct ibv_async_event *event);
+
+	struct ibv_pd *(*alloc_pd)(struct ibv_context *context);
+	int (*dealloc_pd)(struct ibv_pd *pd);
+	struct ibv_mr *(*reg_mr_iova2)(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				       unsigned access);
+	int (*dereg_mr)(struct ibv_mr *mr);
+
+	struct ibv_comp_channel *(*create_comp_channel)(struct ibv_context *context);
+	int (*destroy_comp_channel)(struct ibv_comp_channel *channel);
+	struct ibv_cq *(*create_cq)(struct ibv_context *context, int cqe, void *cq_context,
+				    struct ibv_comp_channel *channel, int vector);
+	int (*resize_cq)(struct ibv_cq *cq, int cqe);
+	int (*destroy_cq)(struct ibv_cq *cq);
+	int (*get_cq_event)(struct ibv_comp_channel *channel, struct ibv_cq **cq,
+			    void **cq_context);
+	void (*ack_cq_events)(struct ibv_cq *cq, unsigned count);
+
+	struct ibv_srq *(*create_srq)(struct ibv_pd *pd, struct ibv_srq_init_attr *attr);
+	int (*modify_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask);
+	int (*query_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr);
+	int (*destroy_srq)(struct ibv_srq *srq);
+
+	struct ibv_qp *(*create_qp)(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
+	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
+	int (*query_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+			struct ibv_qp_init_attr *init_attr);
+	int (*destroy_qp)(struct ibv_qp *qp);
+};
+
+const struct adv_verbs *adv_device_verbs(void);
+
+/* Why this thread's last failed call on the device failed; valid until its next failure. */
+const char *adv_device_last_error(void);
+
+/* Whether `context` is this device's, however it was opened. */
+bool adv_device_owns(const struct ibv_context *context);
+
+/* Two contexts of this device reach each other through shared memory if these are equal:
+ * a digest of the host's boot, the network namespace and the fabric. */
+uint64_t adv_device_domain(struct ibv_context *context);
+
+/*
+ * Allocate zeroed memory, at mr->addr, and register it. Peers on this host map it and reach it
+ * with plain loads and stores. Deregistering frees it. Returns NULL and sets errno on failure.
+ */
+struct ibv_mr *adv_device_alloc_mr(struct ibv_pd *pd, size_t length, unsigned access);
+
+/* Counter number `i` of a context and its static name; ENOENT past the last. Names are stable,
+ * numbers are not. */
+int adv_device_counter(struct ibv_context *context, unsigned i, const char **name, uint64_t *value);
+
+#ifdef __cplusplus
+}
+#endif
+#endif /* ADVERB_DEVICE_H */

@@ -1,0 +1,52 @@
+project(
+  'adverb',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: [
+    'c_std=gnu11',
+    'buildtype=debugoptimized',
+    'b_lto=true',
+    'warning_level=2',
+    'libdir=lib',
+  ],
+)
+
+cc = meson.get_compiler('c')
+version_parts = meson.project_version().split('.')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DADVERB_VERSION="@0@"'.format(meson.project_version()),
+  '-DADVERB_VERSION_MAJOR=' + version_parts[0],
+  '-DADVERB_VERSION_MINOR=' + version_parts[1],
+  '-DADVERB_VERSION_PATCH=' + version_parts[2],
+  cc.get_supported_arguments(
+    '-Wconversion',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wformat=2',
+    '-Wundef',
+    '-Wvla',
+    '-Wwrite-strings',
+    # ThreadSanitizer does not model fences; ours order memory shared between processes.
+    '-Wno-tsan',
+    # Vector loads of freshly stored fields stall the fast paths (see util/bytes.h).
+    '-fno-tree-slp-vectorize',
+    '-fno-semantic-interposition',
+  ),
+  language: 'c',
+)
+
+threads = dependency('threads')
+ibverbs = dependency('libibverbs')
+# The device lands in other people's processes and must not bring a libibverbs along.
+ibverbs_headers = ibverbs.partial_dependency(compile_args: true, includes: true)
+public_includes = include_directories('include')
+internal_includes = include_directories('include', 'src')
+
+subdir('src/util')
+
+install_headers('include/adverb.h')
+install_headers('include/adverb/device.h', subdir: 'adverb')

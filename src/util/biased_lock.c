@@ -1,0 +1,75 @@
+#include "util/biased_lock.h"
+
+#include "util/clock.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+	STREAK_FOR_FAVOUR = 512, /* enough to pay for the heavy barrier that ends it */
+	SPINS_BEFORE_SLEEP = 200,
+};
+
+void biased_lock_init(struct biased_lock *lock)
+{
+	*lock = (struct biased_lock){ .may_favour = heavy_barrier_enable() };
+	atomic_init(&lock->favoured, &lock->seats[0]);
+	pthread_mutex_init(&lock->mutex, NULL);
+	pthread_mutex_init(&lock->turnstile, NULL);
+}
+
+void biased_lock_destroy(struct biased_lock *lock)
+{
+	pthread_mutex_destroy(&lock->turnstile);
+	pthread_mutex_destroy(&lock->mutex);
+}
+
+static void end_favour(struct biased_lock *lock)
+{
+	struct lock_seat *seat = atomic_load_explicit(&lock->favoured, memory_order_relaxed);
+	const struct timespec nap = clock_timespec(10 * MICROSECOND);
+
+	if (seat == &lock->seats[0])
+		return;
+	atomic_store_explicit(&lock->favoured, &lock->seats[0], memory_order_release);
+	heavy_barrier_process();
+	for (unsigned spins = 0; atomic_load_explicit(&seat->taken, memory_order_acquire); spins++) {
+		if (spins < SPINS_BEFORE_SLEEP)
+			cpu_relax();
+		else /* not through libc, where it is a cancellation point */
+			syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &nap, NULL);
+	}
+}
+
+NOINLINE void biased_lock_acquire_mutex(struct biased_lock *lock)
+{
+	pthread_mutex_lock(&lock->turnstile);
+	pthread_mutex_lock(&lock->mutex);
+	pthread_mutex_unlock(&lock->turnstile);
+	end_favour(lock);
+}
+
+static void favour(struct biased_lock *lock, const void *thread)
+{
+	for (unsigned i = 1; i < BIASED_LOCK_SEATS; i++) {
+		struct lock_seat *seat = &lock->seats[i];
+
+		if (!seat->thread)
+			seat->thread = thread;
+		if (seat->thread == thread) {
+			atomic_store_explicit(&lock->favoured, seat, memory_order_release);
+			return;
+		}
+	}
+}
+
+NOINLINE void biased_lock_release_mutex(struct biased_lock *lock)
+{
+	const void *thread = __builtin_thread_pointer();
+
+	lock->streak = lock->last_thread == thread ? lock->streak + 1 : 0;
+	lock->last_thread = thread;
+	if (lock->streak == STREAK_FOR_FAVOUR && lock->may_favour)
+		favour(lock, thread);
+	pthread_mutex_unlock(&lock->mutex);
+}

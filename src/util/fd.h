@@ -1,0 +1,15 @@
+/*
+ * The descriptors a library owns. A forked child closes them all: one that kept a socket open
+ * would hide its parent's death from the peer.
+ */
+#pragma once
+
+/* Takes the result of the call that made a descriptor; returns it, or -1 with errno set. */
+int fd_own(int fd);
+/* Closes an owned descriptor, if there is one, and sets it to -1. Keeps errno. */
+void fd_close(int *fd);
+
+/* Adds one to an eventfd. Async-signal-safe, and no cancellation point. */
+void eventfd_signal(int fd);
+/* Empties a non-blocking eventfd or timerfd. */
+void eventfd_clear(int fd);

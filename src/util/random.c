@@ -1,0 +1,26 @@
+#include "util/random.h"
+
+#include "util/clock.h"
+
+#include <sys/random.h>
+#include <unistd.h>
+
+uint64_t digest_add(uint64_t digest, const void *bytes, size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		digest = (digest ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
+	return digest;
+}
+
+uint64_t random_u64(void)
+{
+	uint64_t value;
+
+	if (getrandom(&value, sizeof(value), GRND_NONBLOCK) == sizeof(value))
+		return value;
+
+	/* Early in boot, or under a filter: distinct is the best there is. */
+	const int64_t distinct[] = { clock_now(), clock_read(CLOCK_REALTIME), gettid() };
+
+	return digest_add(DIGEST_START, distinct, sizeof(distinct));
+}
