@@ -47,6 +47,16 @@ public_includes = include_directories('include')
 internal_includes = include_directories('include', 'src')
 
 subdir('src/util')
+subdir('src/preload')
+subdir('src/cli')
+subdir('examples')
+subdir('bench')
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+seccomp = dependency('libseccomp', required: get_option('tests'))
+if cmocka.found() and seccomp.found()
+  subdir('tests')
+endif
 
 install_headers('include/adverb.h')
 install_headers('include/adverb/device.h', subdir: 'adverb')

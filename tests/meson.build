@@ -1,0 +1,6 @@
+subdir('support')
+subdir('util')
+subdir('device')
+subdir('stock')
+subdir('msg')
+subdir('cli')
