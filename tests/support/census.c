@@ -1,0 +1,98 @@
+#include "support/census.h"
+
+#include "support/harness.h"
+
+#include <dirent.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+static unsigned count_entries(const char *path)
+{
+	DIR *folder = opendir(path);
+	unsigned count = 0;
+
+	require(folder, "%s: %m", path);
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		count += entry->d_name[0] != '.';
+	closedir(folder);
+	return count;
+}
+
+static unsigned count_shared_mappings(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char rights[5];
+	unsigned count = 0;
+
+	require(maps, "/proc/self/maps: %m");
+	while (fscanf(maps, "%*s %4s%*[^\n]", rights) == 1)
+		count += rights[3] == 's';
+	fclose(maps);
+	return count;
+}
+
+static void *do_nothing(void *argument)
+{
+	return argument;
+}
+
+/* ThreadSanitizer starts a thread of its own along with the program's first. */
+static void start_sanitizer_thread(void)
+{
+	pthread_t thread;
+
+	require(pthread_create(&thread, NULL, do_nothing, NULL) == 0, "cannot start a thread");
+	pthread_join(thread, NULL);
+}
+
+struct census census_take(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	if (THREAD_SANITIZER)
+		pthread_once(&once, start_sanitizer_thread);
+	return (struct census){
+		.descriptors = count_entries("/proc/self/fd") - 1, /* the one that lists them */
+		.threads = count_entries("/proc/self/task"),
+		.shared_mappings = count_shared_mappings(),
+	};
+}
+
+void census_await(struct census before)
+{
+	const int64_t deadline = clock_after(TEST_PATIENCE);
+
+	for (;; pause_for(MILLISECOND)) {
+		struct census now = census_take();
+
+		if (now.descriptors <= before.descriptors && now.threads <= before.threads &&
+		    now.shared_mappings <= before.shared_mappings)
+			return;
+		require(clock_now() < deadline,
+			"descriptors went from %u to %u, threads from %u to %u, "
+			"shared mappings from %u to %u",
+			before.descriptors, now.descriptors, before.threads, now.threads,
+			before.shared_mappings, now.shared_mappings);
+	}
+}
+
+static uint64_t switches_of(int who)
+{
+	struct rusage usage;
+
+	getrusage(who, &usage);
+	return (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw);
+}
+
+uint64_t census_context_switches(void)
+{
+	for (;;) {
+		uint64_t own = switches_of(RUSAGE_THREAD), all = switches_of(RUSAGE_SELF);
+
+		if (own == switches_of(RUSAGE_THREAD))
+			return all - own;
+	}
+}
