@@ -1,0 +1,1 @@
+preload_sources = files('forwarded.c', 'memory.c', 'queries.c', 'unsupported.c')

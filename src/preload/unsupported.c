@@ -1,0 +1,224 @@
+/*
+ * What the device does not offer. Left to libibverbs, these calls would follow a private pointer
+ * that our objects lack, and crash. Each fails with EOPNOTSUPP in its own convention.
+ */
+#include "preload/abi.h"
+
+#include <errno.h>
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter): the ABI fixes them
+
+static int refuse(void)
+{
+	errno = EOPNOTSUPP;
+	return EOPNOTSUPP;
+}
+
+static int refuse_with(int result)
+{
+	refuse();
+	return result;
+}
+
+static void *refuse_object(void)
+{
+	refuse();
+	return NULL;
+}
+
+/* Datagrams */
+
+EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	return refuse_object();
+}
+
+EXPORT struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc,
+					    struct ibv_grh *grh, uint8_t port_num)
+{
+	return refuse_object();
+}
+
+EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc,
+			       struct ibv_grh *grh, struct ibv_ah_attr *ah_attr)
+{
+	return refuse_with(-1);
+}
+
+EXPORT int ibv_destroy_ah(struct ibv_ah *ah)
+{
+	return refuse();
+}
+
+EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struct ibv_ah_attr *attr,
+				       uint8_t eth_mac[ETHERNET_LL_SIZE], uint16_t *vid)
+{
+	return -refuse();
+}
+
+EXPORT int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+	return refuse();
+}
+
+EXPORT int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+	return refuse();
+}
+
+/* Extensions of QPs and ports */
+
+EXPORT struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
+{
+	return refuse_object();
+}
+
+EXPORT int ibv_query_ece(struct ibv_qp *qp, struct ibv_ece *ece)
+{
+	return refuse();
+}
+
+EXPORT int ibv_set_ece(struct ibv_qp *qp, struct ibv_ece *ece)
+{
+	return refuse();
+}
+
+EXPORT int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num,
+				uint64_t *port_speed)
+{
+	return refuse();
+}
+
+/* Objects of another process */
+
+EXPORT struct ibv_context *ibv_import_device(int cmd_fd)
+{
+	return refuse_object();
+}
+
+EXPORT struct ibv_pd *ibv_import_pd(struct ibv_context *context, uint32_t pd_handle)
+{
+	return refuse_object();
+}
+
+EXPORT void ibv_unimport_pd(struct ibv_pd *pd)
+{
+	refuse();
+}
+
+EXPORT struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t mr_handle)
+{
+	return refuse_object();
+}
+
+EXPORT void ibv_unimport_mr(struct ibv_mr *mr)
+{
+	refuse();
+}
+
+EXPORT struct ibv_dm *ibv_import_dm(struct ibv_context *context, uint32_t dm_handle)
+{
+	return refuse_object();
+}
+
+EXPORT void ibv_unimport_dm(struct ibv_dm *dm)
+{
+	refuse();
+}
+
+/* Other ways to register memory */
+
+EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
+			int access)
+{
+	return refuse_with(IBV_REREG_MR_ERR_INPUT); /* the one that leaves the region usable */
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *mr_init_attr)
+{
+	return refuse_object();
+}
+
+EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
+					uint64_t iova, int fd, int access)
+{
+	return refuse_object();
+}
+
+EXPORT int ibv_dm_export_dmabuf_fd(struct ibv_dm *dm)
+{
+	return refuse_with(-1);
+}
+
+EXPORT int ibv_export_buf_dmabuf_fd(struct ibv_buf *buf)
+{
+	return refuse_with(-1);
+}
+
+EXPORT struct ibv_dmah *ibv_alloc_dmah(struct ibv_context *context, struct ibv_dmah_init_attr *attr)
+{
+	return refuse_object();
+}
+
+EXPORT int ibv_dealloc_dmah(struct ibv_dmah *dmah)
+{
+	return refuse();
+}
+
+/* Completion counters */
+
+EXPORT int _ibv_query_comp_cntr_caps(struct ibv_context *context, struct ibv_comp_cntr_caps *caps,
+				     size_t caps_size)
+{
+	return refuse();
+}
+
+EXPORT struct ibv_comp_cntr *ibv_create_comp_cntr(struct ibv_context *context,
+						  struct ibv_comp_cntr_init_attr *cc_attr)
+{
+	return refuse_object();
+}
+
+EXPORT int ibv_destroy_comp_cntr(struct ibv_comp_cntr *comp_cntr)
+{
+	return refuse();
+}
+
+EXPORT int ibv_set_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t value)
+{
+	return refuse();
+}
+
+EXPORT int ibv_set_err_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t value)
+{
+	return refuse();
+}
+
+EXPORT int ibv_inc_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t amount)
+{
+	return refuse();
+}
+
+EXPORT int ibv_inc_err_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t amount)
+{
+	return refuse();
+}
+
+EXPORT int ibv_read_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t *value)
+{
+	return refuse();
+}
+
+EXPORT int ibv_read_err_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t *value)
+{
+	return refuse();
+}
+
+EXPORT int ibv_qp_attach_comp_cntr(struct ibv_qp *qp, struct ibv_comp_cntr *comp_cntr,
+				   struct ibv_qp_attach_comp_cntr_attr *attr)
+{
+	return refuse();
+}
+
+// NOLINTEND(misc-unused-parameters,readability-non-const-parameter)
