@@ -1,0 +1,33 @@
+/* The subcommands of `adverb`, and what they share: options and last words. */
+#pragma once
+
+#include "util/compiler.h"
+
+#include <getopt.h>
+#include <stdnoreturn.h>
+
+enum { EXIT_USAGE = 2 };
+
+struct command {
+	const char *name;
+	const char *summary;
+	const char *help;
+	int (*run)(int argc, char **argv); /* argv[0] is the command's name */
+};
+
+extern const struct command run_command;
+
+/* Runs `command`, whose name then starts every message. */
+int command_start(const struct command *command, int argc, char **argv);
+
+enum option_order { OPTIONS_ANYWHERE, OPTIONS_FIRST };
+
+/* Like getopt_long(), but it answers option 'h' and refuses bad ones itself, by exiting. */
+int next_option(int argc, char **argv, const struct option *options, enum option_order order);
+
+/* Each writes one line to standard error. In `format`, %m stands for the text of errno. */
+PRINTF_LIKE(1, 2) void say(const char *format, ...);
+PRINTF_LIKE(2, 3) noreturn void die(int status, const char *format, ...);
+
+/* Exits successfully only if all that was printed has been written. */
+noreturn void exit_after_output(void);
