@@ -1,0 +1,74 @@
+#!/usr/bin/env bash
+# Usage: need-packages.sh build|test|lint|bench...
+# Installs the Debian packages that these jobs lack. It looks for what a package provides, so
+# on a machine that has everything, by whatever means, it does and prints nothing.
+set -euo pipefail
+
+missing=()
+
+need() {
+	local package=$1
+	shift
+	"$@" >/dev/null 2>&1 || [[ " ${missing[*]} " == *" $package "* ]] || missing+=("$package")
+}
+program() { need "$1" command -v "${2:-$1}"; }
+library() { need "$1" pkg-config --exists "$2"; }
+
+for job in "$@"; do
+	case $job in
+	build)
+		program gcc cc
+		need libc6-dev cc -E -include stdio.h -x c /dev/null
+		program make
+		program meson
+		program ninja-build ninja
+		program pkg-config
+		library libibverbs-dev libibverbs
+		library libdeflate-dev libdeflate
+		;;
+	test)
+		library libcmocka-dev cmocka
+		library libseccomp-dev libseccomp
+		program ibverbs-utils ibv_rc_pingpong
+		program perftest ib_send_lat
+		program jq
+		program procps pgrep
+		program bsdutils script
+		;;
+	lint)
+		program clang-format
+		program clang-tidy
+		program shellcheck
+		program black
+		program mypy
+		;;
+	bench)
+		program python3
+		program perftest ib_send_lat
+		[[ -n ${UCX_PERFTEST:-} ]] || program ucx-utils ucx_perftest
+		;;
+	*)
+		echo "need-packages.sh: unknown job '$job'" >&2
+		exit 2
+		;;
+	esac
+done
+((${#missing[@]} > 0)) || exit 0
+
+give_up() {
+	echo "Missing, by their Debian names: ${missing[*]}. $1" >&2
+	exit 1
+}
+
+command -v apt-get >/dev/null || give_up "There is no apt-get here; install them and run this again."
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+if (($(id -u) != 0)); then
+	command -v sudo >/dev/null || give_up "There is no sudo here; install them as root."
+	apt=(sudo "${apt[@]}")
+fi
+
+echo "Installing ${missing[*]}"
+# One unreachable source fails the update, yet the others may have all that is needed.
+"${apt[@]}" update || true
+"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
+	give_up "apt-get could not install them."
