@@ -47,8 +47,43 @@ public_includes = include_directories('include')
 internal_includes = include_directories('include', 'src')
 
 subdir('src/util')
+subdir('src/link')
+subdir('src/device')
 subdir('src/preload')
 subdir('src/cli')
+
+# The products are defined here so that they land side by side in the build's root, as installed.
+device_library = shared_library(
+  'adverb-device',
+  device_sources + link_sources,
+  dependencies: [util, ibverbs_headers],
+  gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+  install: true,
+)
+device = declare_dependency(
+  link_with: device_library,
+  include_directories: public_includes,
+  dependencies: ibverbs_headers,
+)
+
+preload_library = shared_library(
+  'adverb-preload',
+  preload_sources,
+  dependencies: [util, device],
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+  install_rpath: '$ORIGIN',
+)
+
+adverb_program = executable(
+  'adverb',
+  cli_sources,
+  dependencies: [util, device],
+  install: true,
+  install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
+)
+
 subdir('examples')
 subdir('bench')
 
@@ -56,7 +91,6 @@ cmocka = dependency('cmocka', required: get_option('tests'))
 seccomp = dependency('libseccomp', required: get_option('tests'))
 if cmocka.found() and seccomp.found()
   subdir('tests')
-endif
 
 install_headers('include/adverb.h')
 install_headers('include/adverb/device.h', subdir: 'adverb')

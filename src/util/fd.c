@@ -40,6 +40,11 @@ static void install_fork_handlers(void)
 	pthread_atfork(lock, unlock, close_all_in_child);
 }
 
+void fd_prepare_for_fork(void)
+{
+	pthread_once(&fork_handlers_once, install_fork_handlers);
+}
+
 static bool make_room(size_t fd)
 {
 	if (fd < capacity)
@@ -60,7 +65,7 @@ int fd_own(int fd)
 {
 	if (fd < 0)
 		return -1;
-	pthread_once(&fork_handlers_once, install_fork_handlers);
+	fd_prepare_for_fork();
 	lock();
 	bool noted = make_room((size_t)fd);
 

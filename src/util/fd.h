@@ -8,6 +8,8 @@
 int fd_own(int fd);
 /* Closes an owned descriptor, if there is one, and sets it to -1. Keeps errno. */
 void fd_close(int *fd);
+/* Installs the fork handlers now, for a caller that must order its own around them. */
+void fd_prepare_for_fork(void);
 
 /* Adds one to an eventfd. Async-signal-safe, and no cancellation point. */
 void eventfd_signal(int fd);

@@ -20,7 +20,5 @@ uint64_t random_u64(void)
 		return value;
 
 	/* Early in boot, or under a filter: distinct is the best there is. */
-	const int64_t distinct[] = { clock_now(), clock_read(CLOCK_REALTIME), gettid() };
-
-	return digest_add(DIGEST_START, distinct, sizeof(distinct));
+	return ((uint64_t)clock_read(CLOCK_REALTIME) ^ (uint64_t)gettid() << 40) * DIGEST_START;
 }

@@ -1,0 +1,65 @@
+#include "device/context.h"
+
+bool context_enter(struct context *context)
+{
+	int cancel_state;
+
+	if (context->inherited) {
+		error_describe(EIO, "this context was opened before fork(): open the device again");
+		return false;
+	}
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+
+	struct lock_seat *seat = biased_lock_acquire(&context->lock);
+
+	context->seat = seat;
+	context->cancel_state = cancel_state;
+	return true;
+}
+
+void context_leave(struct context *context)
+{
+	int cancel_state = context->cancel_state;
+
+	biased_lock_release(&context->lock, context->seat);
+	pthread_setcancelstate(cancel_state, &cancel_state);
+}
+
+int context_leave_with(struct context *context, int result)
+{
+	context_leave(context);
+	return verbs_status(result);
+}
+
+int context_check_room(struct context *context, enum object_kind kind, uint32_t limit)
+{
+	static const char *const names[OBJECT_KINDS] = {
+		[OBJECT_QP] = "QPs", [OBJECT_SRQ] = "SRQs",
+		[OBJECT_CQ] = "CQs", [OBJECT_CHANNEL] = "completion channels",
+		[OBJECT_MR] = "MRs", [OBJECT_PD] = "PDs",
+	};
+
+	if (context->sets[kind].count < limit)
+		return 0;
+	return fail(ENOMEM, "this context has its limit of %u %s", limit, names[kind]);
+}
+
+void context_add(struct context *context, enum object_kind kind, struct object *object)
+{
+	list_append(&context->sets[kind].objects, &object->node);
+	context->sets[kind].count++;
+}
+
+void context_remove(struct context *context, enum object_kind kind, struct object *object)
+{
+	list_remove(&context->sets[kind].objects, &object->node);
+	context->sets[kind].count--;
+}
+
+NOINLINE void context_start_timer(struct context *context, struct timer *timer, int64_t delay,
+				  void (*fire)(struct timer *timer))
+{
+	timer_start(&context->timers, timer, clock_after(delay), fire);
+	if (context->timers.earliest == timer)
+		engine_nudge(context);
+}

@@ -1,0 +1,84 @@
+/* One opening of the device: its lock, its engine, its link and the objects made from it. */
+#pragma once
+
+#include "device/caps.h"
+#include "device/engine.h"
+#include "device/event_queue.h"
+#include "device/gids.h"
+#include "util/biased_lock.h"
+#include "util/error.h"
+
+enum object_kind { /* in an order that they can be destroyed in */
+		   OBJECT_QP,
+		   OBJECT_SRQ,
+		   OBJECT_CQ,
+		   OBJECT_CHANNEL,
+		   OBJECT_MR,
+		   OBJECT_PD,
+		   OBJECT_KINDS,
+};
+
+/* A context's record of an object, so that closing can free what the program left. */
+struct object {
+	struct list_node node;
+};
+
+struct object_set {
+	struct list objects;
+	uint32_t count;
+};
+
+struct context {
+	struct biased_lock lock; /* over everything here and in the objects */
+	struct link *link;
+	struct rights *rights;
+	struct qp **qps; /* by QPN, less the block's first */
+	struct qpn_block block;
+	struct timers timers;
+	uint32_t empty_polls;
+	struct engine engine;
+
+	struct object_set sets[OBJECT_KINDS];
+	struct mr *mrs; /* by region index */
+	struct list free_mrs;
+	uint32_t mrs_touched, free_mr_count;
+	uint32_t key_salt;
+	uint32_t last_pd, last_epoch, last_qp_index;
+	uint64_t rnr_retries, timeouts;
+
+	struct event_queue async_events;
+	struct gid_table gids;
+	struct reactor reactor;
+	struct lock_seat *seat; /* between context_enter() and context_leave() */
+	int cancel_state;
+	bool inherited; /* through fork: it is the parent's, and refuses every call */
+	struct list_node in_process;
+	struct verbs_context verbs;
+};
+
+static inline struct context *context_of(struct ibv_context *context)
+{
+	return container_of(context, struct context, verbs.context);
+}
+
+/* Locks it for a control verb. False, with EIO described, if it is inherited. */
+bool context_enter(struct context *context);
+void context_leave(struct context *context);
+/* Leaves, and turns 0 or a negative errno into what most verbs return. */
+int context_leave_with(struct context *context, int result);
+
+/* Fails with ENOMEM at `limit`. */
+int context_check_room(struct context *context, enum object_kind kind, uint32_t limit);
+void context_add(struct context *context, enum object_kind kind, struct object *object);
+void context_remove(struct context *context, enum object_kind kind, struct object *object);
+
+void context_start_timer(struct context *context, struct timer *timer, int64_t delay,
+			 void (*fire)(struct timer *timer));
+
+/* Turns 0 or a negative errno into what most verbs return, and sets errno. */
+static inline int verbs_status(int result)
+{
+	if (result)
+		errno = -result;
+	return -result;
+}

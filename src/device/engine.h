@@ -1,0 +1,38 @@
+/*
+ * The engine is the thread that plays the adapter when the program is not polling.
+ *
+ * Data normally moves inside the program's own post and poll calls. But a program never says that
+ * it has stopped polling, so polling is a lease: while it is held the engine only looks at a
+ * counter now and then, and when the counter stalls it takes over.
+ */
+#pragma once
+
+#include "link/link.h"
+
+#include <pthread.h>
+
+struct context;
+
+struct engine {
+	_Atomic uint32_t polls;
+	_Atomic(enum attention) attention;
+	uint32_t lease_polls; /* polls that count towards the next level of attention */
+	uint32_t armed_cqs;
+	uint32_t events_raised;
+
+	bool started, stopping;
+	bool ticking; /* it will look at the lease without being woken */
+	bool lease_seen;
+	int wake_fd;
+	pthread_t thread;
+};
+
+/* These are called under the context's lock, but for engine_stop(). */
+int engine_start(struct context *context);
+void engine_stop(struct context *context);
+/* A poll that found `completions` while attention was short of ATTENTION_POLLED. */
+void engine_note_poll(struct context *context, int completions);
+/* The program is about to sleep on a CQ. */
+void engine_take_over(struct context *context);
+/* There is work or a timer that no peer will wake the engine for. */
+void engine_nudge(struct context *context);

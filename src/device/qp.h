@@ -1,0 +1,81 @@
+/* Queue pairs. */
+#pragma once
+
+#include "device/cq.h"
+#include "device/receive_queue.h"
+
+enum { PSN_MASK = (1 << 24) - 1 };
+
+/* The message that is arriving, between its first fragment and its last. */
+struct arrival {
+	bool open;
+	bool holds_receive;
+	uint8_t opcode;
+	uint32_t next_offset, total;
+	struct receive *receive; /* room for one taken from its queue */
+};
+
+struct qp {
+	struct ibv_qp ibv;
+	struct context *context;
+	enum ibv_qp_state state; /* ibv.state is only what the program last set or asked */
+
+	/* Sending. */
+	struct flow flow;
+	uint32_t posted, freed; /* positions, like the flow's */
+	uint32_t drain_to;	/* in SQD: the work that had started */
+	uint8_t forced_flags;
+	bool backing_off;
+	bool draining;
+	uint8_t timeouts_used, rnr_used;
+	struct cq *send_cq;
+	struct ibv_qp_cap cap;
+
+	/* Receiving. */
+	struct receive_queue *receives; /* its own, or its SRQ's */
+	struct cq *receive_cq;
+	uint32_t expected_psn;
+	bool established;
+	struct arrival arrival;
+
+	struct receive_queue own_receives;
+	struct ibv_qp_attr attr;
+	struct timer retry_timer;
+	struct event_source async_events;
+	struct object object;
+};
+
+static inline struct qp *qp_of(struct ibv_qp *qp)
+{
+	return container_of(qp, struct qp, ibv);
+}
+
+struct ibv_qp *qp_create(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
+int qp_query(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int mask,
+	     struct ibv_qp_init_attr *init);
+int qp_destroy(struct ibv_qp *ibv_qp);
+
+/* qp_modify.c */
+int qp_modify(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int mask);
+
+/* qp_state.c */
+void qp_raise(struct qp *qp, enum ibv_event_type event);
+/* Shows peers what they may now do directly, and ends what they no longer may. */
+void qp_publish_rights(struct qp *qp);
+/* The error state: all its work is flushed, in order. */
+void qp_enter_error(struct qp *qp);
+/* The same, with an event, unless it is there already. */
+void qp_fail(struct qp *qp, enum ibv_event_type event);
+/* Drops its work, its completions and its connection. */
+void qp_reset(struct qp *qp);
+
+/* requester.c */
+int qp_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+/* Sends what the QP's state now allows. */
+void requester_run(struct qp *qp);
+void requester_drain(struct qp *qp);
+void requester_flush(struct qp *qp);
+
+/* responder.c */
+int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+void responder_flush(struct qp *qp);

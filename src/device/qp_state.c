@@ -1,0 +1,85 @@
+/* What entering a state does to a QP, whether the program or a failure takes it there. */
+#include "device/qp.h"
+
+COLD void qp_raise(struct qp *qp, enum ibv_event_type event)
+{
+	event_raise(&qp->context->async_events, &qp->async_events, event);
+}
+
+void qp_publish_rights(struct qp *qp)
+{
+	struct context *context = qp->context;
+	struct qp_rights *rights = &context->rights->qps[qp->flow.qpn - context->block.first];
+	bool open =
+		qp->state == IBV_QPS_RTR || qp->state == IBV_QPS_RTS || qp->state == IBV_QPS_SQD;
+	bool was_open = load_relaxed(&rights->epoch) != 0;
+	uint32_t access = open ? qp->attr.qp_access_flags : 0;
+
+	if (!open && !was_open)
+		return;
+	if (qp->attr.max_dest_rd_atomic == 0)
+		access &= ~(uint32_t)IBV_ACCESS_REMOTE_READ;
+
+	uint32_t withdrawn = load_relaxed(&rights->access) & ~access;
+
+	store_relaxed(&rights->pd, qp->flow.pd);
+	store_relaxed(&rights->peer_qpn, qp->flow.peer_qpn);
+	store_relaxed(&rights->access, access);
+	if (!open) {
+		store_relaxed(&rights->epoch, 0);
+	} else if (!was_open) {
+		context->last_epoch = context->last_epoch % UINT32_MAX + 1;
+		store_release(&rights->epoch, context->last_epoch);
+	}
+	/* A peer that reads what the program stores from now on also sees these. */
+	atomic_thread_fence(memory_order_release);
+	if (withdrawn & IBV_ACCESS_REMOTE_WRITE)
+		link_fence_qp(context->link, qp->flow.qpn);
+}
+
+static void stop(struct qp *qp, enum ibv_qp_state state)
+{
+	qp->state = state;
+	qp_publish_rights(qp);
+	link_halt(&qp->flow);
+	timer_stop(&qp->context->timers, &qp->retry_timer);
+	qp->backing_off = qp->draining = false;
+	qp->flow.offset = 0;
+}
+
+COLD void qp_enter_error(struct qp *qp)
+{
+	if (qp->state == IBV_QPS_ERR)
+		return;
+	stop(qp, IBV_QPS_ERR);
+	requester_flush(qp);
+	responder_flush(qp);
+	if (qp->ibv.srq)
+		qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
+}
+
+COLD void qp_fail(struct qp *qp, enum ibv_event_type event)
+{
+	if (qp->state != IBV_QPS_ERR)
+		qp_raise(qp, event);
+	qp_enter_error(qp);
+}
+
+void qp_reset(struct qp *qp)
+{
+	struct flow *flow = &qp->flow;
+
+	if (qp->state == IBV_QPS_RESET)
+		return;
+	stop(qp, IBV_QPS_RESET);
+	link_disconnect(flow);
+	cq_forget_qp(qp->send_cq, flow->qpn);
+	if (qp->receive_cq != qp->send_cq)
+		cq_forget_qp(qp->receive_cq, flow->qpn);
+	flow->done = flow->next = flow->limit = qp->posted = qp->freed = 0;
+	qp->timeouts_used = qp->rnr_used = 0;
+	qp->own_receives.taken = qp->own_receives.posted = 0;
+	qp->arrival = (struct arrival){ .receive = qp->arrival.receive };
+	qp->established = false;
+	qp->attr = (struct ibv_qp_attr){ 0 };
+}

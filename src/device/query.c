@@ -1,0 +1,187 @@
+#include "device/query.h"
+
+#include "adverb/device.h"
+#include "device/context.h"
+#include "util/random.h"
+
+#include <unistd.h>
+
+enum {
+	VENDOR_ID =
+		0x02ad7b, /* a locally administered OUI: some programs treat real ones specially */
+	PART_ID = 1,
+	ACK_DELAY_CODE = 15,
+	WIDTH_4X = 2,
+	SPEED_25_GBPS = 32,
+	PHYSICAL_LINK_UP = 5,
+};
+
+__be64 query_guid(struct ibv_device *device)
+{
+	char host[256] = "";
+
+	gethostname(host, sizeof(host) - 1);
+
+	uint64_t digest = digest_add(digest_add(DIGEST_START, host, strlen(host)), device->name,
+				     strlen(device->name));
+
+	return htobe64((uint64_t)VENDOR_ID << 40 | digest >> 24);
+}
+
+int query_device(struct ibv_context *context, struct ibv_device_attr *attr)
+{
+	int max_qp = (int)context_of(context)->block.count;
+	__be64 guid = query_guid(context->device);
+
+	*attr = (struct ibv_device_attr){
+		.fw_ver = ADVERB_VERSION,
+		.node_guid = guid,
+		.sys_image_guid = guid,
+		.max_mr_size = UINT64_MAX,
+		.page_size_cap = ~UINT64_C(0xfff),
+		.vendor_id = VENDOR_ID,
+		.vendor_part_id = PART_ID,
+		.hw_ver = 1,
+		.max_qp = max_qp,
+		.max_qp_wr = MAX_QP_WR,
+		.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
+				    IBV_DEVICE_RC_RNR_NAK_GEN,
+		.max_sge = MAX_SGE,
+		.max_sge_rd = MAX_SGE,
+		.max_cq = MAX_CQ,
+		.max_cqe = MAX_CQE,
+		.max_mr = MAX_MR,
+		.max_pd = MAX_PD,
+		.max_qp_rd_atom = MAX_READ_DEPTH,
+		.max_res_rd_atom = max_qp * MAX_READ_DEPTH,
+		.max_qp_init_rd_atom = MAX_READ_DEPTH,
+		.atomic_cap = IBV_ATOMIC_NONE,
+		.max_srq = MAX_SRQ,
+		.max_srq_wr = MAX_SRQ_WR,
+		.max_srq_sge = MAX_SGE,
+		.max_pkeys = 1,
+		.local_ca_ack_delay = ACK_DELAY_CODE,
+		.phys_port_cnt = 1,
+	};
+	return 0;
+}
+
+/* The caller's struct may be from an older or a newer rdma-core. */
+static void copy_sized(void *to, size_t size, const void *from, size_t known)
+{
+	memset(to, 0, size);
+	memcpy(to, from, min_u64(size, known));
+}
+
+int query_device_sized(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+		       struct ibv_device_attr_ex *attr, size_t size)
+{
+	struct ibv_device_attr_ex whole = { .cq_mod_caps = { UINT16_MAX, UINT16_MAX },
+					    .phys_port_cnt_ex = 1 };
+
+	if (input && input->comp_mask)
+		return verbs_status(fail(EINVAL, "unknown query flags %#x", input->comp_mask));
+	query_device(context, &whole.orig_attr);
+	whole.device_cap_flags_ex = whole.orig_attr.device_cap_flags;
+	copy_sized(attr, size, &whole, sizeof(whole));
+	return 0;
+}
+
+static int check_port(uint32_t port)
+{
+	if (port == PORT_NUMBER)
+		return 0;
+	return verbs_status(fail(EINVAL, "the device has only port %d, not %u", PORT_NUMBER, port));
+}
+
+int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
+		     size_t size)
+{
+	const struct ibv_port_attr whole = {
+		.state = IBV_PORT_ACTIVE,
+		.max_mtu = IBV_MTU_4096,
+		.active_mtu = IBV_MTU_4096,
+		.gid_tbl_len = (int)context_of(context)->gids.count,
+		.port_cap_flags = IBV_PORT_IP_BASED_GIDS,
+		.max_msg_sz = MAX_MESSAGE,
+		.pkey_tbl_len = 1,
+		.max_vl_num = 1,
+		.active_width = WIDTH_4X,
+		.active_speed = SPEED_25_GBPS,
+		.phys_state = PHYSICAL_LINK_UP,
+		.link_layer = IBV_LINK_LAYER_ETHERNET,
+	};
+
+	if (check_port(port))
+		return EINVAL;
+	copy_sized(attr, size, &whole, sizeof(whole));
+	return 0;
+}
+
+int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
+{
+	return query_port_sized(context, port, attr, sizeof(*attr));
+}
+
+int query_gid(struct ibv_context *context, uint32_t port, uint32_t index,
+	      struct ibv_gid_entry *entry, uint32_t flags)
+{
+	const struct gid_table *gids = &context_of(context)->gids;
+
+	if (check_port(port))
+		return EINVAL;
+	if (flags)
+		return verbs_status(fail(EINVAL, "unknown query flags %#x", flags));
+	if (index >= gids->count)
+		return verbs_status(
+			fail(EINVAL, "GID index %u is not below %u", index, gids->count));
+	*entry = gids->entries[index];
+	return 0;
+}
+
+int query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *pkey)
+{
+	(void)context;
+	if (check_port(port))
+		return -1;
+	if (index != 0) {
+		error_describe(EINVAL, "P_Key index %d is not 0, the only one", index);
+		return -1;
+	}
+	*pkey = htobe16(DEFAULT_PKEY);
+	return 0;
+}
+
+EXPORT uint64_t adv_device_domain(struct ibv_context *context)
+{
+	return adv_device_owns(context) ? link_domain(context_of(context)->link) : 0;
+}
+
+EXPORT int adv_device_counter(struct ibv_context *ibv_context, unsigned i, const char **name,
+			      uint64_t *value)
+{
+	struct context *context = context_of(ibv_context);
+
+	if (!adv_device_owns(ibv_context))
+		return verbs_status(fail(EOPNOTSUPP, "the context is another device's"));
+	if (!context_enter(context))
+		return EIO;
+
+	const struct link_counters *link = link_counters(context->link);
+	const struct {
+		const char *name;
+		uint64_t value;
+	} counters[] = {
+		{ "bytes_mapped", link->bytes_mapped },
+		{ "bytes_process_vm", link->bytes_process_vm },
+		{ "bytes_ring", link->bytes_ring },
+		{ "rnr_retries", context->rnr_retries },
+		{ "timeouts", context->timeouts },
+	};
+
+	if (i >= ARRAY_SIZE(counters))
+		return context_leave_with(context, fail(ENOENT, "there is no counter %u", i));
+	*name = counters[i].name;
+	*value = counters[i].value;
+	return context_leave_with(context, 0);
+}

@@ -1,0 +1,69 @@
+/*
+ * What the device asks of a link, which carries work requests to peers. Every call is made under
+ * the context's lock. Failures are a negative errno, with a sentence in util/error.h.
+ */
+#pragma once
+
+#include "link/flow.h"
+#include "util/reactor.h"
+#include "util/timer.h"
+
+struct context;
+struct link;
+
+/* What the link borrows from its context. */
+struct link_host {
+	struct context *context;
+	struct reactor *reactor; /* run by the engine */
+	struct timers *timers;
+	int wake_fd; /* an eventfd that wakes the engine */
+};
+
+/* What peers may expect of this context. */
+enum attention {
+	ATTENTION_ASLEEP,  /* they must wake the engine */
+	ATTENTION_WATCHED, /* the program polls; falling asleep is cheap, at a fence per message */
+	ATTENTION_POLLED,  /* the program polls; messages are cheap, falling asleep is not */
+};
+
+struct link_counters {
+	uint64_t bytes_mapped, bytes_process_vm, bytes_ring;
+};
+
+int link_open(const struct link_host *host, struct link **out);
+/* No flow may be connected, and no segment allocated. */
+void link_close(struct link *link);
+/* In a forked child: keeps its stores to segments from reaching the parent. */
+void link_detach_child(struct link *link);
+
+struct qpn_block link_qpn_block(const struct link *link);
+struct rights *link_rights(struct link *link);
+uint64_t link_domain(const struct link *link);
+const struct link_counters *link_counters(const struct link *link);
+
+/* Does not wait for the peer. One that does not exist fails the flow's first work. */
+int link_connect(struct link *link, struct flow *flow);
+/* Forgets whatever the flow has in flight: no upcall follows for it. */
+void link_halt(struct flow *flow);
+void link_disconnect(struct flow *flow);
+/* Sends work up to flow->limit, now or as room appears. Returns true if it stopped only to keep
+ * the call short, and so needs link_progress() without anything else happening. */
+bool link_transmit(struct flow *flow);
+/* Asks to hear of the end of all that has been sent, signalled or not. */
+void link_await(struct flow *flow);
+
+/* A bounded amount of work; these return whether there was any. link_progress() is quick and may
+ * put off a peer that has been idle; link_sweep() looks at every one. */
+bool link_progress(struct link *link);
+bool link_sweep(struct link *link);
+/* Set ATTENTION_ASLEEP anew before each sleep, and sleep only if a sweep then finds nothing. */
+void link_set_attention(struct link *link, enum attention attention);
+
+/* After a key or a QP's rights were withdrawn in the tables: ends peers' direct writes. */
+void link_fence_key(struct link *link, uint32_t key);
+void link_fence_qp(struct link *link, uint32_t qpn);
+
+/* Memory that peers can map, for the region with this key. Free it after the key has died. */
+int link_alloc_segment(struct link *link, uint32_t key, size_t length, bool peers_write,
+		       void **memory);
+void link_free_segment(struct link *link, uint32_t key);

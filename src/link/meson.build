@@ -1,0 +1,16 @@
+link_sources = files(
+  'sge.c',
+  'shm/consume.c',
+  'shm/direct.c',
+  'shm/link.c',
+  'shm/memfd.c',
+  'shm/names.c',
+  'shm/peer.c',
+  'shm/progress.c',
+  'shm/receiver.c',
+  'shm/revoke.c',
+  'shm/segments.c',
+  'shm/sender.c',
+  'shm/settings.c',
+  'shm/transmit.c',
+)

@@ -1,0 +1,87 @@
+/*
+ * Who may touch what. The device writes these tables; it and the peers that copy directly read
+ * them, through the same checks. Peers map them read-only.
+ */
+#pragma once
+
+#include "util/compiler.h"
+#include "util/number.h"
+
+#include <stdatomic.h>
+
+enum {
+	KEY_TAG_BITS = 14, /* a key is a region's index above a tag that changes with each use */
+	REGION_COUNT = 1 << (32 - KEY_TAG_BITS),
+	QPN_BITS = 24,
+	QPN_MASK = (1 << QPN_BITS) - 1,
+	QPN_BLOCK_MAX = 1 << 17,
+};
+
+#define load_relaxed(pointer) atomic_load_explicit(pointer, memory_order_relaxed)
+#define load_acquire(pointer) atomic_load_explicit(pointer, memory_order_acquire)
+#define store_relaxed(pointer, value) atomic_store_explicit(pointer, value, memory_order_relaxed)
+#define store_release(pointer, value) atomic_store_explicit(pointer, value, memory_order_release)
+
+/* The QP numbers of one context. `count` is a power of two that divides `first`. */
+struct qpn_block {
+	uint32_t first, count;
+};
+
+struct region {
+	_Atomic uint32_t key; /* 0 while free; stored last, so a peer checks it again after use */
+	_Atomic uint32_t pd;  /* never 0 in a live region or an open QP */
+	_Atomic uint32_t access;
+	_Atomic uint32_t is_segment; /* memory that the link allocated, which peers can map */
+	_Atomic uint64_t iova;
+	_Atomic uint64_t length;
+	_Atomic uint64_t base; /* where `iova` is in the owner's address space */
+};
+
+struct qp_rights {
+	_Atomic uint32_t epoch; /* 0 while not connected, else new for each connection */
+	_Atomic uint32_t pd;
+	_Atomic uint32_t peer_qpn;
+	_Atomic uint32_t access;
+};
+
+struct rights {
+	struct region regions[REGION_COUNT];
+	struct qp_rights qps[QPN_BLOCK_MAX]; /* by QPN, less the block's first */
+};
+
+static inline bool block_holds(struct qpn_block block, uint32_t qpn)
+{
+	return qpn - block.first < block.count;
+}
+
+static inline const struct region *region_of(const struct rights *rights, uint32_t key)
+{
+	return &rights->regions[key >> KEY_TAG_BITS];
+}
+
+static inline bool key_is_live(const struct rights *rights, uint32_t key)
+{
+	return load_acquire(&region_of(rights, key)->key) == key;
+}
+
+/* A range of registered memory, as a work request names it. */
+struct keyed_range {
+	uint64_t iova, length;
+	uint32_t key;
+};
+
+/* Checks key, PD, rights and bounds; gives the range's address in the owner's process. */
+static inline bool region_resolve(const struct rights *rights, uint32_t pd, uint32_t access,
+				  struct keyed_range range, uint64_t *address)
+{
+	const struct region *region = region_of(rights, range.key);
+
+	if (unlikely(!key_is_live(rights, range.key) || load_relaxed(&region->pd) != pd ||
+		     (load_relaxed(&region->access) & access) != access))
+		return false;
+
+	uint64_t offset = range.iova - load_relaxed(&region->iova);
+
+	*address = load_relaxed(&region->base) + offset;
+	return likely(range_fits(offset, range.length, load_relaxed(&region->length)));
+}

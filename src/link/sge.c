@@ -1,0 +1,51 @@
+#include "link/sge.h"
+
+int sge_resolve(const struct sge_list *list, uint32_t access, uint32_t offset, uint32_t length,
+		struct iovec pieces[SGE_MAX])
+{
+	int count = 0;
+
+	for (uint32_t i = 0; i < list->count && length > 0; i++) {
+		const struct ibv_sge *sge = &list->sge[i];
+
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+
+		uint32_t taken = min_u32(sge->length - offset, length);
+		struct keyed_range range = { sge->addr + offset, taken, sge->lkey };
+		uint64_t address;
+
+		if (!region_resolve(list->rights, list->pd, access, range, &address))
+			return -1;
+		pieces[count++] = (struct iovec){ pointer_from(address), taken };
+		offset = 0;
+		length -= taken;
+	}
+	return count;
+}
+
+NOINLINE bool sge_gather_pieces(struct sge_list list, uint32_t offset, void *to, uint32_t length)
+{
+	struct iovec pieces[SGE_MAX];
+	int count = sge_resolve(&list, 0, offset, length, pieces);
+
+	for (int i = 0; i < count; i++)
+		to = mempcpy(to, pieces[i].iov_base, pieces[i].iov_len);
+	return count >= 0;
+}
+
+NOINLINE bool sge_scatter_pieces(struct sge_list list, uint32_t offset, const void *from,
+				 uint32_t length)
+{
+	struct iovec pieces[SGE_MAX];
+	const uint8_t *next = from;
+	int count = sge_resolve(&list, IBV_ACCESS_LOCAL_WRITE, offset, length, pieces);
+
+	for (int i = 0; i < count; i++) {
+		memcpy(pieces[i].iov_base, next, pieces[i].iov_len);
+		next += pieces[i].iov_len;
+	}
+	return count >= 0;
+}

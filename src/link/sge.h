@@ -1,0 +1,74 @@
+/*
+ * Local memory named by a scatter/gather list. Keys are checked at each access, not at posting,
+ * so memory is never touched after its deregistration.
+ */
+#pragma once
+
+#include "link/rights.h"
+#include "util/bytes.h"
+
+#include <infiniband/verbs.h>
+#include <sys/uio.h>
+
+enum { SGE_MAX = 32 };
+
+struct sge_list {
+	const struct ibv_sge *sge;
+	uint32_t count;
+	uint32_t pd;
+	const struct rights *rights;
+};
+
+/* Lists the pieces of bytes [offset, offset + length). Returns how many, or -1 for a bad key. */
+int sge_resolve(const struct sge_list *list, uint32_t access, uint32_t offset, uint32_t length,
+		struct iovec pieces[SGE_MAX]);
+
+/* Whether one entry holds those bytes under a good key; gives their address. */
+static inline bool sge_resolve_one(const struct sge_list *list, uint32_t access, uint32_t offset,
+				   uint32_t length, void **bytes)
+{
+	const struct ibv_sge *sge = list->sge;
+	uint64_t address;
+
+	if (unlikely(list->count == 0 || (uint64_t)offset + length > sge->length ||
+		     !region_resolve(list->rights, list->pd, access,
+				     (struct keyed_range){ sge->addr + offset, length, sge->lkey },
+				     &address)))
+		return false;
+	*bytes = pointer_from(address);
+	return true;
+}
+
+bool sge_gather_pieces(struct sge_list list, uint32_t offset, void *to, uint32_t length);
+bool sge_scatter_pieces(struct sge_list list, uint32_t offset, const void *from, uint32_t length);
+
+/* These return false, with nothing copied, for a bad key. */
+static inline bool sge_gather(struct sge_list list, uint32_t offset, void *to, uint32_t length)
+{
+	void *from;
+
+	if (unlikely(!sge_resolve_one(&list, 0, offset, length, &from)))
+		return sge_gather_pieces(list, offset, to, length);
+	copy_bytes(to, from, length);
+	return true;
+}
+
+static inline bool sge_scatter(struct sge_list list, uint32_t offset, const void *from,
+			       uint32_t length)
+{
+	void *to;
+
+	if (unlikely(!sge_resolve_one(&list, IBV_ACCESS_LOCAL_WRITE, offset, length, &to)))
+		return sge_scatter_pieces(list, offset, from, length);
+	copy_bytes(to, from, length);
+	return true;
+}
+
+/* Programs watch the end of an RDMA write to learn that all of it is there. */
+static inline void copy_last_byte_last(void *to, const void *from, size_t length)
+{
+	if (length == 0)
+		return;
+	memcpy(to, from, length - 1);
+	store_release((_Atomic uint8_t *)to + length - 1, ((const uint8_t *)from)[length - 1]);
+}

@@ -1,0 +1,161 @@
+/* Checking a requester's slots and handing them to the device. */
+#include "link/shm/receiver.h"
+
+#include "link/shm/segments.h"
+#include "link/upcalls.h"
+
+enum {
+	BATCH_SLOTS = 32,
+	BATCH_BYTES =
+		16 * KIB, /* what was placed is still in the first-level cache when it is used */
+	GARBAGE = 0xff,	  /* in place of a verdict */
+};
+
+static struct qp *find_qp(const struct shm_receiver *receiver, const struct shm_slot *slot)
+{
+	uint64_t route = load_relaxed(&slot->route);
+
+	return responder_find(receiver->peer.link->host.context, (uint32_t)route,
+			      (uint32_t)(route >> 32), receiver->peer.block);
+}
+
+static struct request request_in(uint64_t head)
+{
+	return (struct request){ .opcode = (uint8_t)(head >> HEAD_OPCODE),
+				 .solicited = head >> HEAD_SOLICITED & 1 };
+}
+
+static unsigned carry_out(struct qp *qp, const struct request *request, const void *data)
+{
+	enum verdict verdict = qp ? responder_place(qp, request, (void *)data) : VERDICT_UNANSWERED;
+
+	if (likely(verdict == VERDICT_DONE))
+		responder_commit(qp, request);
+	return verdict;
+}
+
+static unsigned take_tiny(struct shm_receiver *receiver, const struct shm_slot *slot, uint64_t head)
+{
+	struct request request = request_in(head);
+
+	request.opcode = IBV_WR_SEND;
+	request.length = request.total = (uint8_t)(head >> HEAD_LENGTH);
+	if (unlikely(request.length > SLOT_PAYLOAD))
+		return GARBAGE;
+	return carry_out(find_qp(receiver, slot), &request, slot->payload);
+}
+
+/* Once the requester has flushed the work, the bytes are its program's again. */
+static bool still_lent(const struct shm_peer *peer, const struct slot_fragment *fragment)
+{
+	const struct rights *rights = &peer->board->rights;
+
+	atomic_thread_fence(memory_order_acquire); /* the bytes are read before the rights are */
+	return key_is_live(rights, fragment->key) &&
+	       load_relaxed(&rights->qps[fragment->source_qpn - peer->block.first].epoch) ==
+		       fragment->source_epoch;
+}
+
+static unsigned take_from_segment(struct shm_peer *peer, struct qp *qp,
+				  const struct request *request,
+				  const struct slot_fragment *fragment)
+{
+	if (!work_is_send(request->opcode) || !block_holds(peer->block, fragment->source_qpn))
+		return GARBAGE;
+
+	uint8_t *bytes =
+		segment_borrowed(peer, fragment->key, fragment->address, fragment->length, false);
+
+	if (!qp || !bytes)
+		return VERDICT_UNANSWERED;
+
+	enum verdict verdict = responder_place(qp, request, bytes);
+
+	if (verdict != VERDICT_DONE)
+		return verdict;
+	if (!still_lent(peer, fragment))
+		return VERDICT_UNANSWERED;
+	responder_commit(qp, request);
+	return VERDICT_DONE;
+}
+
+HOT_PATH NOINLINE static unsigned take_fragment(struct shm_receiver *receiver,
+						const struct shm_slot *slot, uint64_t head,
+						uint32_t *bytes)
+{
+	const struct slot_fragment fragment = slot->fragment;
+	struct request request = request_in(head);
+
+	light_barrier(); /* from here on only the copy is read */
+	request.offset = fragment.offset;
+	request.length = fragment.length;
+	request.total = fragment.total;
+	request.immediate = fragment.immediate;
+	request.rkey = fragment.key;
+	request.address = fragment.address;
+	if (!range_fits(request.offset, request.length, request.total))
+		return GARBAGE;
+	*bytes += min_u32(request.length, BATCH_BYTES);
+
+	struct qp *qp = find_qp(receiver, slot);
+
+	switch ((uint8_t)(head >> HEAD_KIND)) {
+	case SLOT_DATA:
+		if (!range_fits(fragment.data_at, fragment.length, RING_DATA))
+			return GARBAGE;
+		return carry_out(qp, &request, receiver->channel->data + fragment.data_at);
+	case SLOT_SEGMENT:
+		return take_from_segment(&receiver->peer, qp, &request, &fragment);
+	case SLOT_PLACED:
+		request.placed = true;
+		if (request.opcode != IBV_WR_RDMA_WRITE_WITH_IMM)
+			return GARBAGE;
+		return carry_out(qp, &request, NULL);
+	default:
+		return GARBAGE;
+	}
+}
+
+COLD static void refuse(struct shm_receiver *receiver, uint32_t position, unsigned verdict)
+{
+	store_relaxed(&receiver->channel->verdicts[position % RING_SLOTS], (uint8_t)verdict);
+	store_relaxed(&receiver->channel->refusals, ++receiver->refusals);
+}
+
+bool receiver_consume(struct shm_receiver *receiver)
+{
+	const uint32_t start = receiver->position, refusals = receiver->refusals;
+	struct shm_channel *channel = receiver->channel;
+	uint32_t position = start, bytes = 0;
+
+	do {
+		const struct shm_slot *slot = receiver_slot(receiver, position);
+		uint64_t head = load_acquire(&slot->head);
+
+		if ((uint32_t)head != slot_stamp(position))
+			break;
+
+		unsigned verdict = likely((uint8_t)(head >> HEAD_KIND) == SLOT_TINY)
+					   ? take_tiny(receiver, slot, head)
+					   : take_fragment(receiver, slot, head, &bytes);
+
+		if (unlikely(verdict == GARBAGE)) {
+			store_release(&channel->consumed, position);
+			receiver_free(receiver);
+			return false;
+		}
+		if (unlikely(verdict != VERDICT_DONE))
+			refuse(receiver, position, verdict);
+	} while (++position - start < BATCH_SLOTS && bytes < BATCH_BYTES);
+
+	/* Before any completion is polled: the program may exit as soon as it has one. */
+	receiver->position = position;
+	store_release(&channel->consumed, position);
+
+	uint32_t sleep = peer_sleep(&receiver->peer);
+
+	if (unlikely(sleep) && (receiver->refusals != refusals ||
+				serial_before(start, load_relaxed(&channel->awaited))))
+		peer_wake(&receiver->peer, sleep);
+	return true;
+}

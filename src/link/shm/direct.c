@@ -1,0 +1,226 @@
+#include "link/shm/direct.h"
+
+#include "link/shm/names.h"
+#include "link/shm/segments.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* Leave to touch the responder's memory, for as long as still_permitted(). */
+struct permit {
+	const struct qp_rights *qp;
+	const struct region *region;
+	uint32_t epoch, key, access;
+	uint64_t address; /* of the work's first byte, in the responder's process */
+};
+
+/* One stretch of a copy. */
+struct stretch {
+	struct iovec local[1 + SGE_MAX]; /* the first is for the guard byte */
+	size_t piece_count;		 /* after that one */
+	uint64_t address;
+	uint32_t length;
+	bool order_last_byte;
+};
+
+static bool get_permit(const struct shm_sender *sender, const struct flow *flow,
+		       const struct work *work, struct permit *permit)
+{
+	const struct rights *rights = &sender->peer.board->rights;
+	const struct qp_rights *qp =
+		&rights->qps[flow->peer_qpn - names_block_of(flow->peer_qpn).first];
+	struct keyed_range range = { work->remote_address, work->length, work->rkey };
+
+	permit->qp = qp;
+	permit->epoch = load_acquire(&qp->epoch);
+	permit->key = work->rkey;
+	permit->region = region_of(rights, work->rkey);
+	permit->access =
+		work->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
+	return permit->epoch != 0 && load_relaxed(&qp->peer_qpn) == flow->qpn &&
+	       load_relaxed(&qp->access) & permit->access &&
+	       region_resolve(rights, load_relaxed(&qp->pd), permit->access, range,
+			      &permit->address);
+}
+
+static bool still_permitted(const struct permit *permit)
+{
+	return atomic_load(&permit->region->key) == permit->key &&
+	       atomic_load(&permit->qp->epoch) == permit->epoch &&
+	       atomic_load(&permit->qp->access) & permit->access;
+}
+
+static uint8_t *mapped_at(struct shm_sender *sender, const struct permit *permit, uint64_t address,
+			  uint32_t length)
+{
+	return segment_borrowed(&sender->peer, permit->key,
+				address - load_relaxed(&permit->region->base), length,
+				permit->access == IBV_ACCESS_REMOTE_WRITE);
+}
+
+enum way direct_way(struct shm_sender *sender, const struct flow *flow, const struct work *work)
+{
+	struct permit permit;
+
+	if (!get_permit(sender, flow, work, &permit))
+		return WAY_RING;
+	if (load_relaxed(&permit.region->is_segment) && sender->peer.link->settings.use_mapped) {
+		if (mapped_at(sender, &permit, permit.address, work->length))
+			return WAY_MAPPED;
+		segment_ask_for(&sender->peer, permit.key);
+	}
+	if (sender->use_process_vm && (work->opcode == IBV_WR_RDMA_READ || sender->may_write_vm))
+		return WAY_PROCESS_VM;
+	return WAY_RING;
+}
+
+static enum direct_result copy_mapped(struct shm_sender *sender, const struct permit *permit,
+				      const struct stretch *stretch)
+{
+	uint8_t *remote = mapped_at(sender, permit, stretch->address, stretch->length);
+
+	if (!remote)
+		return DIRECT_DECLINED;
+	for (size_t i = 1; i <= stretch->piece_count; i++) {
+		const struct iovec *piece = &stretch->local[i];
+
+		if (permit->access == IBV_ACCESS_REMOTE_READ)
+			memcpy(piece->iov_base, remote, piece->iov_len);
+		else if (i < stretch->piece_count)
+			memcpy(remote, piece->iov_base, piece->iov_len);
+		else
+			copy_last_byte_last(remote, piece->iov_base, piece->iov_len);
+		remote += piece->iov_len;
+	}
+	return DIRECT_COPIED;
+}
+
+/*
+ * Each call first touches a byte of the peer's guard page, which lies at a random address. If the
+ * pid has passed to another process, that fails and nothing is copied.
+ */
+static enum direct_result judge_process_vm(struct shm_sender *sender, const struct stretch *stretch,
+					   ssize_t copied)
+{
+	if (copied == (ssize_t)stretch->length + 1)
+		return DIRECT_COPIED;
+	if (copied >= 0)
+		return DIRECT_BAD_REMOTE;
+	if (errno != ENOMEM) /* forbidden by seccomp, Yama or the like, or the peer is gone */
+		sender->use_process_vm = false;
+	return DIRECT_DECLINED;
+}
+
+static enum direct_result read_remote(struct shm_sender *sender, const struct permit *permit,
+				      const struct stretch *stretch, enum way way)
+{
+	const struct iovec remote[] = { { pointer_from(sender->peer.guard), 1 },
+					{ pointer_from(stretch->address), stretch->length } };
+	enum direct_result result =
+		way == WAY_MAPPED
+			? copy_mapped(sender, permit, stretch)
+			: judge_process_vm(sender, stretch,
+					   process_vm_readv(sender->peer.pid, stretch->local,
+							    stretch->piece_count + 1, remote, 2,
+							    0));
+
+	atomic_thread_fence(memory_order_acquire); /* the bytes are read before the key is */
+	return still_permitted(permit) ? result : DIRECT_DECLINED;
+}
+
+static pid_t this_thread(const struct link *link)
+{
+	static _Thread_local pid_t process, thread;
+
+	if (process != link->pid) {
+		process = link->pid;
+		thread = gettid();
+	}
+	return thread;
+}
+
+static void set_iovec(struct shared_iovec *iovec, uint64_t base, size_t length)
+{
+	store_relaxed(&iovec->base, (uintptr_t)base);
+	store_relaxed(&iovec->length, length);
+}
+
+/*
+ * The kernel reads the remote iovec from shared memory, where the responder empties it to revoke
+ * the write (see revoke.c). So a writer that is stopped just short of the call writes nothing.
+ */
+static enum direct_result write_remote(struct shm_sender *sender, const struct flow *flow,
+				       const struct permit *permit, const struct stretch *stretch)
+{
+	struct shm_direct_write *write = &sender->channel->write;
+	size_t body = stretch->length - stretch->order_last_byte;
+	enum direct_result result = DIRECT_DECLINED;
+
+	if (atomic_load(&write->emptying))
+		return DIRECT_DECLINED;
+	set_iovec(&write->remote[WRITE_GUARD], sender->peer.guard, 1);
+	set_iovec(&write->remote[WRITE_BODY], stretch->address, body);
+	set_iovec(&write->remote[WRITE_LAST_BYTE], stretch->address + body, stretch->length - body);
+	store_relaxed(&write->thread, this_thread(sender->peer.link));
+	atomic_store(&write->claim, flow->peer_qpn | (uint64_t)permit->key << 32);
+	if (still_permitted(permit))
+		result = flow->way == WAY_MAPPED
+				 ? copy_mapped(sender, permit, stretch)
+				 : judge_process_vm(sender, stretch,
+						    process_vm_writev(sender->peer.pid,
+								      stretch->local,
+								      stretch->piece_count + 1,
+								      (void *)write->remote,
+								      WRITE_PIECES, 0));
+	atomic_store(&write->claim, 0);
+
+	/* A whole write by the kernel came before any revocation; stores may have come after. */
+	if (result == DIRECT_COPIED && flow->way == WAY_PROCESS_VM)
+		return result;
+	return still_permitted(permit) ? result : DIRECT_DECLINED;
+}
+
+static bool find_local(const struct flow *flow, const struct work *work, struct stretch *stretch)
+{
+	struct sge_list list = work_sges(flow, work);
+	int count = 1;
+
+	if (work->flags & IBV_SEND_INLINE)
+		stretch->local[1] = (struct iovec){ (void *)work->sge, work->length };
+	else
+		count = sge_resolve(&list,
+				    work->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_LOCAL_WRITE : 0,
+				    flow->offset, stretch->length, &stretch->local[1]);
+	stretch->piece_count = (size_t)count;
+	return count >= 0;
+}
+
+enum direct_result direct_copy(struct shm_sender *sender, const struct flow *flow,
+			       const struct work *work, uint32_t length)
+{
+	struct link_counters *counters = &sender->peer.link->counters;
+	uint8_t guard_byte = 0;
+	struct stretch stretch;
+	struct permit permit;
+
+	if (!get_permit(sender, flow, work, &permit))
+		return DIRECT_DECLINED;
+	stretch.local[0] = (struct iovec){ &guard_byte, 1 };
+	stretch.address = permit.address + flow->offset;
+	stretch.length = length;
+	stretch.order_last_byte =
+		length > 1 && flow->offset + length == work->length &&
+		!(load_relaxed(&permit.region->access) & IBV_ACCESS_RELAXED_ORDERING);
+	if (!find_local(flow, work, &stretch))
+		return DIRECT_BAD_LOCAL;
+
+	enum direct_result result = work->opcode == IBV_WR_RDMA_READ
+					    ? read_remote(sender, &permit, &stretch, flow->way)
+					    : write_remote(sender, flow, &permit, &stretch);
+
+	if (result == DIRECT_COPIED && flow->way == WAY_MAPPED)
+		counters->bytes_mapped += length;
+	else if (result == DIRECT_COPIED)
+		counters->bytes_process_vm += length;
+	return result;
+}

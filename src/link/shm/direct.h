@@ -1,0 +1,17 @@
+/* RDMA reads and writes that the requester carries out alone, under the responder's tables. */
+#pragma once
+
+#include "link/shm/transmit.h"
+
+enum direct_result {
+	DIRECT_COPIED,
+	DIRECT_DECLINED, /* not allowed, no longer allowed, or not possible this way */
+	DIRECT_BAD_LOCAL,
+	DIRECT_BAD_REMOTE, /* registered, but not mapped */
+};
+
+/* The first way that works for this read or write; WAY_RING if none does. */
+enum way direct_way(struct shm_sender *sender, const struct flow *flow, const struct work *work);
+/* Copies `length` bytes from flow->offset on, by flow->way. */
+enum direct_result direct_copy(struct shm_sender *sender, const struct flow *flow,
+			       const struct work *work, uint32_t length);

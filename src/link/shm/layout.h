@@ -1,0 +1,140 @@
+/*
+ * Everything that two processes share. A change here needs a new LAYOUT_VERSION.
+ *
+ * What a peer can write is input: copy a field once, check the copy, use the copy.
+ */
+#pragma once
+
+#include "link/rights.h"
+
+#include <stdalign.h>
+
+enum {
+	LAYOUT_MAGIC = 0x62766461, /* "advb" */
+	LAYOUT_VERSION = 1,
+	RING_SLOTS = 512,
+	RING_DATA = 256 * KIB,
+	RING_FRAGMENT = 16 * KIB,     /* lets the two copies overlap */
+	SEGMENT_FRAGMENT = 256 * KIB, /* bounds the responder's work for one slot */
+	SLOT_PAYLOAD = 48,
+	APART = 2 * CACHE_LINE, /* processors fetch lines in pairs */
+};
+
+/* Values of `attention`; any higher one means asleep, and differs from sleep to sleep. */
+enum { SHOWN_POLLED = 0, SHOWN_WATCHED = 1, SHOWN_ASLEEP = 2 };
+
+/* One for each context, written by it alone. */
+struct shm_board {
+	alignas(APART) _Atomic uint32_t attention;
+	alignas(APART) struct rights rights;
+};
+
+/* One for each context. A sender whose ring is parked sets its bit. Any peer can spoil it, so
+ * it is only a hint. */
+struct shm_doorbell {
+	_Atomic uint64_t bits;
+};
+
+enum slot_kind {
+	SLOT_TINY = 1, /* a whole plain send, in the slot */
+	SLOT_DATA,     /* a fragment in the ring's data area, or room there for a read's */
+	SLOT_SEGMENT,  /* a fragment of a send, where it lies in the requester's segment */
+	SLOT_PLACED,   /* the immediate data of a write that went directly */
+};
+
+struct slot_fragment {
+	uint32_t offset, length, total;
+	uint32_t immediate;
+	uint32_t key;	  /* the rkey; for SLOT_SEGMENT, the segment's key */
+	uint32_t data_at; /* SLOT_DATA */
+	uint64_t address; /* the remote address; for SLOT_SEGMENT, the offset in the segment */
+	uint32_t source_qpn, source_epoch; /* SLOT_SEGMENT: lend the bytes while these hold */
+};
+
+struct shm_slot {
+	_Atomic uint64_t head;	/* slot_head(); stored last */
+	_Atomic uint64_t route; /* QPN, and PSN in the upper half */
+	union {
+		uint8_t payload[SLOT_PAYLOAD];
+		struct slot_fragment fragment;
+	};
+};
+_Static_assert(sizeof(struct shm_slot) == CACHE_LINE, "a small message is one cache line");
+
+enum { HEAD_KIND = 32, HEAD_OPCODE = 40, HEAD_SOLICITED = 48, HEAD_LENGTH = 56 };
+
+/* The low half, the stamp, says that the slot holds this position of the ring. */
+static inline uint32_t slot_stamp(uint32_t position)
+{
+	return position + 1;
+}
+
+static inline uint64_t slot_head(uint32_t position, enum slot_kind kind, uint8_t opcode,
+				 bool solicited, uint32_t tiny_length)
+{
+	return slot_stamp(position) | (uint64_t)kind << HEAD_KIND |
+	       (uint64_t)opcode << HEAD_OPCODE | (uint64_t)solicited << HEAD_SOLICITED |
+	       (uint64_t)tiny_length << HEAD_LENGTH;
+}
+
+/* A struct iovec that the responder can empty. */
+struct shared_iovec {
+	_Atomic uintptr_t base;
+	_Atomic size_t length;
+};
+
+enum { WRITE_GUARD, WRITE_BODY, WRITE_LAST_BYTE, WRITE_PIECES };
+
+/* The direct write that the requester is making, so that the responder can stop it. */
+struct shm_direct_write {
+	_Atomic uint64_t claim; /* the QPN, and the key in the upper half; 0 when out */
+	_Atomic int32_t thread;
+	_Atomic uint32_t emptying; /* the responder's: do not reuse `remote` now */
+	struct shared_iovec remote[WRITE_PIECES];
+};
+
+/* One direction between two contexts: requests of any of their QPs go out, verdicts come back. */
+struct shm_channel {
+	/* The responder's. A slot below `consumed` succeeded unless it has a verdict. */
+	alignas(APART) _Atomic uint32_t consumed;
+	/* Also the responder's, but they seldom change and so are cheap to poll. */
+	alignas(APART) _Atomic uint32_t refusals;
+	_Atomic uint32_t parked; /* the ring is not being polled: ring the doorbell */
+	/* The requester's: if it sleeps, wake it for any progress below this position. */
+	alignas(APART) _Atomic uint32_t awaited;
+	alignas(APART) struct shm_direct_write write;
+	/* Set by the responder, cleared by the requester. */
+	alignas(APART) _Atomic uint8_t verdicts[RING_SLOTS];
+	alignas(APART) struct shm_slot slots[RING_SLOTS];
+	alignas(4096) uint8_t data[RING_DATA];
+};
+
+enum notice_type {
+	NOTICE_HELLO = 1,      /* requester first, with board, wake and channel descriptors */
+	NOTICE_WELCOME,	       /* the answer, with board, wake and doorbell descriptors */
+	NOTICE_SEGMENT_WANTED, /* please offer this segment */
+	NOTICE_SEGMENT_OFFER,  /* with its descriptor */
+	NOTICE_SEGMENT_MAPPED,
+	NOTICE_SEGMENT_RETIRED,
+};
+
+enum { GREETING_BOARD, GREETING_WAKE, GREETING_RING, GREETING_FDS };
+
+enum notice_flag {
+	NOTICE_HEAVY_BARRIERS = 1 << 0, /* greetings: util/barrier.h works here */
+	NOTICE_CAN_WATCH = 1 << 1,	/* welcome: I can see whether your threads are stopped */
+	NOTICE_WRITABLE = 1 << 2,	/* offer */
+};
+
+/* One datagram on the Unix socket beside a channel. */
+struct notice {
+	uint32_t magic, version;
+	uint32_t type, flags;
+	uint32_t word_size;
+	int32_t pid; /* as its owner knows it */
+	struct qpn_block block;
+	uint32_t bell; /* welcome: this channel's bit in the doorbell */
+	uint32_t key;
+	uint64_t length; /* of the segment */
+	uint64_t guard;	 /* the address of the sender's guard page */
+};

@@ -1,0 +1,144 @@
+/* Opening and closing the shm link. */
+#include "link/shm/memfd.h"
+#include "link/shm/names.h"
+#include "link/shm/receiver.h"
+#include "link/shm/sender.h"
+#include "util/error.h"
+#include "util/fd.h"
+#include "util/random.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static void accept_requesters(struct watch *watch);
+
+static int listen_for_requesters(struct link *link)
+{
+	return reactor_watch(link->host.reactor, &link->listener, EPOLLIN, accept_requesters);
+}
+
+static void resume_listening(struct timer *timer)
+{
+	struct link *link = container_of(timer, struct link, listener_pause);
+
+	if (listen_for_requesters(link))
+		timer_start(link->host.timers, timer, clock_after(SECOND), resume_listening);
+}
+
+static void accept_requesters(struct watch *watch)
+{
+	struct link *link = container_of(watch, struct link, listener);
+	int socket = fd_own(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+
+	if (socket >= 0) {
+		receiver_accept(link, socket);
+	} else if (errno != EAGAIN) { /* out of descriptors: the caller waits in the backlog */
+		reactor_forget(link->host.reactor, watch);
+		timer_start(link->host.timers, &link->listener_pause,
+			    clock_after(100 * MILLISECOND), resume_listening);
+	}
+}
+
+/* Forked siblings have the same layout, so the kernel's own choice of address would not do. */
+static int map_guard_page(struct link *link)
+{
+	uint64_t hint = UINT64_C(1) << 45 | (random_u64() & ((UINT64_C(1) << 45) - 1));
+	void *page = mmap(pointer_from(hint & ~UINT64_C(0xffff)), 1, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (page == MAP_FAILED)
+		return fail(errno, "cannot map a guard page: %m");
+	madvise(page, 1, MADV_DONTFORK);
+	link->guard_page = page;
+	return 0;
+}
+
+static int set_up(struct link *link)
+{
+	void *board = NULL, *doorbell = NULL;
+	int ret = shm_settings_read(&link->settings);
+
+	if (ret)
+		return ret;
+	link->board_fd = memfd_make("adverb-board", sizeof(*link->board), 0, &board);
+	link->board = board;
+	if (link->board_fd < 0)
+		return link->board_fd;
+	link->doorbell_fd = memfd_make("adverb-doorbell", sizeof(*link->doorbell),
+				       MEMFD_PEERS_WRITE, &doorbell);
+	link->doorbell = doorbell;
+	if (link->doorbell_fd < 0)
+		return link->doorbell_fd;
+	link->listener.fd = names_claim(link->settings.fabric, &link->block);
+	if (link->listener.fd < 0)
+		return link->listener.fd;
+	ret = listen_for_requesters(link);
+	if (ret)
+		return fail(-ret, "cannot watch the device's socket: %m");
+	return map_guard_page(link);
+}
+
+int link_open(const struct link_host *host, struct link **out)
+{
+	struct link *link = calloc(1, sizeof(*link));
+
+	if (!link)
+		return fail(ENOMEM, "no memory for the shm link");
+	link->host = *host;
+	link->board_fd = link->doorbell_fd = link->listener.fd = -1;
+
+	int ret = set_up(link);
+
+	if (ret) {
+		link_close(link);
+		return ret;
+	}
+	link->pid = getpid();
+	link->domain = names_domain(link->settings.fabric);
+	link->heavy_barriers = heavy_barrier_enable();
+	link->sleeps = SHOWN_ASLEEP;
+	store_relaxed(&link->board->attention, SHOWN_ASLEEP);
+	if (link->settings.allow_ptrace) /* fails only where there is no Yama to loosen */
+		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+	*out = link;
+	return 0;
+}
+
+void link_close(struct link *link)
+{
+	timer_stop(link->host.timers, &link->listener_pause);
+	reactor_discard(link->host.reactor, &link->listener);
+	list_for_each(struct shm_sender, sender, &link->senders, in_link)
+		sender_end(sender);
+	list_for_each(struct shm_receiver, receiver, &link->receivers, in_link)
+		receiver_free(receiver);
+	memfd_unmap(link->guard_page, 1);
+	memfd_unmap(link->doorbell, sizeof(*link->doorbell));
+	memfd_unmap(link->board, sizeof(*link->board));
+	fd_close(&link->doorbell_fd);
+	fd_close(&link->board_fd);
+	free(link);
+}
+
+struct qpn_block link_qpn_block(const struct link *link)
+{
+	return link->block;
+}
+
+struct rights *link_rights(struct link *link)
+{
+	return &link->board->rights;
+}
+
+uint64_t link_domain(const struct link *link)
+{
+	return link->domain;
+}
+
+const struct link_counters *link_counters(const struct link *link)
+{
+	return &link->counters;
+}

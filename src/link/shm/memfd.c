@@ -1,0 +1,80 @@
+#include "link/shm/memfd.h"
+
+#include "util/error.h"
+#include "util/fd.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+static void *map(int fd, size_t length, bool writable, bool inherited)
+{
+	void *memory =
+		mmap(NULL, length, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+
+	if (memory == MAP_FAILED)
+		return NULL;
+	if (!inherited)
+		madvise(memory, length, MADV_DONTFORK);
+	return memory;
+}
+
+static int reserve(int fd, size_t length)
+{
+	struct sysinfo machine;
+	int ret;
+
+	/* The kernel would try, and kill something when memory ran out. */
+	if (sysinfo(&machine) == 0 &&
+	    length / machine.mem_unit >= machine.totalram + machine.totalswap) {
+		errno = ENOMEM;
+		return -1;
+	}
+	do
+		ret = fallocate(fd, 0, 0, (off_t)length);
+	while (ret && errno == EINTR);
+	if (ret && errno == ENOSPC)
+		errno = ENOMEM;
+	return ret;
+}
+
+int memfd_make(const char *name, size_t length, unsigned flags, void **memory)
+{
+	int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL |
+		    (flags & MEMFD_PEERS_WRITE ? 0 : F_SEAL_FUTURE_WRITE);
+	bool for_user = flags & MEMFD_USER_MEMORY;
+	int fd = fd_own(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+	void *mapped = NULL;
+
+	if (fd >= 0 && (for_user ? reserve(fd, length) : ftruncate(fd, (off_t)length)) == 0)
+		mapped = map(fd, length, true, for_user);
+	if (mapped && fcntl(fd, F_ADD_SEALS, seals) == 0) {
+		*memory = mapped;
+		return fd;
+	}
+
+	int ret = fail(errno, "cannot make %zu bytes of shared memory: %m", length);
+
+	memfd_unmap(mapped, length);
+	fd_close(&fd);
+	return ret;
+}
+
+void *memfd_map(int fd, size_t length, bool writable)
+{
+	int seals = fcntl(fd, F_GET_SEALS);
+	struct stat file;
+
+	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) ||
+	    (uint64_t)file.st_size < length)
+		return NULL;
+	return map(fd, length, writable, false);
+}
+
+void memfd_unmap(const void *memory, size_t length)
+{
+	if (memory)
+		munmap((void *)memory, length);
+}

@@ -1,0 +1,17 @@
+/* Shared memory with no name. It is sealed, so no peer can shrink it into a SIGBUS. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum memfd_flag {
+	MEMFD_PEERS_WRITE = 1 << 0,
+	MEMFD_USER_MEMORY = 1 << 1, /* reserved at once, and still mapped in a forked child */
+};
+
+/* Creates and maps it. Returns the descriptor or a negative errno. */
+int memfd_make(const char *name, size_t length, unsigned flags, void **memory);
+/* Maps a peer's, after checking its size and seals. NULL if it will not do. */
+void *memfd_map(int fd, size_t length, bool writable);
+/* Takes NULL too. */
+void memfd_unmap(const void *memory, size_t length);

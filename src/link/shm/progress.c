@@ -1,0 +1,70 @@
+/* Polling the channels, and telling peers whether anybody is. */
+#include "link/shm/receiver.h"
+#include "link/shm/sender.h"
+
+enum { POLLS_PER_HOUSEKEEPING = 512 };
+
+COLD static void answer_doorbell(struct link *link)
+{
+	uint64_t bits = atomic_exchange_explicit(&link->doorbell->bits, 0, memory_order_acquire);
+
+	for (; bits; bits &= bits - 1)
+		receivers_unpark(link, (uint32_t)__builtin_ctzll(bits));
+}
+
+NOINLINE static void housekeeping(struct link *link)
+{
+	link->polls_to_housekeeping = POLLS_PER_HOUSEKEEPING;
+	receivers_unpark(link, link->swept_bell++ % DOORBELL_BITS);
+	list_for_each(struct shm_receiver, receiver, &link->polled, in_set)
+		receiver_housekeeping(receiver);
+	list_for_each(struct shm_sender, sender, &link->busy, busy.node)
+		sender_housekeeping(sender);
+}
+
+bool link_progress(struct link *link)
+{
+	bool moved = false;
+
+	link->burst = 0;
+	if (unlikely(link->polls_to_housekeeping-- == 0))
+		housekeeping(link);
+	if (unlikely(load_relaxed(&link->doorbell->bits)))
+		answer_doorbell(link);
+	list_for_each(struct shm_sender, sender, &link->busy, busy.node)
+		if (sender_has_news(sender))
+			moved |= sender_progress(sender);
+	list_for_each(struct shm_receiver, receiver, &link->polled, in_set) {
+		if (receiver_has_news(receiver)) {
+			receiver_consume(receiver);
+			moved = true;
+		}
+	}
+	return moved;
+}
+
+NOINLINE bool link_sweep(struct link *link)
+{
+	for (uint32_t bell = 0; bell < DOORBELL_BITS; bell++)
+		receivers_unpark(link, bell);
+	return link_progress(link);
+}
+
+void link_set_attention(struct link *link, enum attention attention)
+{
+	_Atomic uint32_t *shown = &link->board->attention;
+	bool peers_skip_fences = load_relaxed(shown) == SHOWN_POLLED;
+
+	if (attention != ATTENTION_ASLEEP) {
+		/* Watched is never reached from polled, which would need the heavy barrier too. */
+		store_relaxed(shown, attention == ATTENTION_POLLED ? SHOWN_POLLED : SHOWN_WATCHED);
+		return;
+	}
+	if (++link->sleeps < SHOWN_ASLEEP)
+		link->sleeps = SHOWN_ASLEEP;
+	store_relaxed(shown, link->sleeps);
+	/* Either a peer sees that word after publishing, or the sweep sees what it published. */
+	if (peers_skip_fences && link->heavy_barriers)
+		heavy_barrier_host();
+	full_barrier();
+}

@@ -1,0 +1,18 @@
+/*
+ * Segments: registered memory that the link allocated, one memfd each, which peers map on first
+ * use. Mapping is asynchronous; until it is done, traffic takes another way.
+ */
+#pragma once
+
+#include "link/shm/peer.h"
+
+/* Whether the peer has mapped our segment. If not, it is offered. */
+bool segment_is_lent(struct shm_peer *peer, uint32_t key);
+/* Where those bytes of the peer's segment are mapped here, or NULL. */
+uint8_t *segment_borrowed(struct shm_peer *peer, uint32_t key, uint64_t offset, uint64_t length,
+			  bool to_write);
+void segment_ask_for(struct shm_peer *peer, uint32_t key);
+
+/* False if the notice makes no sense. `fd` stays the caller's. */
+bool segments_notice(struct shm_peer *peer, const struct notice *notice, int fd);
+void segments_forget_peer(struct shm_peer *peer);

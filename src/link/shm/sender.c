@@ -1,0 +1,284 @@
+#include "link/shm/sender.h"
+
+#include "link/shm/memfd.h"
+#include "link/shm/names.h"
+#include "link/shm/receiver.h"
+#include "link/shm/transmit.h"
+#include "link/upcalls.h"
+#include "util/error.h"
+#include "util/fd.h"
+
+#include <stdlib.h>
+
+#define FIRST_PATIENCE (50 * MICROSECOND)
+
+static void set_easy_limit(struct shm_sender *sender)
+{
+	uint32_t half_full = sender->reaped + RING_SLOTS / 2;
+
+	sender->easy_until = serial_before(sender->head, half_full) ? half_full : sender->head;
+}
+
+static bool take_fetched(struct shm_sender *sender, const struct in_flight *sent)
+{
+	struct flow *flow = sent->flow;
+	uint32_t at = (sent->data_end - round_up_u32(sent->fetch_length, CACHE_LINE)) % RING_DATA;
+
+	if (!sge_scatter(work_sges(flow, flow_work(flow, flow->done)), flow->fetched,
+			 sender->channel->data + at, sent->fetch_length))
+		return false;
+	flow->fetched = sent->ends_work ? 0 : flow->fetched + sent->fetch_length;
+	return true;
+}
+
+COLD static enum verdict take_verdict(struct shm_sender *sender, uint32_t position)
+{
+	_Atomic uint8_t *cell = &sender->channel->verdicts[position % RING_SLOTS];
+	enum verdict verdict = load_relaxed(cell);
+
+	if (verdict != VERDICT_DONE) {
+		store_relaxed(cell, VERDICT_DONE);
+		sender->refusals_seen++;
+	}
+	return verdict;
+}
+
+/* Returns false if the responder's counters are impossible. */
+static bool reap(struct shm_sender *sender)
+{
+	uint32_t consumed = load_acquire(&sender->channel->consumed);
+	uint32_t refusals = load_relaxed(&sender->channel->refusals);
+	uint32_t outstanding = sender->head - sender->reaped;
+
+	if (consumed - sender->reaped > outstanding ||
+	    refusals - sender->refusals_seen > outstanding)
+		return false;
+	while (sender->reaped != consumed) {
+		uint32_t position = sender->reaped++;
+		const struct in_flight *sent = &sender->in_flight[position % RING_SLOTS];
+		enum verdict verdict = VERDICT_DONE;
+
+		if (unlikely(refusals != sender->refusals_seen))
+			verdict = take_verdict(sender, position);
+		sender->data_tail = sent->data_end;
+		if (unlikely(!sent->flow))
+			continue;
+		if (unlikely(verdict != VERDICT_DONE))
+			requester_refused(sent->flow, verdict);
+		else if (unlikely(sent->fetch_length) && !take_fetched(sender, sent))
+			requester_fail(sent->flow, IBV_WC_LOC_PROT_ERR);
+		else if (sent->ends_work)
+			requester_complete(sent->flow);
+	}
+	if (!sender_awaits(sender))
+		sender->awaited = sender->reaped; /* or it would seem ahead after a wrap */
+	set_easy_limit(sender);
+	return true;
+}
+
+HOT_PATH NOINLINE bool sender_progress(struct shm_sender *sender)
+{
+	uint32_t reaped = sender->reaped;
+
+	if (unlikely(!reap(sender))) {
+		sender_end(sender);
+		return true;
+	}
+
+	bool moved = sender->reaped != reaped || sender->resume;
+
+	sender->resume = false;
+	if (moved && !list_empty(&sender->waiting))
+		transmit_waiting(sender);
+	return moved;
+}
+
+/* A program never says that it has stopped polling; its engine would notice, but slowly. */
+static void wake_if_overdue(struct shm_sender *sender)
+{
+	if (sender->reaped != sender->reaped_last_seen || !sender_awaits(sender)) {
+		sender->reaped_last_seen = sender->reaped;
+		sender->patience = 0;
+		return;
+	}
+
+	int64_t now = clock_now();
+
+	if (sender->patience && now < sender->overdue_at)
+		return;
+	if (sender->patience)
+		eventfd_signal(sender->peer.wake_fd);
+	sender->patience =
+		sender->patience ? min_i64(2 * sender->patience, SECOND) : FIRST_PATIENCE;
+	sender->overdue_at = now + sender->patience;
+}
+
+void sender_housekeeping(struct shm_sender *sender)
+{
+	bool quiet = sender->head == sender->head_last_seen;
+
+	sender->head_last_seen = sender->head;
+	wake_if_overdue(sender);
+	if (quiet && sender->reaped == sender->head && list_empty(&sender->waiting))
+		list_unmark(&sender->peer.link->busy, &sender->busy);
+	else if (quiet)
+		sender_progress(sender);
+}
+
+static void close_sender(struct shm_sender *sender)
+{
+	struct link *link = sender->peer.link;
+
+	sender->state = SENDER_ENDED;
+	sender->easy_until = sender->head;
+	list_unmark(&link->busy, &sender->busy);
+	list_remove(&link->senders, &sender->in_link);
+	peer_close(&sender->peer);
+	memfd_unmap(sender->channel, sizeof(*sender->channel));
+	memfd_unmap(sender->doorbell, sizeof(*sender->doorbell));
+	sender->channel = NULL;
+	fd_close(&sender->channel_fd);
+}
+
+COLD void sender_end(struct shm_sender *sender)
+{
+	for (; sender->reaped != sender->head; sender->reaped++) {
+		struct flow *flow = sender->in_flight[sender->reaped % RING_SLOTS].flow;
+
+		if (flow)
+			requester_fail(flow, IBV_WC_RETRY_EXC_ERR);
+	}
+	while (!list_empty(&sender->waiting))
+		requester_fail(list_first(&sender->waiting, struct flow, waiting.node),
+			       IBV_WC_RETRY_EXC_ERR);
+	close_sender(sender);
+	if (sender->flow_count == 0)
+		free(sender);
+}
+
+/* What the peer sent and acknowledged before it went still counts. */
+static void responder_lost(struct shm_peer *peer)
+{
+	struct shm_sender *sender = container_of(peer, struct shm_sender, peer);
+
+	receivers_drain(peer->link, peer->block);
+	if (sender->state == SENDER_OPEN)
+		reap(sender);
+	sender_end(sender);
+}
+
+static bool responder_greeted(struct shm_peer *peer, const struct notice *welcome, int doorbell_fd)
+{
+	struct shm_sender *sender = container_of(peer, struct shm_sender, peer);
+
+	if (welcome->type != NOTICE_WELCOME || welcome->bell >= DOORBELL_BITS)
+		return false;
+	sender->doorbell = memfd_map(doorbell_fd, sizeof(*sender->doorbell), true);
+	if (!sender->doorbell)
+		return false;
+	fd_close(&sender->channel_fd);
+	sender->bell = UINT64_C(1) << welcome->bell;
+	sender->use_process_vm = peer->link->settings.use_process_vm && peer->pid != 0;
+	sender->may_write_vm = welcome->flags & NOTICE_CAN_WATCH;
+	sender->state = SENDER_OPEN;
+	set_easy_limit(sender);
+	transmit_waiting(sender);
+	return true;
+}
+
+static const struct peer_role responder_role = { responder_greeted, responder_lost };
+
+/* Takes the socket. A peer that goes away meanwhile leaves the sender ended, which is no error. */
+static int start_sender(struct link *link, struct shm_sender *sender, int socket,
+			struct qpn_block block)
+{
+	void *channel = NULL;
+	int ret = peer_open(&sender->peer, link, socket, &responder_role);
+
+	if (ret)
+		return ret;
+	ret = memfd_make("adverb-channel", sizeof(struct shm_channel), MEMFD_PEERS_WRITE, &channel);
+	if (ret < 0) {
+		peer_close(&sender->peer);
+		return ret;
+	}
+	sender->channel_fd = ret;
+	sender->channel = channel;
+	sender->peer.block = block;
+	sender->state = SENDER_GREETING;
+	list_append(&link->senders, &sender->in_link);
+	if (!peer_greet(&sender->peer, (struct notice){ .type = NOTICE_HELLO }, sender->channel_fd))
+		close_sender(sender);
+	return 0;
+}
+
+static int make_sender(struct link *link, struct qpn_block block, struct shm_sender **out)
+{
+	struct shm_sender *sender = calloc(1, sizeof(*sender));
+
+	if (!sender)
+		return fail(ENOMEM, "no memory for a channel");
+	sender->state = SENDER_ENDED;
+	sender->peer.link = link;
+
+	int ret = names_dial(link->settings.fabric, block);
+
+	if (ret >= 0)
+		ret = start_sender(link, sender, ret, block);
+	if (ret && ret != -ECONNREFUSED) {
+		free(sender);
+		return ret;
+	}
+	*out = sender;
+	return 0;
+}
+
+static struct shm_sender *find_sender(struct link *link, struct qpn_block block)
+{
+	list_for_each(struct shm_sender, sender, &link->senders, in_link) {
+		if (sender->peer.block.first != block.first)
+			continue;
+		if (!peer_hung_up(&sender->peer))
+			return sender;
+		responder_lost(&sender->peer); /* the block may have a new owner */
+		break;
+	}
+	return NULL;
+}
+
+int link_connect(struct link *link, struct flow *flow)
+{
+	struct qpn_block block = names_block_of(flow->peer_qpn);
+	struct shm_sender *sender = find_sender(link, block);
+	int ret = sender ? 0 : make_sender(link, block, &sender);
+
+	if (ret)
+		return ret;
+	sender->flow_count++;
+	flow->sender = sender;
+	return 0;
+}
+
+COLD void link_halt(struct flow *flow)
+{
+	struct shm_sender *sender = flow->sender;
+
+	flow->fetched = 0;
+	if (!sender)
+		return;
+	list_unmark(&sender->waiting, &flow->waiting);
+	for (uint32_t position = sender->reaped; position != sender->head; position++)
+		if (sender->in_flight[position % RING_SLOTS].flow == flow)
+			sender->in_flight[position % RING_SLOTS].flow = NULL;
+}
+
+void link_disconnect(struct flow *flow)
+{
+	struct shm_sender *sender = flow->sender;
+
+	link_halt(flow);
+	flow->sender = NULL;
+	/* A live channel is kept for the next QP to the same peer. */
+	if (sender && --sender->flow_count == 0 && sender->state == SENDER_ENDED)
+		free(sender);
+}

@@ -1,0 +1,68 @@
+/* The requester's end of a channel: all of one context's flows to one other context. */
+#pragma once
+
+#include "link/shm/peer.h"
+
+/* What a slot in flight stands for. */
+struct in_flight {
+	struct flow *flow; /* NULL once halted */
+	uint32_t data_end;
+	uint16_t fetch_length; /* bytes that a read will find just before data_end */
+	bool ends_work;
+};
+
+enum sender_state { SENDER_GREETING, SENDER_OPEN, SENDER_ENDED };
+
+/* Positions count slots and wrap: reaped <= head. Those in the data area count bytes. */
+struct shm_sender {
+	struct shm_channel *channel;
+	uint32_t head, reaped;
+	uint32_t easy_until; /* up to here a slot may be taken without another thought */
+	uint32_t awaited;    /* acknowledgements are read only while this is past `reaped` */
+	uint32_t data_head, data_tail;
+	uint32_t refusals_seen;
+	bool resume; /* try the waiting flows at the next poll */
+	struct list waiting;
+	struct list_mark busy;
+	struct shm_peer peer;
+
+	enum sender_state state;
+	bool use_process_vm, may_write_vm;
+	struct shm_doorbell *doorbell;
+	uint64_t bell;
+	int channel_fd;
+	uint32_t flow_count;
+	struct list_node in_link;
+
+	/* For housekeeping. */
+	uint32_t head_last_seen, reaped_last_seen;
+	int64_t overdue_at, patience;
+
+	struct in_flight in_flight[RING_SLOTS];
+};
+
+static inline bool sender_awaits(const struct shm_sender *sender)
+{
+	return serial_before(sender->reaped, sender->awaited);
+}
+
+static inline void sender_await(struct shm_sender *sender, uint32_t position)
+{
+	sender->awaited = position;
+	store_relaxed(&sender->channel->awaited, position);
+}
+
+static inline bool sender_has_news(const struct shm_sender *sender)
+{
+	const struct shm_channel *channel = sender->channel;
+
+	return (sender_awaits(sender) && load_relaxed(&channel->consumed) != sender->reaped) ||
+	       load_relaxed(&channel->refusals) != sender->refusals_seen || sender->resume;
+}
+
+/* Completes what has been acknowledged and resumes waiting flows. May free the sender. */
+bool sender_progress(struct shm_sender *sender);
+/* Rests a sender that has gone quiet, and wakes a peer that has. May free the sender. */
+void sender_housekeeping(struct shm_sender *sender);
+/* Fails the work in flight, and frees the sender once no flow uses it. */
+void sender_end(struct shm_sender *sender);

@@ -1,0 +1,44 @@
+/* What a link asks of the device. Every verbs rule is on the other side of these calls. */
+#pragma once
+
+#include "link/flow.h"
+
+struct context;
+struct qp;
+
+/* A responder's answer. These travel between processes. */
+enum verdict {
+	VERDICT_DONE = 0,
+	VERDICT_UNANSWERED = 1, /* no such QP, not connected, or out of sequence */
+	VERDICT_INVALID = 2,
+	VERDICT_NO_ACCESS = 3,
+	VERDICT_RESPONDER_FAULT = 4,
+	VERDICT_NO_RECEIVE = 0x20, /* plus the responder's RNR timer code */
+	VERDICT_RNR_TIMER_MASK = 0x1f,
+};
+
+/* One fragment of a work request: bytes [offset, offset + length) of `total`. */
+struct request {
+	uint8_t opcode; /* enum ibv_wr_opcode */
+	bool solicited;
+	bool placed; /* the requester has written the bytes itself */
+	uint32_t offset, length, total;
+	__be32 immediate;
+	uint32_t rkey;
+	uint64_t address;
+};
+
+/* The QP that expects this PSN from a QP in `from`, or NULL. */
+struct qp *responder_find(struct context *context, uint32_t qpn, uint32_t psn,
+			  struct qpn_block from);
+/* Checks a request and copies its bytes, from `data` or, for a read, to it. Until the request is
+ * committed it can be dropped. A verdict that is an error has already failed the QP. */
+enum verdict responder_place(struct qp *qp, const struct request *request, void *data);
+void responder_commit(struct qp *qp, const struct request *request);
+
+/* The work at flow->done has succeeded. */
+void requester_complete(struct flow *flow);
+/* It has failed; the QP goes to the error state and the flow is halted. */
+void requester_fail(struct flow *flow, enum ibv_wc_status status);
+/* The responder turned it down; the flow is halted, to be sent again later or failed. */
+void requester_refused(struct flow *flow, enum verdict verdict);
