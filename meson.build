@@ -91,6 +91,7 @@ cmocka = dependency('cmocka', required: get_option('tests'))
 seccomp = dependency('libseccomp', required: get_option('tests'))
 if cmocka.found() and seccomp.found()
   subdir('tests')
+endif
 
 install_headers('include/adverb.h')
 install_headers('include/adverb/device.h', subdir: 'adverb')
