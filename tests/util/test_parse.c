@@ -1,0 +1,83 @@
+#include "support/harness.h"
+#include "util/number.h"
+#include "util/parse.h"
+
+TEST(sizes_take_binary_units)
+{
+	static const struct {
+		const char *text;
+		uint64_t size;
+	} cases[] = {
+		{ "0", 0 },
+		{ "010", 10 },
+		{ "12B", 12 },
+		{ "4k", 4 * KIB },
+		{ "4KB", 4 * KIB },
+		{ " 4 KiB ", 4 * KIB },
+		{ "1M", MIB },
+		{ "5g", UINT64_C(5) * GIB },
+		{ "16777215T", UINT64_C(16777215) << 40 },
+		{ "18446744073709551615", UINT64_MAX },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		uint64_t size = 1;
+
+		require(parse_size(cases[i].text, &size), "\"%s\" was refused", cases[i].text);
+		assert_int_equal(size, cases[i].size);
+	}
+}
+
+TEST(bad_sizes_leave_the_result_alone)
+{
+	static const char *const cases[] = {
+		"",	" ",   "k",   "-1",  "+1",	  "1.5k",
+		"0x10", "4kk", "4ib", "4 4", "16777216T", "18446744073709551616",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		uint64_t size = 7;
+
+		require(!parse_size(cases[i], &size), "\"%s\" was accepted", cases[i]);
+		assert_int_equal(size, 7);
+	}
+}
+
+TEST(switches_take_the_usual_words)
+{
+	static const char *const words[][2] = {
+		{ "off", "on" }, { "No", "YES" }, { " false", "true " }, { "0", "1" }
+	};
+	bool on = false;
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		assert_true(parse_switch(words[i][1], &on) && on);
+		assert_true(parse_switch(words[i][0], &on) && !on);
+	}
+	assert_false(parse_switch("", &on));
+	assert_false(parse_switch("only", &on));
+	assert_false(parse_switch("10", &on));
+}
+
+TEST(lists_skip_empty_items)
+{
+	char text[] = " one ,, \t,two words,3,", *list = text;
+
+	assert_string_equal(parse_next_item(&list), "one");
+	assert_string_equal(parse_next_item(&list), "two words");
+	assert_string_equal(parse_next_item(&list), "3");
+	assert_null(parse_next_item(&list));
+	assert_null(parse_next_item(&list));
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(sizes_take_binary_units),
+		cmocka_unit_test(bad_sizes_leave_the_result_alone),
+		cmocka_unit_test(switches_take_the_usual_words),
+		cmocka_unit_test(lists_skip_empty_items),
+	};
+
+	return run_test_program(argc, argv, tests);
+}
