@@ -1,0 +1,57 @@
+device_rig = declare_dependency(
+  link_with: static_library(
+    'device_rig',
+    'echo.c',
+    'flood.c',
+    'rig.c',
+    'traffic.c',
+    dependencies: [test_support, device],
+  ),
+  # The inline ibv_query_device_ex() names a function of libibverbs, though it never calls it.
+  dependencies: [test_support, device, ibverbs],
+)
+
+# ADVERB_TEST_PATH tells a test which way its data must go, and so which memory to use.
+copy_paths = {
+  'mapped': ['ADVERB_TEST_PATH=mapped'],
+  'process_vm': ['ADVERB_TEST_PATH=process_vm', 'ADVERB_COPY=process_vm'],
+  'ring': ['ADVERB_TEST_PATH=ring', 'ADVERB_COPY=ring'],
+}
+
+# Whether a topic runs once for each copy path.
+device_topics = {
+  'completions': false,
+  'death': true,
+  'events': false,
+  'fork': false,
+  'garbage': false,
+  'keys': true,
+  'objects': false,
+  'ordering': true,
+  'requests': false,
+  'retries': false,
+  'revocation': true,
+  'shapes': true,
+  'sharing': false,
+  'srq': false,
+  'states': false,
+}
+
+foreach topic, per_path : device_topics
+  program = executable('test_' + topic, 'test_@0@.c'.format(topic), dependencies: device_rig)
+  common = {'suite': ['device', 'sanitize'], 'timeout': 300}
+  if not per_path
+    test(topic, program, kwargs: common)
+    continue
+  endif
+  foreach path, settings : copy_paths
+    test('@0@-@1@'.format(topic, path), program, env: settings, kwargs: common)
+  endforeach
+  test(
+    topic + '-seccomp',
+    without_process_vm,
+    args: program,
+    env: ['ADVERB_TEST_PATH=ring'],
+    kwargs: common,
+  )
+endforeach

@@ -1,0 +1,194 @@
+/*
+ * Taking memory back from a peer in the middle of a transfer. The call returns even though the
+ * peer is stopped, and whatever the peer does afterwards, the memory is ours.
+ */
+#include "flood.h"
+
+#include "support/prng.h"
+
+#include <sys/mman.h>
+
+enum { SIZE = 2 * MIB, ROUNDS = 12, SHARED = 1, PRIVATE = 2 };
+
+enum revocation { DEREGISTER, QP_TO_ERROR, QP_TO_RESET, DESTROY_QP };
+
+struct trial {
+	enum ibv_wr_opcode opcode;
+	enum revocation revocation;
+};
+
+/* Whatever a read that succeeded has brought must date from before the revocation. */
+static void read_until_failure(const struct node *node)
+{
+	for (;;) {
+		post(node, IBV_WR_RDMA_READ, 0, 0, SIZE);
+		if (completion_await(node->cq).status != IBV_WC_SUCCESS)
+			return;
+		assert_pattern(node->bytes, SIZE, SHARED, 0);
+	}
+}
+
+static void access_until_failure(struct peer *parent, void *argument)
+{
+	const struct trial *trial = argument;
+	struct ibv_qp_attr attr = connection_defaults();
+	struct address mine, theirs;
+	struct node node;
+	struct flood flood = { &node, .opcode = trial->opcode, .length = SIZE };
+
+	node_open(&node, SIZE);
+	mine = node_address(&node);
+	peer_exchange(parent, &mine, &theirs, sizeof(mine));
+	attr.timeout = 8;
+	attr.retry_cnt = 1;
+	node_connect(&node, theirs, attr);
+	peer_await(parent);
+	warm_up(&node, IBV_WR_RDMA_READ, SIZE);
+	peer_signal(parent);
+	if (trial->opcode == IBV_WR_RDMA_READ)
+		read_until_failure(&node);
+	else
+		flood_until_failure(&flood);
+	node_close(&node);
+}
+
+static void revoke_access(struct node *node, enum revocation revocation)
+{
+	switch (revocation) {
+	case DEREGISTER:
+		assert_ok(verbs->dereg_mr(node->mr));
+		node->mr = NULL;
+		break;
+	case QP_TO_ERROR:
+		qp_move(node->qp, IBV_QPS_ERR);
+		break;
+	case QP_TO_RESET:
+		qp_move(node->qp, IBV_QPS_RESET);
+		break;
+	case DESTROY_QP:
+		assert_ok(verbs->destroy_qp(node->qp));
+		node->qp = NULL;
+	}
+}
+
+static void run_trial(struct trial trial, struct prng *prng)
+{
+	struct peer peer = peer_start(access_until_failure, &trial);
+	const bool stop = !prng_one_in(prng, 4);
+	struct address mine, theirs;
+	struct node node;
+
+	node_open(&node, SIZE);
+	pattern_fill(node.bytes, SIZE, SHARED, 0);
+	mine = node_address(&node);
+	peer_exchange(&peer, &mine, &theirs, sizeof(mine));
+	node_connect(&node, theirs, connection_defaults());
+	for (int i = 0; i < QUEUE_DEPTH; i++)
+		post_receive(&node, 0, 0, SIZE);
+	peer_meet(&peer);
+	pause_for((int64_t)prng_below(prng, 2 * MILLISECOND));
+	if (stop)
+		peer_stop(&peer);
+	revoke_access(&node, trial.revocation);
+
+	/* The device's own memory is gone with its region; the test takes its place if it can. */
+	if (expected_path == PATH_MAPPED)
+		node.bytes = mmap(node.bytes, SIZE, PROT_READ | PROT_WRITE,
+				  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	pattern_fill(node.bytes, SIZE, PRIVATE, 0);
+	if (stop)
+		peer_continue(&peer);
+	peer_join(&peer);
+	assert_pattern(node.bytes, SIZE, PRIVATE, 0);
+	if (!node.mr)
+		munmap(node.bytes, SIZE);
+	node_close(&node);
+}
+
+static void run_trials(enum ibv_wr_opcode opcode)
+{
+	struct prng prng = prng_seeded();
+
+	for (unsigned round = 0; round < ROUNDS; round++) {
+		struct trial trial = { opcode, DEREGISTER };
+
+		/* Nothing short of freeing it stops a peer's stores to memory it has mapped. */
+		if (round % 2 && expected_path != PATH_MAPPED)
+			trial.revocation = QP_TO_ERROR + round / 2 % 3;
+		run_trial(trial, &prng);
+	}
+}
+
+TEST(writer_is_shut_out)
+{
+	run_trials(IBV_WR_RDMA_WRITE);
+}
+
+TEST(reader_sees_nothing_newer)
+{
+	run_trials(IBV_WR_RDMA_READ);
+}
+
+TEST(sender_is_shut_out)
+{
+	run_trials(IBV_WR_SEND);
+}
+
+static void check_what_arrives(struct peer *parent, void *unused)
+{
+	struct ibv_wc wc;
+	struct node node;
+
+	(void)unused;
+	node_open(&node, SIZE);
+	node_connect_to_peer(&node, parent);
+	for (uint64_t id = 0; id < FLOOD_WINDOW; id++)
+		post_receive(&node, id, 0, SIZE);
+	peer_signal(parent);
+	/* A message may come whole or not at all. */
+	while (!peer_has_spoken(parent)) {
+		if (completion_take(node.cq, &wc) && wc.status == IBV_WC_SUCCESS) {
+			assert_pattern(node.bytes, SIZE, SHARED, 0);
+			peer_signal(parent);
+		}
+	}
+	node_close(&node);
+}
+
+TEST(flushed_send_buffer_is_ours_again)
+{
+	struct peer peer = peer_start(check_what_arrives, NULL);
+	struct node node;
+
+	node_open(&node, SIZE);
+	pattern_fill(node.bytes, SIZE, SHARED, 0);
+	node_connect_to_peer(&node, &peer);
+	peer_await(&peer);
+	/* Gives the peer time to map the buffer, if it is going to. */
+	for (int i = 0; i < FLOOD_WINDOW / 2; i++) {
+		transfer(&node, IBV_WR_SEND, SIZE);
+		peer_await(&peer);
+	}
+	peer_stop(&peer);
+	post(&node, IBV_WR_SEND, 1, 0, SIZE);
+	qp_move(node.qp, IBV_QPS_ERR);
+	expect_status(&node, 1, IBV_WC_WR_FLUSH_ERR);
+	pattern_fill(node.bytes, SIZE, PRIVATE, 0);
+	peer_continue(&peer);
+	pause_for(QUIET_SPELL);
+	peer_signal(&peer);
+	peer_join(&peer);
+	node_close(&node);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(writer_is_shut_out),
+		cmocka_unit_test(reader_sees_nothing_newer),
+		cmocka_unit_test(sender_is_shut_out),
+		cmocka_unit_test(flushed_send_buffer_is_ours_again),
+	};
+
+	return run_device_tests(argc, argv, tests);
+}
