@@ -24,7 +24,7 @@ device_topics = {
   'death': true,
   'events': false,
   'fork': false,
-  'garbage': false,
+  'garbage': true,
   'keys': true,
   'objects': false,
   'ordering': true,

@@ -81,6 +81,9 @@ static void run_wild(struct peer *parent, void *argument)
 	struct ibv_wc wc;
 	struct node node;
 
+	/* A process that the kernel lets write to another can hit any address there by mistake. */
+	if (expected_path != PATH_RING)
+		setenv("ADVERB_COPY", "mapped", 1);
 	node_open(&node, ECHO_MAX);
 	node_connect_to_peer(&node, parent);
 	for (int done = 0; done < 100; done += completion_take(node.cq, &wc))

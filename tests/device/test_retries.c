@@ -141,6 +141,7 @@ static void expect_untouchable(struct node *intruder, const struct node *target)
 	expect_unreachable(intruder, node_address(target), IBV_WR_RDMA_WRITE);
 	assert_true(stays_empty(target));
 	assert_pattern(target->bytes, SIZE, 1, 0);
+	node_settle(target);
 }
 
 TEST(qp_hears_only_its_own_peer)

@@ -149,6 +149,7 @@ static void check_what_arrives(struct peer *parent, void *unused)
 	while (!peer_has_spoken(parent)) {
 		if (completion_take(node.cq, &wc) && wc.status == IBV_WC_SUCCESS) {
 			assert_pattern(node.bytes, SIZE, SHARED, 0);
+			node_settle(&node);
 			peer_signal(parent);
 		}
 	}

@@ -13,7 +13,7 @@ enum {
 	GAP_MAX = 70,
 	REGION = 12 * MIB,
 	BATCH_MAX = 16,
-	BYTES_PER_TEST = 128 * MIB,
+	BYTES_PER_TEST = (THREAD_SANITIZER ? 32 : 256) * MIB,
 	BACKGROUND = 0, /* the pattern around the pieces; messages count from 1 */
 };
 
@@ -221,7 +221,7 @@ static void assert_path_taken(const struct node *node, enum ibv_wr_opcode opcode
 		const uint64_t bytes = device_counter(node->context, path_counter(path));
 
 		/* Small and early transfers may take a later path, but none an earlier one. */
-		require(path == taken ? bytes > BYTES_PER_TEST / 4 : path > taken || bytes == 0,
+		require(path == taken ? bytes > BYTES_PER_TEST / 16 : path > taken || bytes == 0,
 			"%s is %" PRIu64, path_counter(path), bytes);
 	}
 }

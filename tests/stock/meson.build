@@ -22,7 +22,7 @@ test(
   kwargs: stock,
 )
 
-# A sanitized preload needs its runtime loaded first, which the stock programs do not do.
+# The stock programs do not bring the runtime that a sanitized preload needs.
 if get_option('b_sanitize') != 'none'
   subdir_done()
 endif
