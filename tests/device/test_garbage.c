@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { ROUNDS = 24, MAPPINGS_MAX = 64, WORDS_MAX = 256 * KIB, FENCE = 4 * KIB, UNTOUCHED = 1 };
+enum { ROUNDS = 64, MAPPINGS_MAX = 64, WORDS_MAX = 128 * KIB, FENCE = 4 * KIB, UNTOUCHED = 1 };
 
 struct mapping {
 	volatile uint32_t *words;
@@ -90,19 +90,21 @@ static void run_wild(struct peer *parent, void *argument)
 		stir(&node, prng);
 
 	const size_t count = find_shared_memory(mappings);
-	const uint64_t odds = UINT64_C(1) << 3 * prng_below(prng, 4);
+	const uint64_t odds = prng_one_in(prng, 8) ? 1 : prng_between(prng, 4, 40);
 
 	assert_true(count > 0);
 	/* From here on this process may well crash, and has no more to say. */
 	prctl(PR_SET_DUMPABLE, 0);
 	close(STDERR_FILENO);
 	peer_signal(parent);
+	pause_for((int64_t)prng_below(prng, 2 * MILLISECOND));
 	for (int pass = 0; pass < 8; pass++) {
+		for (int i = 0; i < 4; i++)
+			stir(&node, prng);
 		for (size_t i = 0; i < count; i++) {
 			if (prng_one_in(prng, 2))
 				scribble(mappings[i], prng, odds);
 		}
-		stir(&node, prng);
 		while (ibv_poll_cq(node.cq, 1, &wc) > 0)
 			continue;
 	}
@@ -157,9 +159,9 @@ static void outlast(const struct node *sound, struct peer *wild, struct prng *pr
 	assert_pattern(exposed.bytes + ECHO_MAX, FENCE, UNTOUCHED, FENCE + ECHO_MAX);
 }
 
-TEST(garbage_from_one_peer_harms_no_other)
+static void survive(struct peer *parent, void *argument)
 {
-	struct prng prng = prng_seeded();
+	struct prng prng = *(struct prng *)argument;
 	struct peer third = peer_start(echo_serve, NULL), wild[ROUNDS];
 	struct node sound;
 
@@ -172,6 +174,22 @@ TEST(garbage_from_one_peer_harms_no_other)
 	assert_true(stays_empty(&sound));
 	echo_finish(&sound, &third);
 	node_close(&sound);
+	peer_meet(parent);
+}
+
+/* The survivor runs in fits, so that requests lie unread long enough to be damaged. */
+TEST(garbage_from_one_peer_harms_no_other)
+{
+	struct prng prng = prng_seeded();
+	struct peer survivor = peer_start(survive, &prng);
+
+	while (!becomes_readable(survivor.fd, 2 * MILLISECOND)) {
+		peer_stop(&survivor);
+		pause_for(3 * MILLISECOND);
+		peer_continue(&survivor);
+	}
+	peer_meet(&survivor);
+	peer_join(&survivor);
 }
 
 int main(int argc, char **argv)

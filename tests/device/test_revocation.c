@@ -6,25 +6,56 @@
 
 #include "support/prng.h"
 
+#include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
-enum { SIZE = 2 * MIB, ROUNDS = 12, SHARED = 1, PRIVATE = 2 };
+enum { SIZE = 2 * MIB, ROUNDS = 24, MARK = 8, MARK_SPACING = 4 * KIB, SHARED = 1, PRIVATE = 2 };
 
-enum revocation { DEREGISTER, QP_TO_ERROR, QP_TO_RESET, DESTROY_QP };
+enum revocation { DEREGISTER, QP_TO_ERROR, QP_TO_RESET, DESTROY_QP, REVOCATIONS };
 
 struct trial {
 	enum ibv_wr_opcode opcode;
 	enum revocation revocation;
+	size_t length;
+	bool at_the_brink;
 };
 
+/*
+ * The worst moment to stop is after the last check and before the kernel copies, and no signal
+ * hits it by chance. So these stand in for libc's calls, and can wait there for the parent.
+ */
+static struct peer *_Atomic waiting_at_the_brink;
+
+static void wait_at_the_brink(void)
+{
+	struct peer *parent = atomic_exchange(&waiting_at_the_brink, NULL);
+
+	if (parent)
+		peer_meet(parent);
+}
+
+#define STAND_IN_FOR(call) \
+	EXPORT ssize_t call(pid_t pid, const struct iovec *lvec, unsigned long liovcnt, \
+			    const struct iovec *rvec, unsigned long riovcnt, unsigned long flags) \
+	{ \
+		wait_at_the_brink(); \
+		return syscall(SYS_##call, pid, lvec, liovcnt, rvec, riovcnt, flags); \
+	}
+
+STAND_IN_FOR(process_vm_readv)
+STAND_IN_FOR(process_vm_writev)
+
 /* Whatever a read that succeeded has brought must date from before the revocation. */
-static void read_until_failure(const struct node *node)
+static void read_until_failure(const struct node *node, size_t length)
 {
 	for (;;) {
-		post(node, IBV_WR_RDMA_READ, 0, 0, SIZE);
+		post(node, IBV_WR_RDMA_READ, 0, 0, length);
 		if (completion_await(node->cq).status != IBV_WC_SUCCESS)
 			return;
-		assert_pattern(node->bytes, SIZE, SHARED, 0);
+		assert_pattern(node->bytes, length, SHARED, 0);
 	}
 }
 
@@ -34,7 +65,7 @@ static void access_until_failure(struct peer *parent, void *argument)
 	struct ibv_qp_attr attr = connection_defaults();
 	struct address mine, theirs;
 	struct node node;
-	struct flood flood = { &node, .opcode = trial->opcode, .length = SIZE };
+	struct flood flood = { &node, .opcode = trial->opcode, .length = trial->length };
 
 	node_open(&node, SIZE);
 	mine = node_address(&node);
@@ -44,9 +75,13 @@ static void access_until_failure(struct peer *parent, void *argument)
 	node_connect(&node, theirs, attr);
 	peer_await(parent);
 	warm_up(&node, IBV_WR_RDMA_READ, SIZE);
-	peer_signal(parent);
+	pattern_fill(node.bytes, SIZE, SHARED, 0);
+	if (trial->at_the_brink)
+		waiting_at_the_brink = parent;
+	else
+		peer_signal(parent);
 	if (trial->opcode == IBV_WR_RDMA_READ)
-		read_until_failure(&node);
+		read_until_failure(&node, trial->length);
 	else
 		flood_until_failure(&flood);
 	node_close(&node);
@@ -65,16 +100,29 @@ static void revoke_access(struct node *node, enum revocation revocation)
 	case QP_TO_RESET:
 		qp_move(node->qp, IBV_QPS_RESET);
 		break;
-	case DESTROY_QP:
+	default:
 		assert_ok(verbs->destroy_qp(node->qp));
 		node->qp = NULL;
 	}
 }
 
+/* Sparse and from the end, to get ahead of a copy that is still running. */
+static void set_marks(uint8_t *bytes)
+{
+	for (size_t end = SIZE; end > 0; end -= MARK_SPACING)
+		pattern_fill(bytes + end - MARK, MARK, PRIVATE, end);
+}
+
+static void assert_marks(const uint8_t *bytes)
+{
+	for (size_t end = SIZE; end > 0; end -= MARK_SPACING)
+		assert_pattern(bytes + end - MARK, MARK, PRIVATE, end);
+}
+
 static void run_trial(struct trial trial, struct prng *prng)
 {
 	struct peer peer = peer_start(access_until_failure, &trial);
-	const bool stop = !prng_one_in(prng, 4);
+	const bool stop = prng_one_in(prng, 2);
 	struct address mine, theirs;
 	struct node node;
 
@@ -92,14 +140,16 @@ static void run_trial(struct trial trial, struct prng *prng)
 	revoke_access(&node, trial.revocation);
 
 	/* The device's own memory is gone with its region; the test takes its place if it can. */
-	if (expected_path == PATH_MAPPED)
+	if (expected_path == PATH_MAPPED && !node.mr)
 		node.bytes = mmap(node.bytes, SIZE, PROT_READ | PROT_WRITE,
 				  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	pattern_fill(node.bytes, SIZE, PRIVATE, 0);
+	set_marks(node.bytes);
 	if (stop)
 		peer_continue(&peer);
+	if (trial.at_the_brink)
+		peer_signal(&peer);
 	peer_join(&peer);
-	assert_pattern(node.bytes, SIZE, PRIVATE, 0);
+	assert_marks(node.bytes);
 	if (!node.mr)
 		munmap(node.bytes, SIZE);
 	node_close(&node);
@@ -107,14 +157,16 @@ static void run_trial(struct trial trial, struct prng *prng)
 
 static void run_trials(enum ibv_wr_opcode opcode)
 {
+	const bool by_kernel = expected_path == PATH_PROCESS_VM && opcode != IBV_WR_SEND;
 	struct prng prng = prng_seeded();
 
 	for (unsigned round = 0; round < ROUNDS; round++) {
-		struct trial trial = { opcode, DEREGISTER };
+		struct trial trial = { opcode, round % REVOCATIONS, SIZE >> prng_below(&prng, 3),
+				       .at_the_brink = by_kernel && round < ROUNDS / 2 };
 
 		/* Nothing short of freeing it stops a peer's stores to memory it has mapped. */
-		if (round % 2 && expected_path != PATH_MAPPED)
-			trial.revocation = QP_TO_ERROR + round / 2 % 3;
+		if (expected_path == PATH_MAPPED && opcode == IBV_WR_RDMA_WRITE)
+			trial.revocation = DEREGISTER;
 		run_trial(trial, &prng);
 	}
 }
