@@ -13,7 +13,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { ROUNDS = 64, MAPPINGS_MAX = 64, WORDS_MAX = 128 * KIB, FENCE = 4 * KIB, UNTOUCHED = 1 };
+enum {
+	ROUNDS = THREAD_SANITIZER ? 16 : 64,
+	MAPPINGS_MAX = 64,
+	WORDS_MAX = 128 * KIB,
+	FENCE = 4 * KIB,
+	UNTOUCHED = 1
+};
 
 struct mapping {
 	volatile uint32_t *words;

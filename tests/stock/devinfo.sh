@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# shellcheck source=tests/stock/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 need ibv_devinfo
 

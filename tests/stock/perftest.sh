@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: perftest.sh send|write|read
-# shellcheck source=tests/stock/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 operation=$1
 need "ib_${operation}_lat"

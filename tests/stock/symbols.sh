@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A function of libibverbs that the preload leaves out would crash on the device's objects.
 # Usage: symbols.sh PRELOAD LIBIBVERBS
-# shellcheck source=tests/stock/common.sh
+# shellcheck source=common.sh
 source "$(dirname "$0")/common.sh"
 need nm
 
