@@ -197,6 +197,10 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 	if (ret)
 		return ret;
 	store_attributes(qp, attr, mask);
+	if (to == IBV_QPS_ERR) { /* work that has finished is not flushed */
+		link_collect(&qp->flow);
+		engine_nudge(qp->context);
+	}
 	if (to == IBV_QPS_RESET)
 		qp_reset(qp);
 	else if (to == IBV_QPS_ERR)

@@ -110,7 +110,10 @@ static enum verdict place_send(struct qp *qp, const struct receive *receive,
 
 	if (unlikely(request->total > receive->capacity))
 		return reject_receive(qp, IBV_WC_LOC_LEN_ERR, VERDICT_INVALID);
-	if (unlikely(!sge_scatter(list, request->offset, data, request->length)))
+	/* The first of several fragments answers for them all. */
+	if (unlikely((request->offset == 0 && request->length < request->total &&
+		      !sge_check(list, IBV_ACCESS_LOCAL_WRITE, request->total)) ||
+		     !sge_scatter(list, request->offset, data, request->length)))
 		return reject_receive(qp, IBV_WC_LOC_PROT_ERR, VERDICT_RESPONDER_FAULT);
 	return VERDICT_DONE;
 }

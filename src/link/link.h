@@ -49,6 +49,8 @@ void link_disconnect(struct flow *flow);
 /* Sends work up to flow->limit, now or as room appears. Returns true if it stopped only to keep
  * the call short, and so needs link_progress() without anything else happening. */
 bool link_transmit(struct flow *flow);
+/* Completes what the peer has acknowledged, asked for or not. Not from within an upcall. */
+void link_collect(struct flow *flow);
 /* Asks to hear of the end of all that has been sent, signalled or not. */
 void link_await(struct flow *flow);
 

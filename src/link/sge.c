@@ -26,6 +26,13 @@ int sge_resolve(const struct sge_list *list, uint32_t access, uint32_t offset, u
 	return count;
 }
 
+NOINLINE bool sge_check(struct sge_list list, uint32_t access, uint32_t length)
+{
+	struct iovec pieces[SGE_MAX];
+
+	return sge_resolve(&list, access, 0, length, pieces) >= 0;
+}
+
 NOINLINE bool sge_gather_pieces(struct sge_list list, uint32_t offset, void *to, uint32_t length)
 {
 	struct iovec pieces[SGE_MAX];

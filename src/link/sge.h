@@ -23,6 +23,9 @@ struct sge_list {
 int sge_resolve(const struct sge_list *list, uint32_t access, uint32_t offset, uint32_t length,
 		struct iovec pieces[SGE_MAX]);
 
+/* Whether the first `length` bytes are all under good keys. */
+bool sge_check(struct sge_list list, uint32_t access, uint32_t length);
+
 /* Whether one entry holds those bytes under a good key; gives their address. */
 static inline bool sge_resolve_one(const struct sge_list *list, uint32_t access, uint32_t offset,
 				   uint32_t length, void **bytes)

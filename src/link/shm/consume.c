@@ -66,7 +66,7 @@ static unsigned take_from_segment(struct shm_peer *peer, struct qp *qp,
 	uint8_t *bytes =
 		segment_borrowed(peer, fragment->key, fragment->address, fragment->length, false);
 
-	if (!qp || !bytes)
+	if (!qp || !bytes || !still_lent(peer, fragment))
 		return VERDICT_UNANSWERED;
 
 	enum verdict verdict = responder_place(qp, request, bytes);

@@ -259,6 +259,14 @@ int link_connect(struct link *link, struct flow *flow)
 	return 0;
 }
 
+void link_collect(struct flow *flow)
+{
+	struct shm_sender *sender = flow->sender;
+
+	if (sender && sender->state == SENDER_OPEN)
+		sender_progress(sender);
+}
+
 COLD void link_halt(struct flow *flow)
 {
 	struct shm_sender *sender = flow->sender;

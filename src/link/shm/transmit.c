@@ -225,6 +225,15 @@ static enum way choose_way(struct shm_sender *sender, const struct flow *flow,
 	return direct_way(sender, flow, work);
 }
 
+/* Work that goes in pieces is checked whole first, so that a bad request moves nothing. */
+static bool may_start(const struct flow *flow, const struct work *work)
+{
+	return work->length <= RING_FRAGMENT ||
+	       sge_check(work_sges(flow, work),
+			 work->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_LOCAL_WRITE : 0,
+			 work->length);
+}
+
 /* Sends one fragment of the next work, or copies one stretch of it. */
 NOINLINE static enum outcome step(struct shm_sender *sender, struct flow *flow, uint32_t *budget)
 {
@@ -244,6 +253,8 @@ NOINLINE static enum outcome step(struct shm_sender *sender, struct flow *flow, 
 			return send_tiny(sender, flow, work)
 				       ? SENT
 				       : fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
+		if (!may_start(flow, work))
+			return fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
 		work->psn = flow->psn;
 		flow->way = (uint8_t)choose_way(sender, flow, work);
 	}
