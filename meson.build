@@ -40,6 +40,7 @@ add_project_arguments(
 )
 
 threads = dependency('threads')
+deflate = dependency('libdeflate')
 ibverbs = dependency('libibverbs')
 # The device lands in other people's processes and must not bring a libibverbs along.
 ibverbs_headers = ibverbs.partial_dependency(compile_args: true, includes: true)
@@ -49,6 +50,7 @@ internal_includes = include_directories('include', 'src')
 subdir('src/util')
 subdir('src/link')
 subdir('src/device')
+subdir('src/msg')
 subdir('src/preload')
 subdir('src/cli')
 
@@ -67,6 +69,17 @@ device = declare_dependency(
   dependencies: ibverbs_headers,
 )
 
+adverb_library = shared_library(
+  'adverb',
+  msg_sources,
+  dependencies: [util, device, ibverbs, deflate],
+  gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+  install: true,
+  install_rpath: '$ORIGIN',
+)
+adverb = declare_dependency(link_with: adverb_library, include_directories: public_includes)
+
 preload_library = shared_library(
   'adverb-preload',
   preload_sources,
@@ -79,7 +92,7 @@ preload_library = shared_library(
 adverb_program = executable(
   'adverb',
   cli_sources,
-  dependencies: [util, device],
+  dependencies: [util, device, adverb],
   install: true,
   install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
 )

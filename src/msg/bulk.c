@@ -1,0 +1,182 @@
+#include "msg/bulk.h"
+
+#include "msg/endpoint.h"
+#include "msg/rendezvous.h"
+
+#include <stdlib.h>
+
+static struct op *op_at(struct list_node *node)
+{
+	return list_entry(node, struct op, transfer.in_bulk.node);
+}
+
+int bulk_add(struct conn *conn, struct op *op, bool is_read, uint64_t offset,
+	     const struct extent *extents, uint32_t extent_count)
+{
+	struct transfer *transfer = &op->transfer;
+
+	*transfer = (struct transfer){ .is_read = is_read,
+				       .offset = offset,
+				       .extent_count = extent_count };
+	transfer->extents =
+		extent_count == 1 ? &transfer->own_extent : malloc(extent_count * sizeof(*extents));
+	if (!transfer->extents)
+		return fail(ENOMEM, "no memory for a transfer");
+	for (uint32_t i = 0; i < extent_count; i++) {
+		transfer->extents[i] = extents[i];
+		transfer->length += extents[i].length;
+	}
+	list_mark(&conn->bulk.transfers, &transfer->in_bulk);
+	if (!conn->bulk.unposted)
+		conn->bulk.unposted = &transfer->in_bulk.node;
+	bulk_push(conn);
+	return 0;
+}
+
+void bulk_remove(struct conn *conn, struct op *op)
+{
+	struct transfer *transfer = &op->transfer;
+
+	if (!transfer->in_bulk.listed)
+		return;
+	if (conn->bulk.unposted == &transfer->in_bulk.node)
+		conn->bulk.unposted = transfer->in_bulk.node.next;
+	list_unmark(&conn->bulk.transfers, &transfer->in_bulk);
+	if (transfer->extents != &transfer->own_extent)
+		free(transfer->extents);
+	transfer->posted = 0;
+}
+
+/* What is left of the remote extent that the next byte belongs to. */
+static struct extent next_extent(const struct transfer *transfer)
+{
+	const struct extent *extent = transfer->extents;
+	uint64_t skip = transfer->posted;
+
+	for (; skip >= extent->length; extent++)
+		skip -= extent->length;
+	return (struct extent){ extent->address + skip, extent->length - skip, extent->key };
+}
+
+/* Lists up to `wanted` bytes of the buffer in the work request, and returns how many. */
+static uint64_t list_local(const struct op *op, uint64_t wanted, uint32_t sge_limit,
+			   struct ibv_send_wr *work)
+{
+	uint64_t start = op->transfer.offset + op->transfer.posted, taken = 0;
+	const struct piece *piece = buffer_find(&op->buffer, start);
+
+	for (; taken < wanted && (uint32_t)work->num_sge < sge_limit; piece++) {
+		uint64_t skip = start + taken - piece->start;
+		uint64_t length = min_u64(piece->length - skip, wanted - taken);
+
+		work->sg_list[work->num_sge++] =
+			(struct ibv_sge){ (uintptr_t)piece->base + skip, (uint32_t)length,
+					  piece->mr->lkey };
+		taken += length;
+	}
+	return taken;
+}
+
+static void post_next(struct conn *conn, struct lane *lane, struct op *op)
+{
+	struct transfer *transfer = &op->transfer;
+	struct extent remote = next_extent(transfer);
+	struct ibv_sge sges[BULK_SGES];
+	struct ibv_send_wr *refused, work = {
+		.wr_id = lane_next_work(lane),
+		.sg_list = sges,
+		.opcode = transfer->is_read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+		.wr.rdma = { remote.address, remote.key },
+	};
+
+	transfer->posted += list_local(op, min_u64(remote.length, conn->nic->max_message),
+				       lane->sge_count, &work);
+	transfer->end_position = lane->posted;
+	if (op->state == OP_QUEUED)
+		op->state = OP_STARTED;
+	if (transfer->posted == transfer->length)
+		conn->bulk.unposted = transfer->in_bulk.node.next;
+	if (transfer->posted == transfer->length || lane->posted % (lane->depth / 2) == 0 ||
+	    lane_room(lane) == 0)
+		work.send_flags = IBV_SEND_SIGNALED;
+
+	int ret = ibv_post_send(lane->qp, &work, &refused);
+
+	if (ret)
+		lane_fail(lane, strerror(ret));
+}
+
+void bulk_push(struct conn *conn)
+{
+	struct lane *lane = &conn->lanes[LANE_BULK];
+
+	while (conn->bulk.unposted && lane_room(lane) > 0) {
+		struct op *op = op_at(conn->bulk.unposted);
+		bool fenced = op->flags & ADV_FENCE && op->kind != OP_SEND;
+
+		if (fenced && conn->bulk.unposted != conn->bulk.transfers.first)
+			break;
+		post_next(conn, lane, op);
+	}
+}
+
+static void transfer_done(struct conn *conn, struct op *op)
+{
+	bulk_remove(conn, op);
+	if (op->kind == OP_PUT || op->kind == OP_GET) {
+		op->event.body.len = op->buffer.length;
+		op_finish(conn->ep, op, 0);
+	} else if (op->state == OP_STOPPING) {
+		op_finish(conn->ep, op, op->event.body.status);
+	} else {
+		rendezvous_transfer_done(op);
+	}
+}
+
+/* The errors that belong to the operation, and would only come again on another QP. */
+static int lasting_error(const struct op *op, enum ibv_wc_status status)
+{
+	bool one_sided = op->kind == OP_PUT || op->kind == OP_GET;
+
+	if (status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
+	    status == IBV_WC_REM_OP_ERR)
+		return one_sided ? -EACCES : -ENOMSG;
+	return status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_LOC_LEN_ERR ? -EFAULT : 0;
+}
+
+void bulk_take_completion(struct conn *conn, uint32_t position, enum ibv_wc_status status)
+{
+	struct lane *lane = &conn->lanes[LANE_BULK];
+	uint32_t succeeded = status == IBV_WC_SUCCESS ? position : position - 1;
+	struct op *op;
+
+	/* A flush says nothing of the unsignalled requests before it. */
+	if (status == IBV_WC_WR_FLUSH_ERR) {
+		lane_break(lane);
+		return;
+	}
+	while ((op = op_at(conn->bulk.transfers.first)) &&
+	       op->transfer.posted == op->transfer.length &&
+	       !serial_before(succeeded, op->transfer.end_position))
+		transfer_done(conn, op);
+	if (status == IBV_WC_SUCCESS) {
+		lane->completed = position;
+		lane->fruitless = 0;
+		bulk_push(conn);
+	} else if (op && op->transfer.posted > 0 && lasting_error(op, status)) {
+		op_stop(op, lasting_error(op, status), true);
+		lane_break(lane);
+	} else {
+		lane_fail(lane, ibv_wc_status_str(status));
+	}
+}
+
+void bulk_rewind(struct conn *conn)
+{
+	list_for_each(struct op, op, &conn->bulk.transfers, transfer.in_bulk.node) {
+		op->transfer.posted = 0;
+		if (op->state == OP_STOPPING)
+			op_finish(conn->ep, op, op->event.body.status);
+	}
+	conn->bulk.unposted = conn->bulk.transfers.first;
+}

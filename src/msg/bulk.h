@@ -1,0 +1,22 @@
+/* A connection's RDMA reads and writes, in one queue. What a broken QP leaves is run again. */
+#pragma once
+
+#include "msg/op.h"
+
+enum { BULK_SGES = 16 };
+
+struct bulk {
+	struct list transfers;
+	struct list_node *unposted; /* the first that is not wholly posted */
+};
+
+/* Queues op->transfer and posts what it can. Fails only for lack of memory. */
+int bulk_add(struct conn *conn, struct op *op, bool is_read, uint64_t offset,
+	     const struct extent *extents, uint32_t extent_count);
+/* The transfer, if the operation has one, has no work in the device. */
+void bulk_remove(struct conn *conn, struct op *op);
+void bulk_push(struct conn *conn);
+/* The work request at `position` has completed, and so have all before it. */
+void bulk_take_completion(struct conn *conn, uint32_t position, enum ibv_wc_status status);
+/* The QP is gone: ends what was being stopped, and readies the rest to run again. */
+void bulk_rewind(struct conn *conn);

@@ -1,0 +1,120 @@
+/* An endpoint: the state that all of the messaging library works on. */
+#pragma once
+
+#include "msg/conn.h"
+#include "msg/match.h"
+#include "msg/options.h"
+#include "util/error.h"
+#include "util/number.h"
+#include "util/reactor.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct conn_slot {
+	struct conn *conn;
+	uint32_t generation;
+};
+
+struct counters {
+	uint64_t messages_sent, messages_received, rendezvous_sent;
+	uint64_t peers; /* connections that have not ended */
+	uint64_t links_replaced, packets_replayed, acks_sent;
+};
+
+/* The descriptors of one device. */
+struct nic_watches {
+	struct adv_ep *ep;
+	struct nic *nic;
+	struct watch completions, async_events;
+};
+
+struct adv_ep {
+	bool locked;		/* ADV_EP_LOCKED; never changes */
+	bool armed;		/* the program may be asleep on adv_fd() */
+	bool check_descriptors; /* at the next poll, without waiting for the tick */
+	uint32_t conn_limit;	/* no connection has had this index, or a higher one */
+	struct conn_slot *conns;
+	struct event_queue events;
+	struct list attention; /* connections to service before the poll returns */
+	struct list active;    /* those heard from since the last tick */
+	struct list departed;  /* those to free at the next poll */
+	struct timers timers;
+	int64_t tick;
+	uint32_t idle_polls, polls_skipped;
+	struct counters counters;
+	struct op_pool ops;
+	struct nic_set nics;
+
+	struct chunk_pool chunks;
+	uint32_t chunks_per_conn;
+	struct message_store held;
+	struct list mems;
+	struct tune tune;
+	uint32_t max_peers, lowest_free_conn;
+	int64_t peer_timeout;
+	uint64_t incarnation;
+
+	struct reactor reactor; /* its descriptor is adv_fd() */
+	struct nic_watches watches[NICS_MAX];
+	struct watch wake, alarm, listener;
+	int64_t alarm_due;
+	atomic_bool woken;
+	pthread_mutex_t mutex;
+	struct list sleepers;
+	uint32_t raised_when_told;
+
+	char address[ADV_ADDR_MAX]; /* empty if it does not listen */
+	struct timer listener_pause;
+	struct list callers;
+	uint32_t caller_count;
+	struct line *line_in_hand;
+
+	struct op_table receives, serves;
+	struct message_table waiting;
+};
+
+static inline struct conn *conn_at(const struct adv_ep *ep, uint32_t index)
+{
+	return likely(index < ep->conn_limit) ? ep->conns[index].conn : NULL;
+}
+
+/* progress.c. These return whether anything happened. */
+bool progress(struct adv_ep *ep);
+bool progress_completions(struct adv_ep *ep, struct nic *nic);
+/* Takes all the completions that are there now. */
+void progress_drain(struct adv_ep *ep, struct nic *nic);
+/* When the endpoint next needs a poll even if nothing arrives. */
+int64_t progress_due(const struct adv_ep *ep);
+int progress_watch_nics(struct adv_ep *ep);
+
+/* sleep.c */
+int sleep_set_up(struct adv_ep *ep);
+/* Wakes whoever sleeps on the endpoint, if this call has given them something to do. */
+void sleep_tell_sleepers(struct adv_ep *ep);
+/* Polls, then sleeps, until over(), the time or a signal. Returns 0, -ETIMEDOUT or -EINTR. */
+int sleep_until(struct adv_ep *ep, int64_t until, bool (*over)(struct adv_ep *ep, void *argument),
+		void *argument);
+
+/* Whether a call can do without endpoint_enter() and endpoint_leave(). */
+static inline bool endpoint_is_plain(const struct adv_ep *ep)
+{
+	return !ep->locked && !ep->armed;
+}
+
+static inline void endpoint_enter(struct adv_ep *ep)
+{
+	if (unlikely(ep->locked))
+		pthread_mutex_lock(&ep->mutex);
+}
+
+/* Returns `result`. */
+static inline int64_t endpoint_leave(struct adv_ep *ep, int64_t result)
+{
+	if (unlikely(!endpoint_is_plain(ep))) {
+		sleep_tell_sleepers(ep);
+		if (ep->locked)
+			pthread_mutex_unlock(&ep->mutex);
+	}
+	return result;
+}

@@ -1,0 +1,117 @@
+#include "msg/inbox.h"
+
+#include "msg/endpoint.h"
+#include "msg/receive.h"
+#include "msg/rendezvous.h"
+
+/* By the QP, since nothing in a bad packet can be believed. */
+COLD static void blame(struct adv_ep *ep, const struct nic *nic, uint32_t qpn, const char *fault)
+{
+	for (uint32_t i = 0; i < ep->conn_limit; i++) {
+		struct conn *conn = ep->conns[i].conn;
+
+		if (conn && conn->nic == nic &&
+		    (conn->lanes[LANE_CONTROL].qpn == qpn || conn->lanes[LANE_BULK].qpn == qpn))
+			conn_violation(conn, fault);
+	}
+}
+
+/* These return NULL, or what the peer did wrong. */
+NOINLINE static const char *take_other(struct conn *conn, const uint8_t *bytes)
+{
+	const struct packet packet = packet_peek(bytes);
+	const uint8_t *body = bytes + PACKET_HEADER;
+	struct arrival arrival = { .type = packet.type, .tag = packet.tag };
+	const char *fault = NULL;
+
+	switch (packet.type) {
+	case PACKET_SYNC:
+		arrival.request.send_id = get_le64(body);
+		arrival.bytes = body + PACKET_ID;
+		arrival.length = packet.length - PACKET_ID;
+		break;
+	case PACKET_REQUEST:
+		fault = large_request_decode(body, &arrival.request);
+		arrival.length = arrival.request.source.length;
+		break;
+	case PACKET_PING:
+		return NULL;
+	default:
+		return rendezvous_take_reply(conn, &packet, body);
+	}
+	if (!fault && arrival.bytes && arrival.length > conn->small_max)
+		fault = "a small message is over the agreed size";
+	if (!fault)
+		receive_arrival(conn, &arrival);
+	return fault;
+}
+
+static const char *take_packet(struct conn *conn, const uint8_t *bytes)
+{
+	const struct packet packet = packet_peek(bytes);
+	struct inbox *inbox = &conn->inbox;
+
+	if (unlikely(conn->checksum) && packet.checksum == 0)
+		return "a packet lacks the agreed checksum";
+	if (unlikely(!outbox_take_progress(conn, packet.ack, packet.credit)))
+		return "it acknowledges packets that were never sent";
+	list_mark(&conn->ep->active, &conn->active);
+	if (unlikely(packet.type == PACKET_ACK))
+		return NULL;
+	if (unlikely(packet.sequence != inbox->received))
+		return "a packet is out of sequence";
+	inbox->received++;
+	if (unlikely(++inbox->unacknowledged >= inbox->acknowledge_at ||
+		     packet.flags & PACKET_ACK_NOW))
+		conn_acknowledge_soon(conn);
+	if (likely(packet.type <= PACKET_REQUEST) &&
+	    unlikely(++inbox->messages - inbox->credit > inbox->credit_limit))
+		return "it sent a message without credit";
+	if (unlikely(packet.type != PACKET_EAGER))
+		return take_other(conn, bytes);
+	if (unlikely(packet.length > conn->small_max))
+		return "a small message is over the agreed size";
+	receive_eager(conn, packet.tag, bytes + PACKET_HEADER, packet.length);
+	return NULL;
+}
+
+/* Whether a connection that is not simply up should have the packet. */
+COLD static bool admit(struct conn *conn)
+{
+	struct lane *lane = &conn->lanes[LANE_CONTROL];
+
+	/* The packet has overtaken the word on the socket, and says the same. */
+	lane_take_ready(lane, lane->epoch);
+	if (!conn->announced && conn->state == CONN_OPENING)
+		conn_announce(conn);
+	return conn->announced && !conn->distrusted;
+}
+
+void inbox_take(struct adv_ep *ep, struct nic *nic, const struct ibv_wc *wc)
+{
+	struct receive_slot *slot = &nic->slots[wc->wr_id >> WORK_KIND_BITS];
+	const uint8_t *bytes = slot_bytes(slot);
+
+	nic_spend(nic, slot); /* it is posted again only after this returns */
+	if (unlikely(wc->status != IBV_WC_SUCCESS)) {
+		if (wc->status == IBV_WC_LOC_LEN_ERR)
+			blame(ep, nic, wc->qp_num, "a packet is longer than the agreed size");
+		return; /* the QP's own events break its lane */
+	}
+
+	const char *fault = wc->opcode == IBV_WC_RECV ? packet_check(bytes, wc->byte_len)
+						      : "it wrote with immediate data";
+
+	if (likely(!fault)) {
+		uint32_t token = packet_peek(bytes).token;
+		struct conn *conn = conn_at(ep, token & TOKEN_INDEX_MASK);
+
+		if (unlikely(!conn || conn->token != token || conn->nic != nic ||
+			     conn->lanes[LANE_CONTROL].qpn != wc->qp_num))
+			fault = "a packet names another connection or incarnation";
+		else if (likely(conn->state == CONN_UP) || admit(conn))
+			fault = take_packet(conn, bytes);
+	}
+	if (unlikely(fault))
+		blame(ep, nic, wc->qp_num, fault);
+}

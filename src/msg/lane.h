@@ -1,0 +1,62 @@
+/*
+ * A lane is one of a connection's two places for a QP: control for packets, bulk for reads and
+ * writes. When its QP breaks, both ends drain theirs and offer a new one over the socket, under
+ * the next epoch. The first QPs come up the same way.
+ */
+#pragma once
+
+#include "msg/verbs/nic.h"
+#include "util/timer.h"
+
+struct conn;
+
+enum lane_state {
+	LANE_EMPTY,
+	LANE_OFFERED, /* waiting for the peer's offer of the same epoch */
+	LANE_JOINED,  /* our QP is connected; waiting to hear that the peer's is */
+	LANE_UP,
+	LANE_DRAINING, /* in the error state; waiting for the last of its completions */
+};
+
+struct lane {
+	struct ibv_qp *qp;
+	uint32_t qpn; /* 0 with no QP */
+	enum lane_state state;
+	uint32_t posted, completed; /* positions in the send queue, which wrap */
+	uint32_t depth, sge_count;
+	uint64_t work_id; /* a wr_id, less the position in its upper half */
+
+	enum lane_kind kind;
+	struct conn *conn;
+	uint32_t epoch, psn;
+	struct offer peer_offer; /* the latest */
+	bool marked;
+	uint32_t fruitless; /* QPs in a row that failed without carrying anything */
+	struct timer drain_timer;
+};
+
+void lane_init(struct lane *lane, struct conn *conn, enum lane_kind kind);
+/* How many completions a connection's lanes can have outstanding. */
+uint32_t lanes_completions(uint32_t depth);
+void lane_offer(struct lane *lane);
+void lane_take_offer(struct lane *lane, const struct offer *offer);
+void lane_take_ready(struct lane *lane, uint32_t epoch);
+
+/* Starts to drain it. Nothing completes inside this call. */
+void lane_break(struct lane *lane);
+/* A work request or a post has failed. */
+void lane_fail(struct lane *lane, const char *cause);
+void lane_take_async_event(struct lane *lane, enum ibv_event_type type);
+void lane_drained(struct lane *lane);
+
+/* Work requests that may be posted now. */
+static inline uint32_t lane_room(const struct lane *lane)
+{
+	return lane->state == LANE_UP ? lane->depth - (lane->posted - lane->completed) : 0;
+}
+
+/* Takes the next position, and returns the wr_id for it. */
+static inline uint64_t lane_next_work(struct lane *lane)
+{
+	return lane->work_id | (uint64_t)++lane->posted << 32;
+}

@@ -1,0 +1,102 @@
+/* Operations: everything that ends with one ADV_EV_DONE. */
+#pragma once
+
+#include "msg/buffer.h"
+#include "msg/event.h"
+#include "msg/wire/ticket.h"
+#include "util/timer.h"
+
+struct conn;
+
+enum op_kind { OP_RECEIVE, OP_SERVE, OP_SEND, OP_PUT, OP_GET, OP_FLUSH };
+
+enum op_state {
+	OP_FREE,
+	OP_POSTED,   /* a receive or a serve, in its match table */
+	OP_QUEUED,   /* a send in conn->queued; a put, get or flush that has not begun */
+	OP_STARTED,  /* the peer or the device may be acting on it */
+	OP_STOPPING, /* it ends, with its event's status, once the device has let go */
+	OP_DONE,     /* its event has not been taken */
+};
+
+/* Bytes [offset, offset + length) of an operation's buffer, to or from the peer's extents. */
+struct transfer {
+	struct list_mark in_bulk;
+	bool is_read;
+	uint64_t offset, length;
+	uint64_t posted;       /* bytes; if not 0 the device may be using the buffer */
+	uint32_t end_position; /* of its latest work request */
+	uint32_t extent_count;
+	struct extent *extents;
+	struct extent own_extent;
+};
+
+struct op {
+	struct event event; /* its body also holds the id, and a receive's peer and tag */
+	uint8_t kind;	    /* enum op_kind */
+	uint8_t state;	    /* enum op_state */
+	bool awaited;	    /* by adv_wait(), so adv_poll() is not to have its event */
+	bool plain;	    /* a receive that uses no member after `buffer` */
+	uint32_t flags;
+	struct conn *conn; /* NULL for a receive from anyone, until a large message matches it */
+	struct list_node in_conn;
+	struct list_node in_queue; /* a match table, conn->queued or the free ones */
+	uint64_t order, ignore;
+	struct buffer buffer;
+
+	/* All of these are idle in a free operation. */
+	struct adv_ep *ep;
+	struct timer deadline;
+	struct adv_mem *mem;
+	struct list_mark outgoing;
+	struct transfer transfer;
+
+	/* A large message. */
+	uint64_t peer_op;      /* the id at the other end */
+	uint64_t granted_to;   /* a receive: the offset up to which the sender has been asked */
+	bool awaits_written;   /* a receive: a grant is out */
+	struct remote_key key; /* a put or a get */
+	bool has_served;
+	uint32_t until_sequence; /* a flush */
+};
+
+struct op_pool {
+	struct op *ops;
+	struct list_node *free;
+	uint32_t capacity, touched;
+	struct list starved; /* connections that are owed ADV_EV_READY */
+	struct event ready;  /* and the one for ADV_ANY_PEER */
+	bool any_starved, ready_owed;
+};
+
+int op_pool_init(struct op_pool *pool, uint32_t capacity);
+void op_pool_free(struct op_pool *pool);
+
+/* NULL, with -EAGAIN described. `conn` may be NULL. The caller sets the state. */
+struct op *op_new(struct adv_ep *ep, enum op_kind kind, struct conn *conn, void *user);
+/* Undoes op_new(), for a post that is refused after all. */
+void op_discard(struct adv_ep *ep, struct op *op);
+/* Checks the options for a call that takes `allowed_flags`. */
+int op_read_options(struct adv_ep *ep, const struct adv_op_opts *given, uint32_t allowed_flags,
+		    struct adv_op_opts *options);
+/* op_new(), with a measured iovec and checked options. */
+int op_create(struct adv_ep *ep, enum op_kind kind, struct conn *conn, const struct iovec *iov,
+	      size_t count, void *user, const struct adv_op_opts *options, struct op **out);
+void op_bind(struct op *op, struct conn *conn);
+
+/* It is in no match table or send queue, and has no work in the device. */
+void op_finish(struct adv_ep *ep, struct op *op, int status);
+/* After its event has been taken. */
+void op_free(struct adv_ep *ep, struct op *op);
+/* Ends it early, whatever its state; the event may have to wait for the device. */
+void op_stop(struct op *op, int status, bool tell_peer);
+
+/* The operation with this id, in any state but free, or NULL. */
+struct op *op_find(struct adv_ep *ep, adv_op id);
+/* Whether this endpoint has ever given out the id. */
+bool op_was_issued(const struct adv_ep *ep, adv_op id);
+
+static inline adv_op op_id(const struct op *op)
+{
+	return op->event.body.op;
+}

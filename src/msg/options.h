@@ -1,0 +1,25 @@
+/* Reading the option structs of adverb.h, and the tuning that changes only speed. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ * Copies a struct that starts with its size into one of `known` bytes, zeroing what it lacks.
+ * `given` may be NULL. Its second member is flags, which must be among `allowed_flags`.
+ */
+int options_read(const void *given, void *into, size_t known, uint32_t allowed_flags);
+
+struct tune {
+	uint64_t eager;	    /* the largest small send */
+	uint64_t depth;	    /* messages in flight on one connection */
+	uint64_t window;    /* bytes retained for one connection */
+	uint64_t slots;	    /* receive slots on each device */
+	uint64_t split;	    /* from this size, both ends copy half of a message */
+	uint64_t fragments; /* pieces of a receive buffer in one grant */
+	bool checksum;
+};
+
+/* The defaults, then $ADVERB_TUNE, then `text`, which may be NULL. */
+int tune_read(struct tune *tune, const char *text);

@@ -1,0 +1,105 @@
+/* Put and get. */
+#include "msg/rma.h"
+
+#include "msg/endpoint.h"
+#include "msg/mem.h"
+
+static int check_owner(const struct conn *conn, const struct remote_key *key)
+{
+	if (conn->incarnation == 0 || key->incarnation == conn->incarnation)
+		return 0;
+	return fail(ESTALE, "the key is not from this run of %s", conn->address);
+}
+
+/* op->key has been narrowed to the operation's own range. */
+static void start(struct op *op)
+{
+	struct conn *conn = op->conn;
+	bool is_read = op->kind == OP_GET;
+	const struct extent remote = { op->key.address, op->buffer.length,
+				       op->key.rkeys[conn->peer_nic_index] };
+	int ret = check_owner(conn, &op->key);
+
+	if (ret == 0 && remote.length == 0) {
+		op_finish(op->ep, op, 0);
+		return;
+	}
+	if (ret == 0 && op->mem)
+		buffer_borrow_mr(&op->buffer, op->mem->region.mrs[conn->nic_index]);
+	else if (ret == 0)
+		ret = buffer_register(&op->buffer, conn->nic, remote.length,
+				      is_read ? IBV_ACCESS_LOCAL_WRITE : 0);
+	if (ret == 0)
+		ret = bulk_add(conn, op, is_read, 0, &remote, 1);
+	if (ret)
+		op_stop(op, ret, false);
+}
+
+void rma_start_waiting(struct conn *conn)
+{
+	list_for_each(struct op, op, &conn->outgoing, outgoing.node)
+		if (op->kind == OP_PUT || op->kind == OP_GET)
+			start(op);
+}
+
+static int check_key(enum op_kind kind, const struct adv_key *bytes, uint64_t offset,
+		     uint64_t length, struct remote_key *key)
+{
+	if (!bytes || !key_decode(bytes, key))
+		return fail(EINVAL, "the key is not from adv_mem_key()");
+	if (!(key->access & (kind == OP_PUT ? ADV_REMOTE_WRITE : ADV_REMOTE_READ)))
+		return fail(EACCES, "the key does not allow %s", kind == OP_PUT ? "put" : "get");
+	if (!range_fits(offset, length, key->length))
+		return fail(ERANGE, "%llu bytes at offset %llu do not fit a region of %llu",
+			    (unsigned long long)length, (unsigned long long)offset,
+			    (unsigned long long)key->length);
+	key->address += offset;
+	return 0;
+}
+
+static adv_op post(struct adv_ep *ep, enum op_kind kind, adv_peer peer, const struct adv_key *bytes,
+		   uint64_t offset, const struct iovec *iov, size_t count, void *user,
+		   const struct adv_op_opts *given)
+{
+	struct adv_op_opts options;
+	struct remote_key key;
+	uint64_t length;
+	struct op *op;
+	int ret = op_read_options(ep, given, ADV_MORE | ADV_FENCE, &options);
+
+	if (ret == 0)
+		ret = iovec_measure(iov, count, &length);
+	if (ret)
+		return ret;
+
+	struct conn *conn = conn_for_posting(ep, peer);
+
+	if (!conn)
+		return negative_errno();
+	ret = check_key(kind, bytes, offset, length, &key);
+	if (ret == 0)
+		ret = check_owner(conn, &key);
+	if (ret == 0)
+		ret = op_create(ep, kind, conn, iov, count, user, &options, &op);
+	if (ret)
+		return ret;
+	op->key = key;
+	op->state = OP_QUEUED;
+	if (conn->nic)
+		start(op);
+	return op_id(op);
+}
+
+EXPORT adv_op adv_put(struct adv_ep *ep, adv_peer to, const struct adv_key *key, uint64_t offset,
+		      const struct iovec *iov, size_t n, void *user, const struct adv_op_opts *opts)
+{
+	endpoint_enter(ep);
+	return endpoint_leave(ep, post(ep, OP_PUT, to, key, offset, iov, n, user, opts));
+}
+
+EXPORT adv_op adv_get(struct adv_ep *ep, adv_peer from, const struct adv_key *key, uint64_t offset,
+		      const struct iovec *iov, size_t n, void *user, const struct adv_op_opts *opts)
+{
+	endpoint_enter(ep);
+	return endpoint_leave(ep, post(ep, OP_GET, from, key, offset, iov, n, user, opts));
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "adverb/device.h"
+
+/* The control calls of the system's libibverbs, in the shape of the built-in device's. */
+const struct adv_verbs *system_verbs(void);
