@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,8 +37,15 @@ int next_option(int argc, char **argv, const struct option *options, enum option
 	die(EXIT_USAGE, "unknown option '%s'; try '%s --help'", word, speaker);
 }
 
-PRINTF_LIKE(1, 0) static void say_list(const char *format, va_list args)
+void refuse_arguments_from(int first, int argc, char **argv)
 {
+	if (first < argc)
+		die(EXIT_USAGE, "unexpected argument '%s'; try '%s --help'", argv[first], speaker);
+}
+
+PRINTF_LIKE(2, 0) static void say_list(bool passing, const char *format, va_list args)
+{
+	static bool line_is_open;
 	char line[1024];
 
 	vsnprintf(line, sizeof(line), format, args);
@@ -46,7 +54,9 @@ PRINTF_LIKE(1, 0) static void say_list(const char *format, va_list args)
 		if (iscntrl((unsigned char)*c))
 			*c = '?';
 	}
-	fprintf(stderr, "%s: %s\n", speaker, line);
+	fprintf(stderr, "%s%s: %s%s", line_is_open || passing ? "\r\033[K" : "", speaker, line,
+		passing ? "" : "\n");
+	line_is_open = passing;
 }
 
 void say(const char *format, ...)
@@ -54,7 +64,16 @@ void say(const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	say_list(format, args);
+	say_list(false, format, args);
+	va_end(args);
+}
+
+void say_in_passing(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	say_list(true, format, args);
 	va_end(args);
 }
 
@@ -63,7 +82,7 @@ void die(int status, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	say_list(format, args);
+	say_list(false, format, args);
 	va_end(args);
 	exit(status);
 }

@@ -1,9 +1,12 @@
 #include "cli/command.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-static const struct command *const commands[] = { &run_command };
+static const struct command *const commands[] = { &bench_command, &cat_command, &run_command };
 
 static void print_help(void)
 {
@@ -17,8 +20,22 @@ static void print_help(void)
 	     "  --version  print the version");
 }
 
+/*
+ * A closed standard descriptor would be reused for a socket, which would then get our output.
+ * Its stand-in is opened the wrong way round, so using it still fails.
+ */
+static void reserve_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFD) < 0 &&
+		    open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC) < 0)
+			die(EXIT_FAILURE, "cannot open /dev/null: %m");
+	}
+}
+
 int main(int argc, char **argv)
 {
+	reserve_standard_descriptors();
 	if (argc < 2)
 		die(EXIT_USAGE, "no command given; try 'adverb --help'");
 

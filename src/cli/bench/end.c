@@ -1,0 +1,114 @@
+#include "cli/bench/end.h"
+
+#include "cli/bench/pattern.h"
+#include "util/number.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A verified round: enough messages to fill every queue, within a bounded box. */
+enum { VERIFIED_MESSAGES_MAX = 4096, VERIFIED_BYTES_MAX = 16 * MIB };
+
+static void box_open(struct box *box, const struct end *end, size_t length, uint32_t access)
+{
+	struct session *session = end->session;
+	void *bytes;
+
+	if (end->plan.shared_memory) {
+		if (adv_mem_alloc(session->ep, length, access, &bytes, &box->mem) < 0)
+			session_fail_call(session);
+	} else {
+		if (posix_memalign(&bytes, (size_t)getpagesize(), length) != 0)
+			session_fail(session, "no memory for a buffer of %zu bytes", length);
+		if (end->plan.operation != OPERATION_SEND &&
+		    adv_mem_register(session->ep, bytes, length, access, &box->mem) < 0)
+			session_fail_call(session);
+	}
+	/* Untouched pages all map one page of zeros, which would flatter every copy. */
+	memset(bytes, 0xa5, length);
+	box->bytes = bytes;
+}
+
+static void exchange_keys(struct end *end)
+{
+	const struct box *exposed =
+		end->plan.operation == OPERATION_PUT ? &end->inbox : &end->outbox;
+	struct adv_key key = { 0 };
+
+	if (exposed->mem && adv_mem_key(exposed->mem, &key) < 0)
+		session_fail_call(end->session);
+	session_tell(end->session, CONTROL_KEY, &key, sizeof(key));
+	session_await(end->session, CONTROL_KEY, &end->remote, sizeof(end->remote));
+}
+
+/* Allocation would succeed, and the kernel would then kill something to make room. */
+static void refuse_huge_size(const struct end *end)
+{
+	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+	unsigned boxes_at_both_ends = end->plan.test == TEST_LATENCY ? 4 : 2;
+
+	if (end->plan.size > min_u64(memory / boxes_at_both_ends, SIZE_MAX))
+		session_fail(end->session, "%u buffers of %" PRIu64 " bytes do not fit in memory",
+			     boxes_at_both_ends, end->plan.size);
+}
+
+void end_open(struct end *end, struct session *session, const struct plan *plan, enum role role)
+{
+	bool both_ways = plan->test == TEST_LATENCY;
+	bool is_source = (role == LEADER) != (plan->operation == OPERATION_GET);
+	size_t length = plan->size ? plan->size : 1;
+
+	*end = (struct end){ .session = session, .plan = *plan, .role = role };
+	refuse_huge_size(end);
+	end->round_max = UINT64_MAX;
+	if (plan->verify) {
+		end->stride = length;
+		end->round_max =
+			min_u64(1 + (VERIFIED_BYTES_MAX - 1) / length, VERIFIED_MESSAGES_MAX);
+		length *= end->round_max;
+	}
+	if (both_ways || is_source)
+		box_open(&end->outbox, end, length, ADV_REMOTE_READ);
+	if (both_ways || !is_source)
+		box_open(&end->inbox, end, length, ADV_REMOTE_WRITE);
+	if (plan->operation != OPERATION_SEND)
+		exchange_keys(end);
+}
+
+void end_close(struct end *end)
+{
+	session_close(end->session);
+	if (!end->plan.shared_memory) {
+		free(end->outbox.bytes);
+		free(end->inbox.bytes);
+	}
+}
+
+static uint64_t seed_of(const struct end *end, uint64_t message, bool from_leader)
+{
+	return 2 * (end->moved + message) + from_leader;
+}
+
+void end_fill_outbox(const struct end *end, uint64_t count)
+{
+	if (!end->plan.verify || !end->outbox.bytes)
+		return;
+	for (uint64_t i = 0; i < count; i++)
+		pattern_fill(end->outbox.bytes + i * end->stride, end->plan.size,
+			     seed_of(end, i, end->role == LEADER));
+}
+
+void end_check_inbox(struct end *end, uint64_t count)
+{
+	for (uint64_t i = 0; end->plan.verify && end->inbox.bytes && i < count; i++) {
+		size_t good = pattern_match(end->inbox.bytes + i * end->stride, end->plan.size,
+					    seed_of(end, i, end->role != LEADER));
+
+		if (good < end->plan.size)
+			session_fail(end->session, "message %" PRIu64 " is wrong at byte %zu",
+				     end->moved + i, good);
+	}
+	end->moved += count;
+}

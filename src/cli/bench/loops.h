@@ -1,0 +1,6 @@
+#pragma once
+
+#include "cli/bench/end.h"
+
+/* This end's part of a round of `count` iterations. No operation is pending afterwards. */
+void loop_run(const struct end *end, uint64_t count);

@@ -1,0 +1,18 @@
+/* What to measure. The connecting end decides, and tells the other. */
+#pragma once
+
+#include "cli/session.h"
+
+enum test { TEST_LATENCY, TEST_STREAM, TEST_COUNT };
+enum operation { OPERATION_SEND, OPERATION_PUT, OPERATION_GET, OPERATION_COUNT };
+
+struct plan {
+	enum test test;
+	enum operation operation;
+	uint64_t size;
+	bool verify;
+	bool shared_memory;
+};
+
+void plan_tell(struct session *session, const struct plan *plan);
+struct plan plan_await(struct session *session);

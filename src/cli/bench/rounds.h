@@ -1,0 +1,16 @@
+/*
+ * A measurement is a series of rounds: some to warm up, then those that count. The leader
+ * announces each with BEGIN and closes it with END; the follower echoes both.
+ */
+#pragma once
+
+#include "cli/bench/plan.h"
+
+struct result {
+	uint64_t iterations;
+	int64_t nanoseconds;
+};
+
+/* Both close the session. With 0 `iterations`, the pace of the warm-up decides how many. */
+struct result rounds_lead(struct session *session, const struct plan *plan, uint64_t iterations);
+void rounds_follow(struct session *session);
