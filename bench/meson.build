@@ -1,0 +1,9 @@
+pair = declare_dependency(
+  link_with: static_library('pair', 'pair.c', dependencies: util),
+  dependencies: util,
+)
+bench_programs = [
+  executable('idle_endpoint', 'idle_endpoint.c', dependencies: [pair, adverb]),
+  executable('idle_qps', 'idle_qps.c', dependencies: [pair, device]),
+  executable('limits', 'limits.c', dependencies: pair),
+]

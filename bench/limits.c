@@ -1,0 +1,112 @@
+/* What the machine allows between two processes: the floor for latency, the ceiling for copies. */
+#include "pair.h"
+#include "util/clock.h"
+#include "util/compiler.h"
+#include "util/number.h"
+
+#include <err.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+
+#define COPY_TIME (300 * MILLISECOND)
+
+enum { PING_PONGS = 100000, WARM_UP_COPIES = 100, PAGE = 4 * KIB };
+
+/* Apart by two lines, since processors fetch them in pairs. */
+struct line {
+	_Alignas(2 * CACHE_LINE) atomic_uint value;
+};
+
+static _Alignas(PAGE) char source[MIB], target[MIB];
+
+static void await_value(struct line *line, unsigned value)
+{
+	while (atomic_load_explicit(&line->value, memory_order_acquire) != value)
+		;
+}
+
+static void measure_cache_line(char *const cpus[2])
+{
+	struct line *lines = mmap(NULL, 2 * sizeof(*lines), PROT_READ | PROT_WRITE,
+				  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	if (lines == MAP_FAILED)
+		err(EXIT_FAILURE, "mmap");
+
+	struct pair pair = pair_start(cpus);
+	struct line *ours = &lines[pair.leads], *theirs = &lines[!pair.leads];
+	int64_t start = 0;
+
+	/* The first exchange only shows that both are running. */
+	for (unsigned i = 1; i <= PING_PONGS + 1; i++) {
+		if (!pair.leads)
+			await_value(theirs, i);
+		atomic_store_explicit(&ours->value, i, memory_order_release);
+		if (pair.leads)
+			await_value(theirs, i);
+		if (i == 1)
+			start = clock_now();
+	}
+
+	double microseconds = (double)(clock_now() - start) / MICROSECOND;
+
+	pair_finish(&pair);
+	printf("{\"latency_us\": %f}\n", microseconds / PING_PONGS / 2);
+}
+
+static void copy_here(pid_t child)
+{
+	(void)child;
+	memcpy(target, source, MIB);
+	__asm__ volatile("" : : "r"(target) : "memory");
+}
+
+static void copy_to_child(pid_t child)
+{
+	const struct iovec from = { source, MIB }, to = { target, MIB };
+
+	if (process_vm_writev(child, &from, 1, &to, 1, 0) != MIB)
+		err(EXIT_FAILURE, "process_vm_writev");
+}
+
+static void measure_copy(char *const cpus[2], void (*copy)(pid_t child))
+{
+	struct pair pair = pair_start(cpus);
+
+	memset(source, 1, MIB);
+	memset(target, 2, MIB);
+	pair_meet(&pair);
+	if (pair.leads) {
+		for (unsigned i = 0; i < WARM_UP_COPIES; i++)
+			copy(pair.child);
+
+		int64_t start = clock_now(), took = 0;
+		uint64_t bytes = 0;
+
+		for (; took < COPY_TIME; took = clock_now() - start) {
+			copy(pair.child);
+			bytes += MIB;
+		}
+		printf("{\"bytes_per_second\": %f}\n", (double)bytes * SECOND / (double)took);
+	}
+	pair_finish(&pair);
+}
+
+int main(int argc, char **argv)
+{
+	const char *what = argc == 4 ? argv[3] : "";
+
+	if (strcmp(what, "cache-line") == 0)
+		measure_cache_line(argv + 1);
+	else if (strcmp(what, "memcpy") == 0)
+		measure_copy(argv + 1, copy_here);
+	else if (strcmp(what, "process_vm_writev") == 0)
+		measure_copy(argv + 1, copy_to_child);
+	else
+		errx(EXIT_FAILURE, "usage: limits CPU CPU cache-line|memcpy|process_vm_writev");
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,123 @@
+"""Runs each measuring program once, and returns its figure in microseconds or per second."""
+
+import csv
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+TIME_LIMIT_SECONDS = 120
+MIB = 1 << 20
+TCP_LISTEN = "0A"
+
+
+class MeasurementError(Exception):
+    """A program failed, or printed no figure."""
+
+
+def output_of(command: Sequence[str], env: Mapping[str, str] | None = None) -> str:
+    try:
+        done = subprocess.run(
+            command, env=env, capture_output=True, text=True, timeout=TIME_LIMIT_SECONDS
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise MeasurementError(str(error)) from error
+    if done.returncode != 0:
+        said = (done.stderr or done.stdout).strip()
+        raise MeasurementError(f"{' '.join(command)}: status {done.returncode}: {said}")
+    return done.stdout
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    """Asks the kernel: these servers would take a trial connection for their client."""
+    for table in Path("/proc/net").glob("tcp*"):
+        for line in table.read_text().splitlines()[1:]:
+            _, local, _, state, *_ = line.split()
+            if state == TCP_LISTEN and local.endswith(f":{port:04X}"):
+                return True
+    return False
+
+
+@dataclass(frozen=True)
+class Programs:
+    build: Path
+    ucx_perftest: str
+    cpus: tuple[int, int]  # the client's, then the server's
+
+    def adverb_bench(self, field: str, *arguments: str) -> float:
+        cpus = f"{self.cpus[0]},{self.cpus[1]}"
+        command = [str(self.build / "adverb"), "bench", *arguments, "--cpus", cpus, "--json"]
+        return float(json.loads(output_of(command))[field])
+
+    def helper(self, name: str, field: str, *arguments: str) -> float:
+        command = [str(self.build / "bench" / name), *map(str, self.cpus), *arguments]
+        return float(json.loads(output_of(command))[field])
+
+    def cache_line_latency(self) -> float:
+        return self.helper("limits", "latency_us", "cache-line")
+
+    def ucx_latency(self) -> float:
+        return self._ucx("tag_lat", 8, 1_000_000, "overall_lat")
+
+    def ucx_rate(self, size: int, iterations: int) -> float:
+        return self._ucx("tag_bw", size, iterations, "overall_mr")
+
+    def ucx_bandwidth(self, size: int, iterations: int) -> float:
+        return self._ucx("tag_bw", size, iterations, "overall_bw") * MIB  # its "MB"
+
+    def stock_latency(self) -> float:
+        return self._perftest("ib_send_lat", 8, 500_000, "latency")
+
+    def stock_bandwidth(self) -> float:
+        return self._perftest("ib_write_bw", MIB, 4000, "bandwidth") * MIB  # its "MB"
+
+    def _ucx(self, test: str, size: int, iterations: int, column: str) -> float:
+        command = [self.ucx_perftest, "-t", test, "-s", str(size), "-n", str(iterations)]
+        command += ["-w", str(iterations // 10), "-f", "-v"]
+        output = self._client_output(command, {**os.environ, "UCX_TLS": "sm"})
+        table = [line for line in output.splitlines() if "," in line and "UCX" not in line]
+        try:
+            return float(list(csv.DictReader(table))[-1][column])
+        except (LookupError, ValueError) as error:
+            raise MeasurementError(f"ucx_perftest printed no {column}: {output}") from error
+
+    def _perftest(self, program: str, size: int, iterations: int, figure: str) -> float:
+        command = [str(self.build / "adverb"), "run", "--", program, "-F", "-s", str(size)]
+        command += ["-n", str(iterations), f"--output={figure}"]
+        output = self._client_output(command, os.environ)
+        try:
+            return float(output.split()[-1])
+        except (LookupError, ValueError) as error:
+            raise MeasurementError(f"{program} printed no {figure}: {output}") from error
+
+    def _client_output(self, command: Sequence[str], env: Mapping[str, str]) -> str:
+        """For programs that serve on the port after -p, or call the host they are given."""
+        port = free_port()
+        client, server = (
+            ["taskset", "-c", str(cpu), *command, "-p", str(port)] for cpu in self.cpus
+        )
+        deadline = time.monotonic() + TIME_LIMIT_SECONDS
+        with (
+            tempfile.TemporaryFile("w+") as log,
+            subprocess.Popen(server, env=env, stdout=log, stderr=log) as serving,
+        ):
+            try:
+                while not is_listening(port):
+                    if serving.poll() is not None or time.monotonic() > deadline:
+                        log.seek(0)
+                        raise MeasurementError(f"{' '.join(server)}: {log.read().strip()}")
+                    time.sleep(0.005)
+                return output_of([*client, "127.0.0.1"], env)
+            finally:
+                serving.kill()
