@@ -1,0 +1,39 @@
+short_transfer = shared_module(
+  'short_transfer',
+  'short_transfer.c',
+  include_directories: public_includes,
+)
+
+cli_environment = {
+  'ADVERB': adverb_program.full_path(),
+  'CLIENT': example_client.full_path(),
+  'SERVER': example_server.full_path(),
+  'SHORT_TRANSFER': short_transfer.full_path(),
+  'SOURCE': meson.project_source_root(),
+  'VERSION': meson.project_version(),
+}
+
+foreach script, suites : {
+  'bench': ['cli', 'sanitize'],
+  'cat': ['cli', 'sanitize'],
+  'command': ['cli'],
+  'examples': ['cli', 'sanitize'],
+  'large': ['large'],
+  'make': ['cli'],
+}
+  test(
+    'cli_' + script,
+    find_program(script + '.sh'),
+    env: cli_environment,
+    depends: [adverb_program, preload_library, example_client, example_server, short_transfer],
+    suite: suites,
+    timeout: 900,
+  )
+endforeach
+
+test(
+  'cli_compare',
+  find_program('test_compare.py'),
+  env: {'PYTHONPATH': meson.project_source_root() / 'bench', 'PYTHONDONTWRITEBYTECODE': '1'},
+  suite: 'cli',
+)

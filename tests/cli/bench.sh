@@ -1,0 +1,174 @@
+#!/usr/bin/env bash
+# `adverb bench`.
+source "$(dirname "$0")/harness.sh"
+
+ENDLESS=(--iterations 1000000000000)
+
+# expect_result FILTER ARGUMENT...: the jq FILTER must hold for the JSON of this run.
+expect_result() {
+	start bench "$ADVERB" bench "${@:2}" --json >result
+	expect_success bench
+	jq -e "$1" result >/dev/null || fail "$1 does not hold for $(<result)"
+}
+
+test_every_operation_verified() {
+	local test op size
+	for test in latency stream; do
+		for op in send put get; do
+			for size in 0 13 9001 300001; do
+				expect_result ".test == \"$test\" and .op == \"$op\" and .size == $size and
+					.iterations == 70 and .verified and (.shared_memory | not)" \
+					"$test" --op "$op" --size "$size" --iterations 70 --verify
+			done
+			expect_result ".verified and .shared_memory" \
+				"$test" --op "$op" --size 70001 --iterations 70 --verify --shared-memory
+		done
+	done
+}
+
+test_every_operation_into_one_buffer() {
+	local test op
+	for test in latency stream; do
+		for op in send put get; do
+			expect_result ".iterations == 300 and (.verified | not)" \
+				"$test" --op "$op" --size 64k --iterations 300
+		done
+	done
+}
+
+test_back_pressure() {
+	expect_result .verified stream --size 8 --iterations 20000 --verify
+	ADVERB_TUNE=depth=1 expect_result .verified stream --size 20k --iterations 300 --verify
+}
+
+test_verify_finds_one_missing_byte() {
+	local test op
+	export ASAN_OPTIONS=verify_asan_link_order=0
+	for test in latency stream; do
+		for op in send put get; do
+			expect_refusal 1 "message 49 is wrong at byte 4999" env LD_PRELOAD="$SHORT_TRANSFER" \
+				"$ADVERB" bench "$test" --op "$op" --size 5000 --iterations 100 --verify
+		done
+	done
+}
+
+test_figures_agree() {
+	local agree='def near(a; b): (a / b - 1 | fabs) < 0.01;
+		near(.bytes_per_second; .messages_per_second * .size) and
+		near(.latency_us * .messages_per_second; 1e6) and .seconds > 0'
+	expect_result "$agree and .size == 8 and near(.latency_us; .seconds / .iterations / 2 * 1e6)" \
+		latency
+	expect_result "$agree and near(.messages_per_second; .iterations / .seconds)" stream
+}
+
+test_plain_report() {
+	"$ADVERB" bench latency --iterations 10 >report
+	"$ADVERB" bench stream --iterations 10 --size 4k >>report
+	grep -Eq '^latency, send of 8 B: [0-9.]+ us' report
+	grep -Eq '^stream, send of 4096 B: [0-9]+ messages/s, [0-9.]+ .?B/s' report
+}
+
+test_size_units() {
+	local size
+	for size in 4096 4k 4K 4KiB; do
+		expect_result ".size == 4096" stream --size "$size" --iterations 1
+	done
+	expect_result ".size == 1048576" stream --size 1M --iterations 1
+}
+
+start_listening_end() { start_listener listener "$ADVERB" bench "$@" --listen 127.0.0.1:0; }
+
+test_connecting_end_rules() {
+	start_listening_end latency --size 1 --op get --iterations 1
+	expect_result '.test == "stream" and .op == "put" and .size == 2048 and .iterations == 99' \
+		stream --op put --size 2k --iterations 99 --verify --connect "$address"
+	expect_success listener
+}
+
+# Only the timed loops spin, so a process that has used this much has reached them.
+is_measuring() { (($(awk '{ print $14 + $15 }' "/proc/$1/stat") > $(getconf CLK_TCK) / 4)); }
+
+# start_separate_ends ARGUMENT...
+start_separate_ends() {
+	start_listening_end
+	start connector "$ADVERB" bench "$@" "${ENDLESS[@]}" --connect "$address"
+	await is_measuring "${pid_of[connector]}"
+}
+
+test_separate_end_killed() {
+	local run
+	for run in latency stream "stream --size 8" "stream --op put"; do
+		read -ra arguments <<<"$run"
+		start_separate_ends "${arguments[@]}"
+		kill_hard listener
+		expect_failure connector "lost the listening end"
+		start_separate_ends "${arguments[@]}"
+		kill_hard connector
+		expect_failure listener "lost the connecting end"
+	done
+}
+
+# Sets $child.
+start_both_ends() {
+	start bench "$ADVERB" bench latency "${ENDLESS[@]}" "$@"
+	await is_measuring "${pid_of[bench]}"
+	child=$(pgrep -P "${pid_of[bench]}")
+}
+
+test_own_listener_killed() {
+	start_both_ends
+	kill -KILL "$child"
+	expect_failure bench "lost the listening end"
+}
+
+test_parent_killed() {
+	start_both_ends
+	kill_hard bench
+	await has_ended "$child"
+	expect_one_line bench "lost the connecting end"
+}
+
+cpus_of() { sed -n 's/^Cpus_allowed_list:\s*//p' "/proc/$1/status"; }
+
+test_cpus() {
+	local allowed first last
+	allowed=$(cpus_of $$)
+	first=${allowed%%[,-]*} last=${allowed##*[,-]}
+	start_both_ends --cpus "$last,$first"
+	expect_equal "$(cpus_of "${pid_of[bench]}") $(cpus_of "$child")" "$last $first"
+	kill_hard bench
+	await has_ended "$child"
+	expect_refusal 1 "CPU 1023" "$ADVERB" bench latency --cpus "$first,1023"
+	expect_refusal 1 "CPU 1023" "$ADVERB" bench latency --cpus "1023,$first"
+}
+
+test_port_in_use_then_nobody_listening() {
+	start_listening_end
+	expect_refusal 1 "$address.*in use" "$ADVERB" bench --listen "$address"
+	kill_hard listener
+	expect_refusal 1 "$address.*refused" "$ADVERB" bench stream --connect "$address"
+}
+
+test_bad_arguments() {
+	local bad
+	for bad in '' -1 1.5k 4x 99999999999999999999; do
+		expect_refusal 2 "--size.*'$bad'" "$ADVERB" bench stream --size "$bad"
+		expect_refusal 2 "--iterations.*'$bad'" "$ADVERB" bench stream --iterations "$bad"
+	done
+	for bad in '' 0 '0,' ,1 0,1,2 0,-1 a,b 0,99999; do
+		expect_refusal 2 "--cpus.*'$bad'" "$ADVERB" bench stream --cpus "$bad"
+	done
+	expect_refusal 2 "--iterations.*'0'" "$ADVERB" bench stream --iterations 0
+	expect_refusal 2 "--op.*'post'" "$ADVERB" bench stream --op post
+	expect_refusal 2 "no test" "$ADVERB" bench
+	expect_refusal 2 "unknown test 'speed'" "$ADVERB" bench speed
+	expect_refusal 2 "unexpected argument 'stream'" "$ADVERB" bench latency stream
+	expect_refusal 2 "unknown option '--fast'" "$ADVERB" bench latency --fast
+	expect_refusal 2 "'--json' takes no value" "$ADVERB" bench latency --json=yes
+	expect_refusal 2 "together" "$ADVERB" bench latency --listen 127.0.0.1:0 --connect 127.0.0.1:0
+	expect_refusal 1 "address|port" "$ADVERB" bench latency --connect 127.0.0.1
+	expect_refusal 1 "do not fit in memory" "$ADVERB" bench stream --size 4000T
+	expect_refusal 1 "ADVERB_COPY" env ADVERB_COPY=pigeon "$ADVERB" bench latency
+}
+
+run_tests "$@"

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# The hello-world pair in examples/.
+source "$(dirname "$0")/harness.sh"
+
+test_hello() {
+	start_listener server "$SERVER" 127.0.0.1:0
+	expect_equal "$("$CLIENT" "$address")" hello
+	expect_equal "$("$CLIENT" "$address")" hello
+	expect_equal "$(complaints_of server)" ""
+	kill_hard server
+	expect_refusal 1 "refused" "$CLIENT" "$address"
+}
+
+run_tests "$@"

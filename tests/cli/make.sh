@@ -1,0 +1,80 @@
+#!/usr/bin/env bash
+# The Makefile and its scripts.
+source "$(dirname "$0")/harness.sh"
+
+run_make() {
+	env -u MAKEFLAGS make -C "$SOURCE" BUILD="$PWD/build" \
+		MESON_OPTIONS="-Db_lto=false -Dbuildtype=plain" "$@" >make.err 2>&1
+}
+
+expect_working_installation() {
+	env -u LD_LIBRARY_PATH "$1/bin/adverb" bench stream --iterations 10 --verify >report
+	grep -q "every byte checked" report
+	env -u LD_LIBRARY_PATH "$1/bin/adverb" run -- ibv_devices >devices
+	grep -q adverb0 devices
+}
+
+test_install() {
+	run_make install PREFIX="$PWD/a prefix"
+	run_make install PREFIX=/opt/adverb DESTDIR="$PWD/stage"
+	run_make clean
+	[[ ! -e build ]]
+	expect_working_installation "$PWD/a prefix"
+	expect_working_installation stage/opt/adverb
+
+	cc -o client "$SOURCE/examples/client.c" -I stage/opt/adverb/include -L stage/opt/adverb/lib \
+		-Wl,-rpath,"$PWD/stage/opt/adverb/lib" -ladverb
+	expect_refusal 1 "address|port" ./client 127.0.0.1
+}
+
+test_demo() {
+	"$SOURCE/scripts/demo.sh" "$ADVERB" >output
+	grep -q "The copy is identical" output
+	expect_equal "$(grep -cE ' us|messages/s' output)" 3
+}
+
+# pretend NAME SCRIPT: a program on the pretended machine, which has nothing else but a shell.
+pretend() {
+	mkdir -p bin
+	ln -sf "$(command -v bash)" "$(command -v env)" bin
+	printf '#!/bin/sh\n%s\n' "$2" >"bin/$1"
+	chmod +x "bin/$1"
+}
+
+need_lint=(env PATH=bin "$SOURCE/scripts/need-packages.sh" lint)
+
+pretend_some_lint_tools() {
+	pretend clang-format true
+	pretend black true
+	pretend mypy true
+}
+
+test_missing_packages_are_installed() {
+	pretend_some_lint_tools
+	pretend apt-get 'echo "apt-get $*" >>calls'
+	pretend sudo 'echo sudo >>calls; exec "$@"'
+	pretend id 'echo 0'
+	expect_equal "$("${need_lint[@]}")" "Installing clang-tidy shellcheck"
+	grep -q ' install .* clang-tidy shellcheck$' calls
+	expect_equal "$(grep -c sudo calls || true)" 0
+
+	pretend id 'echo 1000'
+	"${need_lint[@]}" >/dev/null
+	grep -q sudo calls
+
+	rm calls
+	pretend clang-tidy true
+	pretend shellcheck true
+	expect_equal "$("${need_lint[@]}")" ""
+	[[ ! -e calls ]]
+}
+
+test_missing_packages_are_named_where_they_cannot_be_installed() {
+	pretend_some_lint_tools
+	pretend id 'echo 1000'
+	expect_refusal 1 "clang-tidy shellcheck.*no apt-get" "${need_lint[@]}"
+	pretend apt-get false
+	expect_refusal 1 "clang-tidy shellcheck.*no sudo" "${need_lint[@]}"
+}
+
+run_tests "$@"
