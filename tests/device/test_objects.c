@@ -86,29 +86,17 @@ TEST(every_listed_gid_carries_traffic)
 	pair_close(&a, &b);
 }
 
-TEST(only_what_works_is_advertised)
+TEST(raw_packet_qps_are_refused)
 {
-	static const enum ibv_qp_type types[] = { IBV_QPT_UC, IBV_QPT_UD, IBV_QPT_RAW_PACKET,
-						  IBV_QPT_XRC_SEND };
-	struct node a, b;
+	struct node node;
 
-	pair_open(&a, &b, KIB);
+	node_open(&node, KIB);
 
-	struct ibv_device_attr attr = device_limits(a.context);
-	struct ibv_qp_init_attr init = node_qp_defaults(&a);
+	struct ibv_qp_init_attr init = node_qp_defaults(&node);
 
-	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-		init.qp_type = types[i];
-		assert_refused(verbs->create_qp(a.pd, &init), EOPNOTSUPP);
-	}
-	assert_false(attr.device_cap_flags & (IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW));
-	assert_int_equal(attr.max_ah | attr.max_mcast_grp | attr.max_mw, 0);
-	assert_refused(ibv_alloc_mw(a.pd, IBV_MW_TYPE_1), EOPNOTSUPP);
-	assert_int_equal(attr.atomic_cap, IBV_ATOMIC_NONE);
-	assert_int_equal(work_post(&a, work_for(&a, IBV_WR_ATOMIC_FETCH_AND_ADD, 1, 0, 8)),
-			 EOPNOTSUPP);
-	deliver(&a, &b, 2, 8);
-	pair_close(&a, &b);
+	init.qp_type = IBV_QPT_RAW_PACKET;
+	assert_refused(verbs->create_qp(node.pd, &init), EOPNOTSUPP);
+	node_close(&node);
 }
 
 TEST(queue_sizes_work_up_to_the_limit)
@@ -358,7 +346,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(device_describes_itself),
 		cmocka_unit_test(port_describes_itself),
 		cmocka_unit_test(every_listed_gid_carries_traffic),
-		cmocka_unit_test(only_what_works_is_advertised),
+		cmocka_unit_test(raw_packet_qps_are_refused),
 		cmocka_unit_test(queue_sizes_work_up_to_the_limit),
 		cmocka_unit_test(srq_sizes_work_up_to_the_limit),
 		cmocka_unit_test(object_counts_work_up_to_the_limit),

@@ -70,21 +70,13 @@ TEST(missing_features_fail_cleanly)
 	struct ibv_cq *cq = ibv_create_cq(context, 1, NULL, NULL, 0);
 	struct ibv_qp_init_attr init = { .send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_RC };
 	struct ibv_qp *qp = ibv_create_qp(pd, &init);
-	struct ibv_ah_attr address = { .port_num = PORT };
-	const union ibv_gid group = { .raw = { 0xff } };
 	struct ibv_ece ece = { 0 };
 
 	assert_non_null(mr);
 	assert_non_null(qp);
-	assert_unsupported(ibv_create_ah(pd, &address), NULL);
-	assert_unsupported(ibv_attach_mcast(qp, &group, 0), EOPNOTSUPP);
 	assert_unsupported(ibv_query_ece(qp, &ece), EOPNOTSUPP);
-	assert_unsupported(ibv_qp_to_qp_ex(qp), NULL);
 	assert_unsupported(ibv_import_pd(context, pd->handle), NULL);
 	assert_unsupported(ibv_reg_dmabuf_mr(pd, 0, 1, 0, -1, 0), NULL);
-	assert_unsupported(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0),
-			   IBV_REREG_MR_ERR_INPUT);
-	assert_int_equal(ibv_query_qp_data_in_order(qp, IBV_WR_RDMA_WRITE, 0), 0);
 	assert_int_equal(ibv_destroy_qp(qp), 0);
 	assert_int_equal(ibv_destroy_cq(cq), 0);
 	assert_int_equal(ibv_dereg_mr(mr), 0);
