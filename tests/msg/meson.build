@@ -1,0 +1,98 @@
+msg_includes = include_directories('.')
+msg_dependencies = [test_support, adverb, threads]
+msg_rig = static_library(
+  'msg_rig',
+  'rig/buffer.c',
+  'rig/expect.c',
+  'rig/message.c',
+  'rig/node.c',
+  'rig/remote.c',
+  'rig/runner.c',
+  'rig/tcp.c',
+  'rig/traffic.c',
+  include_directories: msg_includes,
+  dependencies: msg_dependencies,
+)
+
+msg_sources = {
+  'data': files(
+    'data/cancel.c',
+    'data/copy_paths.c',
+    'data/floods.c',
+    'data/matching.c',
+    'data/model.c',
+    'data/one_sided.c',
+    'data/serving.c',
+    'data/shapes.c',
+  ),
+  'control': files(
+    'control/connecting.c',
+    'control/credit.c',
+    'control/ending.c',
+    'control/fast_path.c',
+    'control/opening.c',
+    'control/threads.c',
+    'control/waiting.c',
+  ),
+  'faults': files(
+    'faults/bad_packets.c',
+    'faults/broken_links.c',
+    'faults/failing_verbs.c',
+    'faults/processes.c',
+    'faults/spy.c',
+  ),
+  'wire': files(
+    '../../src/msg/wire/packet.c',
+    '../../src/msg/wire/record.c',
+    '../../src/msg/wire/ticket.c',
+    'wire/formats.c',
+    'wire/scripted.c',
+  ),
+  'large': files('large.c'),
+}
+
+msg_tests = {}
+foreach name, sources : msg_sources
+  msg_tests += {
+    name: executable(
+      'test_msg_' + name,
+      sources,
+      include_directories: msg_includes,
+      link_with: msg_rig,
+      dependencies: [msg_dependencies, ibverbs_headers, deflate],
+    ),
+  }
+endforeach
+
+msg_common = {'suite': ['msg'], 'timeout': 600}
+foreach name : ['data', 'control', 'faults', 'wire']
+  test('msg-' + name, msg_tests[name], suite: ['msg', 'sanitize'], timeout: 600)
+  test(
+    'msg-@0@-system'.format(name),
+    adverb_program,
+    args: ['run', '--', msg_tests[name]],
+    env: ['ADVERB_DEVICE=system'],
+    depends: preload_library,
+    kwargs: msg_common,
+  )
+endforeach
+
+# data/copy_paths.c checks that each of these runs takes the path that it is left.
+foreach name : ['data', 'faults']
+  foreach path : ['ring', 'process_vm']
+    test(
+      'msg-@0@-@1@'.format(name, path),
+      msg_tests[name],
+      env: ['ADVERB_COPY=' + path],
+      kwargs: msg_common,
+    )
+  endforeach
+  test(
+    'msg-@0@-seccomp'.format(name),
+    without_process_vm,
+    args: msg_tests[name],
+    kwargs: msg_common,
+  )
+endforeach
+
+test('msg-large', msg_tests['large'], suite: ['large'], is_parallel: false, timeout: 600)

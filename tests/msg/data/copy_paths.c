@@ -1,0 +1,79 @@
+/* The device copies by the path that ADVERB_COPY and the kernel leave it. */
+#include "rig/rig.h"
+
+static bool is_allowed(const char *path)
+{
+	const char *allowed = getenv("ADVERB_COPY");
+
+	return !allowed || strstr(allowed, path);
+}
+
+static bool has_process_vm(void)
+{
+	char from = 0, to;
+
+	return is_allowed("process_vm") &&
+	       process_vm_readv(getpid(), IOV(&to, 1), 1, IOV(&from, 1), 1, 0) == 1;
+}
+
+/* Through libibverbs the library uses nothing but standard verbs. */
+static bool has_mapped(void)
+{
+	const char *device = getenv("ADVERB_DEVICE");
+
+	return is_allowed("mapped") && !(device && strstr(device, "system"));
+}
+
+static uint64_t bytes_of_both(struct node *a, struct node *b, const char *counter)
+{
+	return node_counter(a, counter) + node_counter(b, counter);
+}
+
+static void expect_no_forbidden_path(struct node *a, struct node *b)
+{
+	if (!has_process_vm())
+		assert_int_equal(bytes_of_both(a, b, "bytes_process_vm"), 0);
+	if (!has_mapped())
+		assert_int_equal(bytes_of_both(a, b, "bytes_mapped"), 0);
+}
+
+static bool move_and_count(struct node *a, struct node *b, const struct region *region,
+			   const char *counter)
+{
+	static uint8_t bytes[LARGE];
+	const uint64_t before = bytes_of_both(a, b, counter);
+
+	expect_done(a, put_bytes(a, &region->key, 0, bytes, LARGE), 0);
+	expect_done(a, get_bytes(a, &region->key, 0, bytes, LARGE), 0);
+	return bytes_of_both(a, b, counter) - before >= (size_t)2 * LARGE;
+}
+
+static const char *counter_for_plain_memory(void)
+{
+	return has_process_vm() ? "bytes_process_vm" : "bytes_ring";
+}
+
+PAIR_TEST(plain_memory_takes_the_best_path_allowed)
+{
+	const struct region region = region_make(b, REGISTERED, LARGE, READ_WRITE);
+	const char *counter = counter_for_plain_memory();
+
+	/* The first transfers may go before the device has tried the faster path. */
+	poll_until(move_and_count(a, b, &region, counter));
+
+	const uint64_t before = bytes_of_both(a, b, counter);
+
+	pass_message(b, a, LARGE);
+	assert_true(bytes_of_both(a, b, counter) - before >= LARGE / 4);
+	expect_no_forbidden_path(a, b);
+}
+
+PAIR_TEST(allocated_memory_takes_the_best_path_allowed)
+{
+	const struct region region = region_make(b, ALLOCATED, LARGE, READ_WRITE);
+	const char *counter = has_mapped() ? "bytes_mapped" : counter_for_plain_memory();
+
+	poll_until(move_and_count(a, b, &region, counter));
+	expect_connected(a, b);
+	expect_no_forbidden_path(a, b);
+}

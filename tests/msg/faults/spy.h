@@ -1,0 +1,39 @@
+/*
+ * Stands between the library and the device, by defining adv_device_verbs(). The preload looks
+ * that name up too, so this also sees calls made through the system's libibverbs.
+ */
+#pragma once
+
+#include "rig/node.h"
+
+#include <adverb/device.h>
+
+enum { SPY_QPS_MAX = 64 };
+
+/* All of it returns to zero when the test ends. */
+struct spy_faults {
+	unsigned failing_call; /* which call that can fail does, counting from 1 */
+	bool no_device, port_down, fixed_cq;
+	bool short_cq, short_send_queue; /* grant half of what was asked */
+	/* Sees the bytes of each send just before the device does. */
+	void (*on_send)(uint8_t *packet, size_t length);
+};
+
+struct spy {
+	struct spy_faults faults;
+	unsigned calls;
+	const char *failed_verb;
+	int live_objects;
+	struct ibv_context *latest_context;
+	struct ibv_qp *qps[SPY_QPS_MAX]; /* those alive */
+	size_t qp_count;
+};
+
+extern struct spy spy;
+
+/* Call first in each test. */
+void spy_start(void);
+
+struct ibv_qp_attr spy_query(struct ibv_qp *qp);
+/* Moves a QP to the error state, as a failing link would. */
+void spy_break(struct ibv_qp *qp);

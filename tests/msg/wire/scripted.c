@@ -1,0 +1,310 @@
+/* Callers and servers on loopback that get the set-up wrong. */
+#include "msg/wire/record.h"
+#include "rig/rig.h"
+#include "rig/tcp.h"
+
+static void write_record(int fd, const struct record *record)
+{
+	uint8_t bytes[RECORD_MAX];
+
+	tcp_write(fd, bytes, record_encode(bytes, record));
+}
+
+static struct record read_record(int fd)
+{
+	uint8_t bytes[RECORD_MAX];
+	struct record record;
+
+	assert_int_equal(tcp_read(fd, bytes, RECORD_HEADER), RECORD_HEADER);
+
+	const size_t size = get_le16(bytes + 6);
+
+	assert_in_range(size, 1, RECORD_MAX - RECORD_HEADER);
+	assert_int_equal(tcp_read(fd, bytes + RECORD_HEADER, size), size);
+	assert_true(record_decode(bytes, RECORD_HEADER + size, &record) > 0);
+	return record;
+}
+
+static void expect_goodbye(int fd, enum farewell reason)
+{
+	struct record record;
+
+	do
+		record = read_record(fd);
+	while (record.type != RECORD_GOODBYE);
+	assert_int_equal(record.goodbye.reason, reason);
+	tcp_await_hang_up(fd);
+	close(fd);
+}
+
+/* Has `client` dial a socket of ours, and returns it with the hello read. */
+static int take_call(struct node *client, const struct adv_peer_opts *opts, struct record *hello)
+{
+	const struct tcp_port port = tcp_listen();
+
+	node_dial(client, port.address, opts);
+
+	const int fd = tcp_accept(port);
+
+	close(port.fd);
+	*hello = read_record(fd);
+	assert_int_equal(hello->type, RECORD_HELLO);
+	return fd;
+}
+
+static struct record genuine_hello(void)
+{
+	struct node *client = node_open(NULL);
+	struct record hello;
+
+	close(take_call(client, NULL, &hello));
+	node_close(client, 0);
+	return hello;
+}
+
+static int call_with(struct node *server, const struct record *record)
+{
+	const int fd = tcp_dial(server);
+
+	write_record(fd, record);
+	return fd;
+}
+
+/* The program hears nothing of a caller that never came up, and its one real peer works on. */
+static void expect_unharmed(struct node *server, struct node *client)
+{
+	settle();
+	poll_until(node_counter(server, "peers") == 1);
+	expect_no_event(server, 0);
+	expect_connected(server, client);
+}
+
+MSG_TEST(a_silent_or_unfinished_caller_is_dropped_in_time)
+{
+	const struct record hello = genuine_hello();
+	struct node *server = node_open(ADV_OPTS(ep, .peer_timeout = 30 * ADV_MS));
+	const int silent = tcp_dial(server), unfinished = tcp_dial(server);
+
+	tcp_write(unfinished, "advm", 4);
+	expect_goodbye(call_with(server, &hello), FAREWELL_TIMEOUT);
+	expect_goodbye(silent, FAREWELL_TIMEOUT);
+	expect_goodbye(unfinished, FAREWELL_TIMEOUT);
+	expect_no_event(server, 0);
+}
+
+MSG_TEST(silent_callers_take_no_place_from_a_real_one)
+{
+	struct node *server = node_open(ADV_OPTS(ep, .max_peers = 1));
+	int fds[40];
+
+	for_each(fd, fds)
+		*fd = tcp_dial(server);
+	settle();
+	expect_unharmed(server, node_join(server, NULL));
+	for_each(fd, fds)
+		close(*fd);
+}
+
+PAIR_TEST(a_caller_may_hang_up_after_any_byte_of_its_hello)
+{
+	const struct record hello = genuine_hello();
+	uint8_t bytes[RECORD_MAX];
+	const size_t size = record_encode(bytes, &hello);
+
+	for (size_t sent = 0; sent <= size; sent++) {
+		const int fd = tcp_dial(a);
+
+		tcp_write(fd, bytes, sent);
+		nodes_wait(clock_after(100 * MICROSECOND));
+		close(fd);
+	}
+	expect_unharmed(a, b);
+}
+
+PAIR_TEST(a_hello_may_come_a_byte_at_a_time)
+{
+	const struct record hello = genuine_hello();
+	uint8_t bytes[RECORD_MAX];
+	const size_t size = record_encode(bytes, &hello);
+	const int fd = tcp_dial(a);
+
+	for (size_t i = 0; i < size; i++) {
+		tcp_write(fd, bytes + i, 1);
+		nodes_wait(clock_after(100 * MICROSECOND));
+	}
+
+	const struct record welcome = read_record(fd);
+
+	assert_int_equal(welcome.type, RECORD_WELCOME);
+	assert_int_equal(welcome.hello.peer_incarnation, hello.hello.incarnation);
+	assert_int_equal(welcome.hello.incarnation, node_peer_info(b).incarnation);
+	close(fd);
+	expect_unharmed(a, b);
+}
+
+PAIR_TEST(a_caller_that_sends_garbage_or_another_version_is_told_so)
+{
+	struct prng prng = prng_seeded();
+	const char request[] = "GET / HTTP/1.0\r\n\r\n";
+	uint8_t bytes[2 * RECORD_MAX];
+	int fd = tcp_dial(a);
+
+	tcp_write(fd, request, strlen(request));
+	expect_goodbye(fd, FAREWELL_PROTOCOL);
+	for (int round = 0; round < 20; round++) {
+		prng_fill(&prng, bytes, sizeof(bytes));
+		memcpy(bytes, (uint8_t[]){ 'a', 'd', 'v', 'm', WIRE_VERSION, 0 },
+		       round % 2 ? 6 : 1);
+		put_le16(bytes + 6, (uint16_t)prng_below(&prng, sizeof(bytes)));
+		tcp_write(fd = tcp_dial(a), bytes, sizeof(bytes));
+		expect_goodbye(fd, FAREWELL_PROTOCOL);
+	}
+
+	const struct record hello = genuine_hello();
+	const size_t size = record_encode(bytes, &hello);
+
+	bytes[4] = WIRE_VERSION + 1;
+	tcp_write(fd = tcp_dial(a), bytes, size);
+	expect_goodbye(fd, FAREWELL_VERSION);
+	expect_unharmed(a, b);
+}
+
+PAIR_TEST(each_mismatch_in_a_hello_has_its_refusal)
+{
+	const struct record genuine = genuine_hello();
+	struct {
+		struct record record;
+		enum farewell reason;
+	} cases[] = { { genuine, FAREWELL_STALE },	 { genuine, FAREWELL_UNREACHABLE },
+		      { genuine, FAREWELL_UNREACHABLE }, { genuine, FAREWELL_OTHER_USER },
+		      { genuine, FAREWELL_PROTOCOL },	 { genuine, FAREWELL_PROTOCOL },
+		      { genuine, FAREWELL_PROTOCOL },	 { genuine, FAREWELL_PROTOCOL } };
+
+	cases[0].record.hello.peer_incarnation = 1;
+	cases[1].record.hello.nics[0].domain++;
+	cases[2].record.hello.nic_count = 0;
+	cases[3].record.hello.user_id++;
+	cases[4].record.hello.depth = 0;
+	cases[5].record.hello.eager = ADV_SMALL - 1;
+	cases[6].record.hello.incarnation = 0;
+	cases[7].record.type = RECORD_WELCOME;
+	for_each(each, cases)
+		expect_goodbye(call_with(a, &each->record), each->reason);
+	expect_unharmed(a, b);
+}
+
+PAIR_TEST(a_wrong_record_after_the_hello_ends_that_set_up_only)
+{
+	enum { HELLO_AGAIN, OLD_EPOCH, RESUME_BEYOND_THE_END, UNKNOWN_LANE, MISTAKES };
+	const struct record hello = genuine_hello();
+
+	for (int mistake = 0; mistake < MISTAKES; mistake++) {
+		const int fd = call_with(a, &hello);
+		struct record record;
+
+		do
+			record = read_record(fd);
+		while (record.type != RECORD_OFFER || record.offer.lane != LANE_CONTROL);
+		if (mistake == HELLO_AGAIN)
+			record = hello;
+		else if (mistake == OLD_EPOCH)
+			record.offer.epoch = 0;
+		else if (mistake == RESUME_BEYOND_THE_END)
+			record.offer.received = 1;
+		else
+			record.offer.lane = LANE_KINDS;
+		write_record(fd, &record);
+		expect_goodbye(fd, FAREWELL_PROTOCOL);
+	}
+	expect_unharmed(a, b);
+}
+
+static void expect_failure_to_connect(struct node *client, int fd, int status, const char *word)
+{
+	const struct adv_event down = await_event(client, 0);
+
+	assert_int_equal(down.type, ADV_EV_PEER_DOWN);
+	assert_int_equal(down.status, status);
+	require(strstr(adv_explain(client->ep, &down), word), "\"%s\" does not mention \"%s\"",
+		adv_explain(client->ep, &down), word);
+	if (fd >= 0) {
+		tcp_await_hang_up(fd);
+		close(fd);
+	}
+}
+
+MSG_TEST(a_server_that_is_silent_short_or_something_else_is_explained)
+{
+	static const uint8_t other_version[] = { 'a', 'd', 'v', 'm', WIRE_VERSION + 1, 2, 0, 0 };
+	struct node *client = node_open(NULL);
+	const struct tcp_port silent = tcp_listen();
+	struct record hello;
+	int fd;
+
+	node_dial(client, silent.address, ADV_OPTS(peer, .timeout = 20 * ADV_MS));
+	expect_failure_to_connect(client, -1, -ETIMEDOUT, "did not answer");
+	close(silent.fd);
+
+	tcp_write(fd = take_call(client, NULL, &hello), "advm", 4);
+	close(fd);
+	expect_failure_to_connect(client, -1, -ECONNABORTED, "hung up");
+
+	tcp_write(fd = take_call(client, NULL, &hello), "220 ready\r\n", 11);
+	expect_failure_to_connect(client, fd, -EPROTO, "not an adverb endpoint");
+
+	tcp_write(fd = take_call(client, NULL, &hello), other_version, sizeof(other_version));
+	expect_failure_to_connect(client, fd, -EPROTO, "version");
+}
+
+MSG_TEST(a_welcome_for_another_run_or_an_unknown_device_is_refused)
+{
+	struct node *client = node_open(NULL);
+	struct record welcome;
+	int fd = take_call(client, NULL, &welcome);
+
+	welcome.type = RECORD_WELCOME;
+	welcome.hello.peer_incarnation = welcome.hello.incarnation + 1;
+	write_record(fd, &welcome);
+	expect_failure_to_connect(client, fd, -ESTALE, "run");
+
+	fd = take_call(client, NULL, &welcome);
+	welcome.type = RECORD_WELCOME;
+	welcome.hello.peer_incarnation = welcome.hello.incarnation;
+	welcome.hello.dialler_nic = NICS_MAX - 1;
+	write_record(fd, &welcome);
+	expect_failure_to_connect(client, fd, -EPROTO, "device");
+}
+
+MSG_TEST(each_refusal_reaches_the_dialler_as_its_own_error)
+{
+	static const struct {
+		enum farewell reason;
+		int status;
+		const char *word;
+	} refusals[] = { { FAREWELL_FULL, -ECONNREFUSED, "limit" },
+			 { FAREWELL_STALE, -ESTALE, "run" },
+			 { FAREWELL_VERSION, -EPROTO, "version" },
+			 { FAREWELL_OTHER_USER, -EACCES, "user" },
+			 { FAREWELL_KINDS + 100, -ECONNABORTED, "fail" } };
+	struct node *client = node_open(NULL);
+
+	for_each(refusal, refusals) {
+		struct record hello;
+		const int fd = take_call(client, NULL, &hello);
+
+		write_record(fd, &(struct record){ RECORD_GOODBYE,
+						   .goodbye = { .reason = refusal->reason } });
+		expect_failure_to_connect(client, fd, refusal->status, refusal->word);
+	}
+}
+
+MSG_TEST(a_server_on_another_fabric_is_unreachable)
+{
+	struct node *client = node_open(NULL);
+	char fabric[64];
+
+	snprintf(fabric, sizeof(fabric), "%s-b", getenv("ADVERB_FABRIC"));
+	set_variable("ADVERB_FABRIC", fabric);
+	node_dial(client, node_address(node_open(NULL)), NULL);
+	expect_failure_to_connect(client, -1, -EHOSTUNREACH, "ADVERB_FABRIC");
+}
