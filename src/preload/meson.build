@@ -1,1 +1,17 @@
-preload_sources = files('forwarded.c', 'memory.c', 'queries.c', 'unsupported.c')
+preload_sources = files(
+  'forwarded.c',
+  'libc/cm_device.c',
+  'libc/dlsym.S',
+  'libc/folders.c',
+  'libc/lookup.c',
+  'libc/names.c',
+  'libc/open.c',
+  'libc/stat.c',
+  'libc/symbols.c',
+  'memory.c',
+  'queries.c',
+  'tree/entries.c',
+  'tree/find.c',
+  'tree/node.c',
+  'unsupported.c',
+)

@@ -6,7 +6,7 @@ source "$(dirname "$0")/common.sh"
 need nm
 
 exported() {
-	nm --dynamic --defined-only "$1" | awk '$2 == "T" && $3 !~ /PRIVATE/ { print $3 }'
+	nm --dynamic --defined-only "$1" | awk '$2 ~ /^[TW]$/ && $3 !~ /PRIVATE/ { print $3 }'
 }
 
 # These never look at an object.
@@ -17,5 +17,7 @@ exported "$2" | sed 's/@.*//' | grep -Ev "$harmless" | sort -u >"$scratch/theirs
 expect_line theirs '^ibv_open_device$'
 missing=$(comm -13 "$scratch/ours" "$scratch/theirs")
 [[ -z $missing ]] || fail "the preload lacks: $missing"
-! grep -Ev '^_?ibv_[a-z0-9_]+$' "$scratch/ours" || fail "the preload exports other or versioned names"
+exported "$(ldd "$1" | awk '$1 ~ /^libc\.so/ { print $3 }')" | sed 's/@.*//' | sort -u >"$scratch/libc"
+! comm -23 "$scratch/ours" "$scratch/libc" | grep -Ev '^_?ibv_[a-z0-9_]+$' ||
+	fail "the preload exports other or versioned names"
 ! readelf --dynamic "$1" | grep libibverbs || fail "the preload is linked against libibverbs"
