@@ -384,7 +384,8 @@ static void scribble_and_talk(struct peer *parent, void *inherited)
 
 	struct node *server = node_open(NULL);
 
-	expect_connected(server, node_join(server, NULL));
+	if (!THREAD_SANITIZER) /* it cannot start a thread in the child of a threaded process */
+		expect_connected(server, node_join(server, NULL));
 	nodes_close();
 	peer_signal(parent);
 }

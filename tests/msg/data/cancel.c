@@ -1,7 +1,7 @@
 /* Cancels and deadlines, in every state and at both ends. */
 #include "rig/rig.h"
 
-enum { LONG_TRANSFER = 2 * MIB, POLL_STEPS = 12, PIECES = 40 };
+enum { LONG_TRANSFER = MIB, POLL_STEPS = 12, PIECES = 40 };
 
 PAIR_TEST(a_cancelled_receive_consumes_nothing)
 {

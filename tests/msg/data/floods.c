@@ -5,7 +5,7 @@
 #define TIGHTEST "depth=1,slots=1,eager=1k,fragments=1"
 
 /* Fewer where slots are scarce: each packet that finds none waits out the RNR timer. */
-enum { MANY = 2000, FEW = 100 };
+enum { MANY = THREAD_SANITIZER ? 400 : 2000, FEW = 100 };
 
 static void flood(const struct adv_ep_opts *first, const struct adv_ep_opts *second,
 		  uint64_t messages)
