@@ -14,7 +14,7 @@
 
 #define COPY_TIME (300 * MILLISECOND)
 
-enum { PING_PONGS = 100000, WARM_UP_COPIES = 100, PAGE = 4 * KIB };
+enum { BATCHES = 101, PING_PONGS = 500, WARM_UP_COPIES = 100, PAGE = 4 * KIB };
 
 /* Apart by two lines, since processors fetch them in pairs. */
 struct line {
@@ -29,6 +29,13 @@ static void await_value(struct line *line, unsigned value)
 		;
 }
 
+static int compare_times(const void *left, const void *right)
+{
+	int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+
+	return (a > b) - (a < b);
+}
+
 static void measure_cache_line(char *const cpus[2])
 {
 	struct line *lines = mmap(NULL, 2 * sizeof(*lines), PROT_READ | PROT_WRITE,
@@ -39,23 +46,30 @@ static void measure_cache_line(char *const cpus[2])
 
 	struct pair pair = pair_start(cpus);
 	struct line *ours = &lines[pair.leads], *theirs = &lines[!pair.leads];
-	int64_t start = 0;
+	int64_t times[BATCHES];
+	unsigned value = 0;
 
-	/* The first exchange only shows that both are running. */
-	for (unsigned i = 1; i <= PING_PONGS + 1; i++) {
-		if (!pair.leads)
-			await_value(theirs, i);
-		atomic_store_explicit(&ours->value, i, memory_order_release);
-		if (pair.leads)
-			await_value(theirs, i);
-		if (i == 1)
-			start = clock_now();
+	for (unsigned batch = 0; batch < BATCHES; batch++) {
+		int64_t start = clock_now();
+
+		for (unsigned i = 0; i < PING_PONGS; i++) {
+			value++;
+			if (!pair.leads)
+				await_value(theirs, value);
+			atomic_store_explicit(&ours->value, value, memory_order_release);
+			if (pair.leads)
+				await_value(theirs, value);
+		}
+		times[batch] = clock_now() - start;
 	}
-
-	double microseconds = (double)(clock_now() - start) / MICROSECOND;
-
 	pair_finish(&pair);
-	printf("{\"latency_us\": %f}\n", microseconds / PING_PONGS / 2);
+
+	/* The median batch, so that losing the CPU for a moment does not look like distance. */
+	qsort(times, BATCHES, sizeof(*times), compare_times);
+
+	int64_t median = times[BATCHES / 2];
+
+	printf("{\"latency_us\": %f}\n", (double)median / MICROSECOND / PING_PONGS / 2);
 }
 
 static void copy_here(pid_t child)

@@ -8,7 +8,7 @@ logs=()
 status=0
 
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
-export TSAN_OPTIONS=halt_on_error=1
+export TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0
 
 # Older sanitizer runtimes cannot place their shadow memory under newer kernels' randomisation.
 fixed_layout=(setarch "$(uname -m)" --addr-no-randomize)

@@ -28,6 +28,8 @@ foreach script, suites : {
     depends: [adverb_program, preload_library, example_client, example_server, short_transfer],
     suite: suites,
     timeout: 900,
+    # Started last, these long ones would leave the other cores idle.
+    priority: 1,
   )
 endforeach
 

@@ -27,7 +27,8 @@ static void box_open(struct box *box, const struct end *end, size_t length, uint
 			session_fail_call(session);
 	}
 	/* Untouched pages all map one page of zeros, which would flatter every copy. */
-	memset(bytes, 0xa5, length);
+	if (!end->plan.verify)
+		memset(bytes, 0xa5, length);
 	box->bytes = bytes;
 }
 
