@@ -1,11 +1,11 @@
 /*
  * The software RDMA device, for programs that link it (-ladverb-device).
  *
- * Its objects are those of <infiniband/verbs.h>. That header's inline calls, which jump
- * through the context (ibv_post_send, ibv_post_recv, ibv_post_srq_recv, ibv_poll_cq,
- * ibv_req_notify_cq, ibv_modify_cq, ibv_query_device_ex), work on them as they are. The calls
- * that libibverbs exports as functions are in the table below, so that linking the device
- * changes nothing about a program's own verbs. Under `adverb run` both reach one device.
+ * Its objects are those of <infiniband/verbs.h>. That header's inline calls jump through the
+ * context (ibv_post_send, ibv_poll_cq, ibv_create_cq_ex, ibv_alloc_mw and so on) and work on them
+ * as they are; a few refer to libibverbs for a fallback, and need it linked. The calls that
+ * libibverbs exports as functions are in the table below, so that linking the device changes
+ * nothing about a program's own verbs. Under `adverb run` both reach one device.
  */
 #ifndef ADVERB_DEVICE_H
 #define ADVERB_DEVICE_H
@@ -61,7 +61,22 @@ struct adv_verbs {
 	int (*query_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 			struct ibv_qp_init_attr *init_attr);
 	int (*destroy_qp)(struct ibv_qp *qp);
+
+	struct ibv_ah *(*create_ah)(struct ibv_pd *pd, struct ibv_ah_attr *attr);
+	int (*destroy_ah)(struct ibv_ah *ah);
+	int (*init_ah_from_wc)(struct ibv_context *context, uint8_t port, struct ibv_wc *wc,
+			       struct ibv_grh *grh, struct ibv_ah_attr *attr);
+	int (*attach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+	int (*detach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+	int (*rereg_mr)(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
+			int access);
+	struct ibv_qp_ex *(*qp_to_qp_ex)(struct ibv_qp *qp);
+	int (*query_qp_data_in_order)(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags);
 };
+
+/* An access flag, in the range that a device may ignore: the caller vouches that the memory is
+ * mapped, and registering it makes no system call. */
+#define ADV_ACCESS_UNCHECKED (1U << 29)
 
 const struct adv_verbs *adv_device_verbs(void);
 

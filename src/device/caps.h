@@ -5,7 +5,11 @@
 
 enum {
 	MAX_PD = 1 << 16,
-	MAX_MR = REGION_COUNT - 1, /* index 0 is never used, so key 0 is never good */
+	MAX_MW = 1 << 15,
+	MAX_MR = REGION_COUNT - 1 - MAX_MW, /* index 0 is never used, so key 0 is never good */
+	MAX_AH = 1 << 20,
+	MAX_GROUPS = 256, /* each takes a descriptor */
+	MAX_GROUP_QPS = 64,
 	MAX_CQ = 1 << 16,
 	MAX_CQE = (1 << 22) - 1,
 	MAX_SRQ = 1 << 16,
@@ -15,6 +19,7 @@ enum {
 	MAX_INLINE = 1024,
 	MAX_READ_DEPTH = 16,
 	PORT_NUMBER = 1,
+	PORT_MTU = 4096,
 	DEFAULT_PKEY = 0xffff,
 };
 

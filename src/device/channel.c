@@ -39,9 +39,9 @@ int channel_destroy(struct ibv_comp_channel *ibv_channel)
 
 	if (!context_enter(context))
 		return EIO;
-	if (ibv_channel->refcnt > 0)
-		return context_leave_with(context, fail(EBUSY, "the channel still serves %d CQs",
-							ibv_channel->refcnt));
+	if (channel->users > 0)
+		return context_leave_with(
+			context, fail(EBUSY, "the channel still serves %u CQs", channel->users));
 	context_remove(context, OBJECT_CHANNEL, &channel->object);
 	event_queue_close(&channel->events);
 	free(channel);

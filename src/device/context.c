@@ -34,9 +34,16 @@ int context_leave_with(struct context *context, int result)
 int context_check_room(struct context *context, enum object_kind kind, uint32_t limit)
 {
 	static const char *const names[OBJECT_KINDS] = {
-		[OBJECT_QP] = "QPs", [OBJECT_SRQ] = "SRQs",
-		[OBJECT_CQ] = "CQs", [OBJECT_CHANNEL] = "completion channels",
-		[OBJECT_MR] = "MRs", [OBJECT_PD] = "PDs",
+		[OBJECT_QP] = "QPs",
+		[OBJECT_SRQ] = "SRQs",
+		[OBJECT_CQ] = "CQs",
+		[OBJECT_CHANNEL] = "completion channels",
+		[OBJECT_MR] = "MRs",
+		[OBJECT_PD] = "PDs",
+		[OBJECT_GROUP] = "multicast groups",
+		[OBJECT_XRCD] = "XRC domains",
+		[OBJECT_AH] = "address handles",
+		[OBJECT_WINDOW] = "memory windows",
 	};
 
 	if (context->sets[kind].count < limit)
@@ -48,6 +55,22 @@ void context_add(struct context *context, enum object_kind kind, struct object *
 {
 	list_append(&context->sets[kind].objects, &object->node);
 	context->sets[kind].count++;
+}
+
+int context_adopt(struct context *context, enum object_kind kind, uint32_t limit,
+		  struct object *object, uint32_t *users)
+{
+	if (!context_enter(context))
+		return EIO;
+
+	int ret = context_check_room(context, kind, limit);
+
+	if (ret == 0) {
+		context_add(context, kind, object);
+		if (users)
+			++*users;
+	}
+	return context_leave_with(context, ret);
 }
 
 void context_remove(struct context *context, enum object_kind kind, struct object *object)

@@ -9,10 +9,14 @@
 #include "util/error.h"
 
 enum object_kind { /* in an order that they can be destroyed in */
+		   OBJECT_GROUP,
 		   OBJECT_QP,
 		   OBJECT_SRQ,
+		   OBJECT_XRCD,
 		   OBJECT_CQ,
 		   OBJECT_CHANNEL,
+		   OBJECT_AH,
+		   OBJECT_WINDOW,
 		   OBJECT_MR,
 		   OBJECT_PD,
 		   OBJECT_KINDS,
@@ -39,12 +43,14 @@ struct context {
 	struct engine engine;
 
 	struct object_set sets[OBJECT_KINDS];
-	struct mr *mrs; /* by region index */
-	struct list free_mrs;
-	uint32_t mrs_touched, free_mr_count;
+	struct srq **xrc_srqs; /* by number, like the QPs */
+	struct key_slot *keys; /* by region index */
+	struct list free_keys;
+	uint32_t keys_touched, free_key_count;
 	uint32_t key_salt;
-	uint32_t last_pd, last_epoch, last_qp_index;
+	uint32_t last_pd, last_epoch, last_qp_index, last_srq_index;
 	uint64_t rnr_retries, timeouts;
+	uint32_t qkey_violations;
 
 	struct event_queue async_events;
 	struct gid_table gids;
@@ -61,6 +67,12 @@ static inline struct context *context_of(struct ibv_context *context)
 	return container_of(context, struct context, verbs.context);
 }
 
+static inline struct qp *context_find_qp(const struct context *context, uint32_t qpn)
+{
+	return likely(block_holds(context->block, qpn)) ? context->qps[qpn - context->block.first]
+							: NULL;
+}
+
 /* Locks it for a control verb. False, with EIO described, if it is inherited. */
 bool context_enter(struct context *context);
 void context_leave(struct context *context);
@@ -70,6 +82,10 @@ int context_leave_with(struct context *context, int result);
 /* Fails with ENOMEM at `limit`. */
 int context_check_room(struct context *context, enum object_kind kind, uint32_t limit);
 void context_add(struct context *context, enum object_kind kind, struct object *object);
+/* Locks, checks the limit, and adds an object that uses another, whose count of users it raises.
+ * Returns what a verb does. */
+int context_adopt(struct context *context, enum object_kind kind, uint32_t limit,
+		  struct object *object, uint32_t *users);
 void context_remove(struct context *context, enum object_kind kind, struct object *object);
 
 void context_start_timer(struct context *context, struct timer *timer, int64_t delay,

@@ -21,23 +21,8 @@ static struct cq_entry *allocate_entries(int cqe)
 	return entries ? entries : fail_null(ENOMEM, "no memory for a CQ of %d entries", cqe);
 }
 
-static int add_cq(struct cq *cq)
-{
-	if (!context_enter(cq->context))
-		return EIO;
-
-	int ret = context_check_room(cq->context, OBJECT_CQ, MAX_CQ);
-
-	if (ret == 0) {
-		context_add(cq->context, OBJECT_CQ, &cq->object);
-		if (cq->ibv.channel)
-			cq->ibv.channel->refcnt++;
-	}
-	return context_leave_with(cq->context, ret);
-}
-
-struct ibv_cq *cq_create(struct ibv_context *ibv_context, int cqe, void *cq_context,
-			 struct ibv_comp_channel *channel, int vector)
+struct cq *cq_make(struct ibv_context *ibv_context, int cqe, void *cq_context,
+		   struct ibv_comp_channel *channel, int vector)
 {
 	if (vector < 0 || vector >= ibv_context->num_comp_vectors)
 		return fail_null(EINVAL, "completion vector %d is not below %d", vector,
@@ -56,11 +41,22 @@ struct ibv_cq *cq_create(struct ibv_context *ibv_context, int cqe, void *cq_cont
 	cq->capacity = (uint32_t)cqe;
 	cq->completion_events.object = cq->async_events.object = &cq->ibv;
 	cq->entries = allocate_entries(cqe);
-	if (cq->entries && add_cq(cq) == 0)
-		return &cq->ibv;
+	pthread_mutex_init(&cq->reader.mutex, NULL);
+	if (cq->entries &&
+	    context_adopt(cq->context, OBJECT_CQ, MAX_CQ, &cq->object,
+			  channel ? &container_of(channel, struct channel, ibv)->users : NULL) == 0)
+		return cq;
 	free(cq->entries);
 	free(cq);
 	return NULL;
+}
+
+struct ibv_cq *cq_create(struct ibv_context *ibv_context, int cqe, void *cq_context,
+			 struct ibv_comp_channel *channel, int vector)
+{
+	struct cq *cq = cq_make(ibv_context, cqe, cq_context, channel, vector);
+
+	return cq ? &cq->ibv : NULL;
 }
 
 static int resize(struct cq *cq, int cqe)
@@ -114,7 +110,7 @@ int cq_destroy(struct ibv_cq *ibv_cq)
 	if (channel)
 		event_await_acknowledgements(&channel->events, &cq->completion_events);
 	if (channel && context_enter(context)) {
-		channel->ibv.refcnt--;
+		channel->users--;
 		context_leave(context);
 	}
 	free(cq->entries);
@@ -162,6 +158,8 @@ static int take_completions(struct cq *cq, int wanted, struct ibv_wc *wc)
 		if (entry->freed)
 			*entry->freed = entry->free_to;
 	}
+	if (unlikely(cq->stamped))
+		cq->last_stamp = cq_entry_at(cq, count - 1)->stamp;
 	cq->count -= count;
 	/* Starting over when empty keeps a large CQ in a few cache lines. */
 	cq->first = cq->count == 0 ? 0 : (uint32_t)(cq_entry_at(cq, count) - cq->entries);

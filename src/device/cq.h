@@ -6,6 +6,7 @@
 struct channel {
 	struct ibv_comp_channel ibv;
 	struct object object;
+	uint32_t users;
 	struct event_queue events;
 };
 
@@ -14,18 +15,30 @@ struct cq_entry {
 	/* Polling a send's completion frees its slot and those before it: *freed = free_to. */
 	uint32_t *freed;
 	uint32_t free_to;
+	int64_t stamp;
 };
 
 enum cq_arming { CQ_UNARMED, CQ_ARMED_SOLICITED, CQ_ARMED };
 
+/* An extended CQ's place, between the start and the end of polling. */
+struct cq_reader {
+	pthread_mutex_t mutex;
+	struct ibv_wc current;
+};
+
 struct cq {
-	struct ibv_cq ibv;
+	union {
+		struct ibv_cq ibv;
+		struct ibv_cq_ex extended;
+	};
 	struct cq_entry *entries;
 	uint32_t first, count, capacity;
 	enum cq_arming arming;
 	struct context *context;
 
-	bool overrun;
+	bool overrun, stamped;
+	int64_t last_stamp; /* of the completion polled last */
+	struct cq_reader reader;
 	uint32_t users;
 	uint32_t moderation_count, held; /* an event waits for that many, or for the period */
 	int64_t moderation_period;
@@ -43,6 +56,8 @@ struct ibv_comp_channel *channel_create(struct ibv_context *ibv_context);
 int channel_destroy(struct ibv_comp_channel *ibv_channel);
 int channel_get_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context);
 
+struct cq *cq_make(struct ibv_context *ibv_context, int cqe, void *cq_context,
+		   struct ibv_comp_channel *channel, int vector);
 struct ibv_cq *cq_create(struct ibv_context *ibv_context, int cqe, void *cq_context,
 			 struct ibv_comp_channel *channel, int vector);
 int cq_resize(struct ibv_cq *ibv_cq, int cqe);
@@ -73,5 +88,10 @@ static inline struct cq_entry *cq_add(struct cq *cq, bool solicited)
 	}
 	if (unlikely(cq->arming != CQ_UNARMED))
 		cq_notify(cq, solicited);
-	return cq_entry_at(cq, cq->count++);
+
+	struct cq_entry *entry = cq_entry_at(cq, cq->count++);
+
+	if (unlikely(cq->stamped))
+		entry->stamp = clock_now();
+	return entry;
 }

@@ -1,11 +1,17 @@
 /* The device itself: listing, opening and closing it, and its table of verbs. */
 #include "adverb/device.h"
 
+#include "device/address.h"
 #include "device/async.h"
+#include "device/builder.h"
+#include "device/cq_reader.h"
+#include "device/datagram.h"
 #include "device/fork.h"
 #include "device/memory.h"
 #include "device/qp.h"
 #include "device/query.h"
+#include "device/window.h"
+#include "device/xrc.h"
 #include "util/fd.h"
 #include "util/random.h"
 
@@ -59,8 +65,10 @@ static void *map_table(size_t size)
 
 static void free_context(struct context *context)
 {
-	if (context->mrs)
-		munmap(context->mrs, REGION_COUNT * sizeof(struct mr));
+	if (context->keys)
+		munmap(context->keys, REGION_COUNT * sizeof(struct key_slot));
+	if (context->xrc_srqs)
+		munmap(context->xrc_srqs, QPN_BLOCK_MAX * sizeof(struct srq *));
 	if (context->qps)
 		munmap(context->qps, QPN_BLOCK_MAX * sizeof(struct qp *));
 	if (context->link)
@@ -87,9 +95,10 @@ static int set_up(struct context *context)
 		return ret;
 	context->rights = link_rights(context->link);
 	context->block = link_qpn_block(context->link);
-	context->mrs = map_table(REGION_COUNT * sizeof(struct mr));
+	context->keys = map_table(REGION_COUNT * sizeof(struct key_slot));
+	context->xrc_srqs = map_table(QPN_BLOCK_MAX * sizeof(struct srq *));
 	context->qps = map_table(QPN_BLOCK_MAX * sizeof(struct qp *));
-	if (!context->mrs || !context->qps)
+	if (!context->keys || !context->xrc_srqs || !context->qps)
 		return fail(ENOMEM, "no memory for a context's tables");
 	context->key_salt = (uint32_t)random_u64() | 1;
 	context->last_qp_index = (uint32_t)(random_u64() % context->block.count);
@@ -102,10 +111,21 @@ static void fill_in_verbs(struct context *context)
 	context->verbs = (struct verbs_context){
 		.query_port = query_port_sized,
 		.query_device_ex = query_device_sized,
+		.query_rt_values = query_clock,
+		.create_cq_ex = cq_create_extended,
 		.modify_cq = cq_modify,
+		.create_qp_ex = qp_create_extended,
+		.open_qp = qp_open,
+		.create_srq_ex = srq_create_extended,
+		.get_srq_num = srq_number,
+		.open_xrcd = xrcd_open,
+		.close_xrcd = xrcd_close,
 		.sz = sizeof(struct verbs_context),
 		.context = { .device = &device.ibv,
-			     .ops = { .poll_cq = cq_poll,
+			     .ops = { .alloc_mw = window_alloc,
+				      .bind_mw = window_post_bind,
+				      .dealloc_mw = window_dealloc,
+				      .poll_cq = cq_poll,
 				      .req_notify_cq = cq_arm,
 				      .post_srq_recv = srq_post,
 				      .post_send = qp_post_send,
@@ -151,6 +171,7 @@ static void destroy_leftovers(struct context *context)
 {
 	struct object_set *sets = context->sets;
 
+	multicast_detach_all(context);
 	list_for_each(struct qp, qp, &sets[OBJECT_QP].objects, object.node) {
 		event_acknowledge(&context->async_events, &qp->async_events, UINT32_MAX);
 		qp_destroy(&qp->ibv);
@@ -159,6 +180,8 @@ static void destroy_leftovers(struct context *context)
 		event_acknowledge(&context->async_events, &srq->async_events, UINT32_MAX);
 		srq_destroy(&srq->ibv);
 	}
+	list_for_each(struct xrcd, xrcd, &sets[OBJECT_XRCD].objects, object.node)
+		xrcd_close(&xrcd->ibv);
 	list_for_each(struct cq, cq, &sets[OBJECT_CQ].objects, object.node) {
 		event_acknowledge(&context->async_events, &cq->async_events, UINT32_MAX);
 		cq_acknowledge(&cq->ibv, UINT32_MAX);
@@ -166,8 +189,12 @@ static void destroy_leftovers(struct context *context)
 	}
 	list_for_each(struct channel, channel, &sets[OBJECT_CHANNEL].objects, object.node)
 		channel_destroy(&channel->ibv);
-	list_for_each(struct mr, mr, &sets[OBJECT_MR].objects, object.node)
-		mr_deregister(&mr->ibv);
+	list_for_each(struct ah, ah, &sets[OBJECT_AH].objects, object.node)
+		ah_destroy(&ah->ibv);
+	list_for_each(struct key_slot, slot, &sets[OBJECT_WINDOW].objects, object.node)
+		window_dealloc(&slot->window);
+	list_for_each(struct key_slot, slot, &sets[OBJECT_MR].objects, object.node)
+		mr_deregister(&slot->mr);
 	list_for_each(struct pd, pd, &sets[OBJECT_PD].objects, object.node)
 		pd_dealloc(&pd->ibv);
 }
@@ -218,6 +245,14 @@ EXPORT const struct adv_verbs *adv_device_verbs(void)
 		.modify_qp = qp_modify,
 		.query_qp = qp_query,
 		.destroy_qp = qp_destroy,
+		.create_ah = ah_create,
+		.destroy_ah = ah_destroy,
+		.init_ah_from_wc = ah_attr_from_completion,
+		.attach_mcast = multicast_attach,
+		.detach_mcast = multicast_detach,
+		.rereg_mr = mr_reregister,
+		.qp_to_qp_ex = builder_of,
+		.query_qp_data_in_order = qp_data_in_order,
 	};
 
 	return &verbs;

@@ -10,7 +10,7 @@ enum rank { RANK_IPV4, RANK_IPV6, RANK_LINK_LOCAL, RANK_LOOPBACK_IPV4, RANK_LOOP
 
 static const uint8_t ipv4_prefix[12] = { [10] = 0xff, [11] = 0xff };
 
-static union ibv_gid gid_from_ipv4(struct in_addr address)
+union ibv_gid gid_from_ipv4(struct in_addr address)
 {
 	union ibv_gid gid;
 
@@ -71,21 +71,22 @@ void gids_read(struct gid_table *table)
 		add(table, gid_from_ipv4((struct in_addr){ htonl(INADDR_LOOPBACK) }), "lo");
 }
 
-static bool listed(const struct gid_table *table, const union ibv_gid *gid)
+int gids_find(const struct gid_table *table, const union ibv_gid *gid)
 {
 	for (uint32_t i = 0; i < table->count; i++)
 		if (memcmp(table->entries[i].gid.raw, gid->raw, sizeof(gid->raw)) == 0)
-			return true;
-	return false;
+			return (int)i;
+	return -1;
 }
 
 bool gid_is_local(const struct gid_table *table, const union ibv_gid *gid)
 {
 	struct gid_table now;
 
-	if (listed(table, gid) || (memcmp(gid->raw, ipv4_prefix, sizeof(ipv4_prefix)) == 0 &&
-				   gid->raw[sizeof(ipv4_prefix)] == IN_LOOPBACKNET))
+	if (gids_find(table, gid) >= 0 ||
+	    (memcmp(gid->raw, ipv4_prefix, sizeof(ipv4_prefix)) == 0 &&
+	     gid->raw[sizeof(ipv4_prefix)] == IN_LOOPBACKNET))
 		return true;
 	gids_read(&now); /* the peer may have opened the device after an address was added */
-	return listed(&now, gid);
+	return gids_find(&now, gid) >= 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <netinet/in.h>
 #include <stdbool.h>
 
 enum { GID_TABLE_SIZE = 64 };
@@ -13,5 +14,8 @@ struct gid_table {
 
 /* Addresses that reach furthest come first, so that index 0 always works. */
 void gids_read(struct gid_table *table);
+/* Its index, or -1. */
+int gids_find(const struct gid_table *table, const union ibv_gid *gid);
+union ibv_gid gid_from_ipv4(struct in_addr address);
 /* Whether the GID is one of this host's, in the table or not. */
 bool gid_is_local(const struct gid_table *table, const union ibv_gid *gid);

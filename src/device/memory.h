@@ -1,4 +1,4 @@
-/* Protection domains and memory regions. */
+/* Protection domains, and the keys of memory regions and windows. */
 #pragma once
 
 #include "device/context.h"
@@ -9,10 +9,24 @@ struct pd {
 	uint32_t users;
 };
 
-struct mr {
-	struct ibv_mr ibv;
+/* One index of the region table: an MR or a window. */
+struct key_slot {
+	union {
+		struct ibv_mr mr;
+		struct ibv_mw window;
+	};
 	struct object object; /* or its place among the free ones */
 	uint32_t uses;
+	bool is_window;
+	uint32_t bound_windows;	   /* an MR's */
+	struct key_slot *bound_to; /* a window's */
+};
+
+/* What a key is to mean. */
+struct meaning {
+	uint32_t key, pd, access, bound_qpn;
+	bool is_segment;
+	uint64_t iova, length, base;
 };
 
 static inline struct pd *pd_of(struct ibv_pd *pd)
@@ -20,8 +34,23 @@ static inline struct pd *pd_of(struct ibv_pd *pd)
 	return container_of(pd, struct pd, ibv);
 }
 
+/* pd.c */
 struct ibv_pd *pd_alloc(struct ibv_context *ibv_context);
 int pd_dealloc(struct ibv_pd *ibv_pd);
+
+/* keys.c, under the lock. Taking a slot neither allocates nor pins; it gives a fresh key. */
+struct key_slot *key_take_slot(struct context *context, enum object_kind kind, uint32_t *key);
+void key_give_back_slot(struct context *context, struct key_slot *slot);
+void key_publish(struct context *context, const struct meaning *meaning);
+/* For good: no peer writes through it afterwards, unless it is a segment's. */
+void key_revoke(struct context *context, const struct key_slot *slot);
+struct region *key_region(struct context *context, const struct key_slot *slot);
+/* The slot of a live key, or NULL. */
+struct key_slot *key_find(struct context *context, uint32_t key);
+
+/* mr.c */
 struct ibv_mr *mr_register(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 			   unsigned access);
-int mr_deregister(struct ibv_mr *ibv_mr);
+int mr_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length,
+		  int access);
+int mr_deregister(struct ibv_mr *mr);

@@ -4,7 +4,12 @@
 #include "device/cq.h"
 #include "device/receive_queue.h"
 
-enum { PSN_MASK = (1 << 24) - 1 };
+struct request;
+
+enum {
+	PSN_MASK = (1 << 24) - 1,
+	SEND_FROM_BIND_CALL = 1 << 30, /* beside the IBV_SEND flags: it comes from ibv_bind_mw() */
+};
 
 /* The message that is arriving, between its first fragment and its last. */
 struct arrival {
@@ -16,7 +21,10 @@ struct arrival {
 };
 
 struct qp {
-	struct ibv_qp ibv;
+	union {
+		struct ibv_qp ibv;
+		struct ibv_qp_ex extended;
+	};
 	struct context *context;
 	enum ibv_qp_state state; /* ibv.state is only what the program last set or asked */
 
@@ -43,6 +51,14 @@ struct qp {
 	struct timer retry_timer;
 	struct event_source async_events;
 	struct object object;
+	struct builder *builder;
+	uint32_t groups; /* multicast groups that it is attached to */
+
+	/* For an XRC target; see xrc.h. */
+	struct xrcd *xrcd;
+	struct xrc_target *target;
+	uint32_t target_epoch;
+	bool is_proxy;
 };
 
 static inline struct qp *qp_of(struct ibv_qp *qp)
@@ -50,7 +66,17 @@ static inline struct qp *qp_of(struct ibv_qp *qp)
 	return container_of(qp, struct qp, ibv);
 }
 
+/* Whether its state lets requests in. */
+static inline bool qp_receives(const struct qp *qp)
+{
+	return qp->state >= IBV_QPS_RTR && qp->state < IBV_QPS_ERR;
+}
+
 struct ibv_qp *qp_create(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
+struct ibv_qp *qp_create_extended(struct ibv_context *ibv_context,
+				  struct ibv_qp_init_attr_ex *init);
+struct ibv_qp *qp_open(struct ibv_context *ibv_context, struct ibv_qp_open_attr *attr);
+int qp_data_in_order(struct ibv_qp *ibv_qp, enum ibv_wr_opcode opcode, uint32_t flags);
 int qp_query(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int mask,
 	     struct ibv_qp_init_attr *init);
 int qp_destroy(struct ibv_qp *ibv_qp);
@@ -64,13 +90,17 @@ void qp_raise(struct qp *qp, enum ibv_event_type event);
 void qp_publish_rights(struct qp *qp);
 /* The error state: all its work is flushed, in order. */
 void qp_enter_error(struct qp *qp);
-/* The same, with an event, unless it is there already. */
+/* What a send's failure does to UC and UD: only the send queue is flushed. */
+void qp_enter_send_error(struct qp *qp);
+/* The error state, with an event, unless it is there already. */
 void qp_fail(struct qp *qp, enum ibv_event_type event);
 /* Drops its work, its completions and its connection. */
 void qp_reset(struct qp *qp);
 
 /* requester.c */
 int qp_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+/* Posts `count` results of work_encode(), all or none. */
+int requester_post_encoded(struct qp *qp, const uint8_t *works, uint32_t count);
 /* Sends what the QP's state now allows. */
 void requester_run(struct qp *qp);
 void requester_drain(struct qp *qp);
@@ -78,4 +108,6 @@ void requester_flush(struct qp *qp);
 
 /* responder.c */
 int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+/* Completes the receive of a whole message. `wc` has what only the caller knows. */
+void responder_complete(struct qp *qp, const struct request *request, struct ibv_wc wc);
 void responder_flush(struct qp *qp);

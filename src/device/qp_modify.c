@@ -1,18 +1,23 @@
 /* ibv_modify_qp: which changes are legal, with which attributes. A refused one alters nothing. */
+#include "device/address.h"
 #include "device/qp.h"
-
-#include <arpa/inet.h>
+#include "device/xrc.h"
 
 enum {
 	STATE_COUNT = IBV_QPS_ERR + 1,
-	AT_INIT = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+	RIGHTS = IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY,
+	AT_INIT = IBV_QP_PKEY_INDEX | IBV_QP_PORT | RIGHTS,
 	AT_RTR = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
 		 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
 	RETRIES = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC,
-	IN_RTS = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_ALT_PATH |
+	IN_RTS = IBV_QP_CUR_STATE | RIGHTS | IBV_QP_MIN_RNR_TIMER | IBV_QP_ALT_PATH |
 		 IBV_QP_PATH_MIG_STATE,
 	IN_SQD = AT_INIT | RETRIES | IBV_QP_AV | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER |
 		 IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE,
+	OF_RESPONDER = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+	OF_REQUESTER = RETRIES & ~IBV_QP_TIMEOUT,
+	OF_CONNECTION =
+		AT_RTR | RETRIES | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE,
 	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
 		       IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_OPTIONAL_RANGE,
 };
@@ -25,12 +30,24 @@ static const struct transition {
 	[IBV_QPS_RESET][IBV_QPS_INIT] = { true, AT_INIT, 0 },
 	[IBV_QPS_INIT][IBV_QPS_INIT] = { true, 0, AT_INIT },
 	[IBV_QPS_INIT][IBV_QPS_RTR] = { true, AT_RTR,
-					IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_ALT_PATH },
+					RIGHTS | IBV_QP_PKEY_INDEX | IBV_QP_ALT_PATH },
 	[IBV_QPS_RTR][IBV_QPS_RTS] = { true, RETRIES | IBV_QP_SQ_PSN, IN_RTS },
 	[IBV_QPS_RTS][IBV_QPS_RTS] = { true, 0, IN_RTS },
 	[IBV_QPS_RTS][IBV_QPS_SQD] = { true, 0, IBV_QP_EN_SQD_ASYNC_NOTIFY },
 	[IBV_QPS_SQD][IBV_QPS_RTS] = { true, 0, IN_RTS },
 	[IBV_QPS_SQD][IBV_QPS_SQD] = { true, 0, IN_SQD },
+	[IBV_QPS_SQE][IBV_QPS_RTS] = { true, 0, IBV_QP_CUR_STATE | RIGHTS },
+};
+
+/* Each type lacks some of those attributes. Like Linux, XRC lets the other half's pass unused. */
+static const struct type_rule {
+	int lacks, ignores;
+} type_rules[] = {
+	[IBV_QPT_RC] = { IBV_QP_QKEY, 0 },
+	[IBV_QPT_UC] = { IBV_QP_QKEY | RETRIES | OF_RESPONDER, 0 },
+	[IBV_QPT_UD] = { OF_CONNECTION, 0 },
+	[IBV_QPT_XRC_SEND] = { IBV_QP_QKEY | OF_RESPONDER, OF_RESPONDER },
+	[IBV_QPT_XRC_RECV] = { IBV_QP_QKEY | OF_REQUESTER, OF_REQUESTER },
 };
 
 static const char *const state_names[STATE_COUNT] = { "RESET", "INIT", "RTR", "RTS",
@@ -81,14 +98,14 @@ static const char *first_name(int mask)
 	return "an unknown attribute";
 }
 
-static int check_transition(enum ibv_qp_state from, enum ibv_qp_state to, int mask)
+static int check_transition(enum ibv_qp_state from, enum ibv_qp_state to, int mask, int lacking)
 {
 	if ((unsigned)to >= STATE_COUNT)
 		return fail(EINVAL, "%d is not a QP state", to);
 
 	const struct transition *rule = &transitions[from][to];
-	int missing = rule->required & ~mask;
-	int extra = mask & ~(rule->required | rule->optional | IBV_QP_STATE);
+	int missing = rule->required & ~lacking & ~mask;
+	int extra = mask & (lacking | ~(rule->required | rule->optional | IBV_QP_STATE));
 
 	if (!rule->legal && to != IBV_QPS_RESET && to != IBV_QPS_ERR)
 		return fail(EINVAL, "a QP cannot go from %s to %s", state_names[from],
@@ -118,25 +135,6 @@ static int check_ranges(const struct ibv_qp_attr *attr, int mask)
 	return 0;
 }
 
-/* Hardware wants a GRH on an Ethernet port. Without one, the peer can only be on this host. */
-static int check_address(const struct context *context, const struct ibv_ah_attr *address)
-{
-	char text[INET6_ADDRSTRLEN];
-
-	if (address->port_num != PORT_NUMBER)
-		return fail(EINVAL, "the address names port %u, and the device has only port %d",
-			    address->port_num, PORT_NUMBER);
-	if (!address->is_global)
-		return 0;
-	if (address->grh.sgid_index >= context->gids.count)
-		return fail(EINVAL, "source GID index %u is not below %u", address->grh.sgid_index,
-			    context->gids.count);
-	if (!gid_is_local(&context->gids, &address->grh.dgid))
-		return fail(ENETUNREACH, "GID %s is not on this host",
-			    inet_ntop(AF_INET6, address->grh.dgid.raw, text, sizeof(text)));
-	return 0;
-}
-
 static int check_values(const struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	if (mask & IBV_QP_ALT_PATH ||
@@ -148,10 +146,13 @@ static int check_values(const struct qp *qp, const struct ibv_qp_attr *attr, int
 		return fail(EINVAL, "unknown QP access flags %#x", attr->qp_access_flags);
 	if (mask & IBV_QP_PKEY_INDEX && attr->pkey_index != 0)
 		return fail(EINVAL, "P_Key index %u is not 0, the only one", attr->pkey_index);
+	if (mask & IBV_QP_AV && attr->ah_attr.is_global &&
+	    gid_is_multicast(&attr->ah_attr.grh.dgid))
+		return fail(EINVAL, "a QP cannot be connected to a multicast GID");
 
 	int ret = check_ranges(attr, mask);
 
-	return ret || !(mask & IBV_QP_AV) ? ret : check_address(qp->context, &attr->ah_attr);
+	return ret || !(mask & IBV_QP_AV) ? ret : address_check(qp->context, &attr->ah_attr);
 }
 
 static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
@@ -171,9 +172,9 @@ static void enter(struct qp *qp, enum ibv_qp_state to, int mask)
 	enum ibv_qp_state from = qp->state;
 
 	qp->state = to;
+	qp->established |= to == IBV_QPS_RTS;
 	qp_publish_rights(qp);
 	if (to == IBV_QPS_RTS) {
-		qp->established = true;
 		qp->draining = false;
 		requester_run(qp);
 	} else if (to == IBV_QPS_SQD && from == IBV_QPS_RTS) {
@@ -183,30 +184,43 @@ static void enter(struct qp *qp, enum ibv_qp_state to, int mask)
 	}
 }
 
+static void change_state(struct qp *qp, enum ibv_qp_state to, int mask)
+{
+	if (qp->target) { /* only a handle: the work is its proxies' */
+		qp->state = to;
+		xrc_save(qp);
+	} else if (to == IBV_QPS_RESET) {
+		qp_reset(qp);
+	} else if (to == IBV_QPS_ERR) {
+		link_collect(&qp->flow); /* work that has finished is not flushed */
+		engine_nudge(qp->context);
+		qp_enter_error(qp);
+	} else {
+		enter(qp, to, mask);
+	}
+}
+
 static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
+	const struct type_rule *rule = &type_rules[qp->ibv.qp_type];
+
+	if (qp->target)
+		xrc_load(qp);
+	mask &= ~rule->ignores;
+
 	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : qp->state;
-	int ret = check_transition(qp->state, to, mask);
+	int ret = check_transition(qp->state, to, mask, rule->lacks);
 
 	if (ret == 0)
 		ret = check_values(qp, attr, mask);
-	if (ret == 0 && to == IBV_QPS_RTR) {
-		qp->flow.peer_qpn = attr->dest_qp_num;
+	if (ret == 0 && to == IBV_QPS_RTR && !qp->target) {
+		qp->flow.peer_qpn = mask & IBV_QP_DEST_QPN ? attr->dest_qp_num : 0;
 		ret = link_connect(qp->context->link, &qp->flow);
 	}
 	if (ret)
 		return ret;
 	store_attributes(qp, attr, mask);
-	if (to == IBV_QPS_ERR) { /* work that has finished is not flushed */
-		link_collect(&qp->flow);
-		engine_nudge(qp->context);
-	}
-	if (to == IBV_QPS_RESET)
-		qp_reset(qp);
-	else if (to == IBV_QPS_ERR)
-		qp_enter_error(qp);
-	else
-		enter(qp, to, mask);
+	change_state(qp, to, mask);
 	if (mask & IBV_QP_STATE)
 		qp->ibv.state = to;
 	return 0;

@@ -1,5 +1,6 @@
 /* What entering a state does to a QP, whether the program or a failure takes it there. */
 #include "device/qp.h"
+#include "device/xrc.h"
 
 COLD void qp_raise(struct qp *qp, enum ibv_event_type event)
 {
@@ -10,10 +11,10 @@ void qp_publish_rights(struct qp *qp)
 {
 	struct context *context = qp->context;
 	struct qp_rights *rights = &context->rights->qps[qp->flow.qpn - context->block.first];
-	bool open =
-		qp->state == IBV_QPS_RTR || qp->state == IBV_QPS_RTS || qp->state == IBV_QPS_SQD;
+	bool open = qp_receives(qp);
 	bool was_open = load_relaxed(&rights->epoch) != 0;
-	uint32_t access = open ? qp->attr.qp_access_flags : 0;
+	/* The first request must come by the responder, which raises IBV_EVENT_COMM_EST. */
+	uint32_t access = open && qp->established ? qp->attr.qp_access_flags : 0;
 
 	if (!open && !was_open)
 		return;
@@ -49,7 +50,9 @@ static void stop(struct qp *qp, enum ibv_qp_state state)
 
 COLD void qp_enter_error(struct qp *qp)
 {
-	if (qp->state == IBV_QPS_ERR)
+	if (qp->is_proxy)
+		xrc_fail_target(qp, NULL);
+	if (qp->state == IBV_QPS_ERR || qp->is_proxy)
 		return;
 	stop(qp, IBV_QPS_ERR);
 	requester_flush(qp);
@@ -58,8 +61,18 @@ COLD void qp_enter_error(struct qp *qp)
 		qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
+COLD void qp_enter_send_error(struct qp *qp)
+{
+	stop(qp, IBV_QPS_SQE);
+	requester_flush(qp);
+}
+
 COLD void qp_fail(struct qp *qp, enum ibv_event_type event)
 {
+	if (qp->is_proxy) {
+		xrc_fail_target(qp, &event);
+		return;
+	}
 	if (qp->state != IBV_QPS_ERR)
 		qp_raise(qp, event);
 	qp_enter_error(qp);

@@ -14,6 +14,7 @@ enum {
 	WIDTH_4X = 2,
 	SPEED_25_GBPS = 32,
 	PHYSICAL_LINK_UP = 5,
+	CLOCK_KILOHERTZ = 1000000, /* timestamps are CLOCK_MONOTONIC, in nanoseconds */
 };
 
 __be64 query_guid(struct ibv_device *device)
@@ -45,7 +46,9 @@ int query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 		.max_qp = max_qp,
 		.max_qp_wr = MAX_QP_WR,
 		.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
-				    IBV_DEVICE_RC_RNR_NAK_GEN,
+				    IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_BAD_QKEY_CNTR |
+				    IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW |
+				    IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS,
 		.max_sge = MAX_SGE,
 		.max_sge_rd = MAX_SGE,
 		.max_cq = MAX_CQ,
@@ -55,8 +58,13 @@ int query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 		.max_qp_rd_atom = MAX_READ_DEPTH,
 		.max_res_rd_atom = max_qp * MAX_READ_DEPTH,
 		.max_qp_init_rd_atom = MAX_READ_DEPTH,
-		.atomic_cap = IBV_ATOMIC_NONE,
-		.max_srq = MAX_SRQ,
+		.atomic_cap = IBV_ATOMIC_HCA, /* UCX 1.13 takes IBV_ATOMIC_GLOB for none */
+		.max_mw = MAX_MW,
+		.max_mcast_grp = MAX_GROUPS,
+		.max_mcast_qp_attach = MAX_GROUP_QPS,
+		.max_total_mcast_qp_attach = MAX_GROUPS * MAX_GROUP_QPS,
+		.max_ah = MAX_AH,
+		.max_srq = max_qp < MAX_SRQ ? max_qp : MAX_SRQ,
 		.max_srq_wr = MAX_SRQ_WR,
 		.max_srq_sge = MAX_SGE,
 		.max_pkeys = 1,
@@ -76,7 +84,9 @@ static void copy_sized(void *to, size_t size, const void *from, size_t known)
 int query_device_sized(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 		       struct ibv_device_attr_ex *attr, size_t size)
 {
-	struct ibv_device_attr_ex whole = { .cq_mod_caps = { UINT16_MAX, UINT16_MAX },
+	struct ibv_device_attr_ex whole = { .completion_timestamp_mask = UINT64_MAX,
+					    .hca_core_clock = CLOCK_KILOHERTZ,
+					    .cq_mod_caps = { UINT16_MAX, UINT16_MAX },
 					    .phys_port_cnt_ex = 1 };
 
 	if (input && input->comp_mask)
@@ -84,6 +94,16 @@ int query_device_sized(struct ibv_context *context, const struct ibv_query_devic
 	query_device(context, &whole.orig_attr);
 	whole.device_cap_flags_ex = whole.orig_attr.device_cap_flags;
 	copy_sized(attr, size, &whole, sizeof(whole));
+	return 0;
+}
+
+int query_clock(struct ibv_context *context, struct ibv_values_ex *values)
+{
+	(void)context;
+	if (values->comp_mask & ~(uint32_t)IBV_VALUES_MASK_RAW_CLOCK)
+		return verbs_status(fail(EINVAL, "unknown values %#x", values->comp_mask));
+	/* Adapters put their whole count of ticks here. */
+	values->raw_clock = (struct timespec){ .tv_nsec = clock_now() };
 	return 0;
 }
 
@@ -97,7 +117,7 @@ static int check_port(uint32_t port)
 int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
 		     size_t size)
 {
-	const struct ibv_port_attr whole = {
+	struct ibv_port_attr whole = {
 		.state = IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
@@ -114,6 +134,10 @@ int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_
 
 	if (check_port(port))
 		return EINVAL;
+	if (context_enter(context_of(context))) {
+		whole.qkey_viol_cntr = context_of(context)->qkey_violations;
+		context_leave(context_of(context));
+	}
 	copy_sized(attr, size, &whole, sizeof(whole));
 	return 0;
 }

@@ -7,6 +7,7 @@ __be64 query_guid(struct ibv_device *device);
 int query_device(struct ibv_context *context, struct ibv_device_attr *attr);
 int query_device_sized(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 		       struct ibv_device_attr_ex *attr, size_t size);
+int query_clock(struct ibv_context *context, struct ibv_values_ex *values);
 int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr);
 int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
 		     size_t size);

@@ -15,6 +15,23 @@ int receive_queue_init(struct receive_queue *queue, uint32_t pd, uint32_t max_wr
 	return queue->receives ? 0 : fail(ENOMEM, "no memory for a queue of %u receives", max_wr);
 }
 
+int receive_queue_resize(struct receive_queue *queue, uint32_t max_wr)
+{
+	struct receive_queue resized;
+
+	if (max_wr < receive_queue_depth(queue))
+		return fail(EINVAL, "the queue holds %u receives, more than %u",
+			    receive_queue_depth(queue), max_wr);
+	if (receive_queue_init(&resized, queue->pd, max_wr, queue->max_sge))
+		return -ENOMEM;
+	for (uint32_t position = queue->taken; position != queue->posted; position++)
+		memcpy(receive_at(&resized, resized.posted++), receive_at(queue, position),
+		       queue->stride);
+	receive_queue_free(queue);
+	*queue = resized;
+	return 0;
+}
+
 void receive_queue_free(struct receive_queue *queue)
 {
 	free(queue->receives);

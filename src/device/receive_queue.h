@@ -26,6 +26,12 @@ struct srq {
 	uint32_t users;
 	struct event_source async_events;
 	struct object object;
+
+	/* XRC only. */
+	struct xrcd *xrcd;
+	struct cq *cq;
+	struct list proxies;
+	uint32_t proxy_count;
 };
 
 static inline struct srq *srq_of(struct ibv_srq *srq)
@@ -45,6 +51,7 @@ static inline struct receive *receive_at(const struct receive_queue *queue, uint
 }
 
 int receive_queue_init(struct receive_queue *queue, uint32_t pd, uint32_t max_wr, uint32_t max_sge);
+int receive_queue_resize(struct receive_queue *queue, uint32_t max_wr);
 void receive_queue_free(struct receive_queue *queue);
 /* Stops at the first bad request, and names it. */
 int receive_queue_post(struct receive_queue *queue, struct ibv_recv_wr *wr,
@@ -53,6 +60,9 @@ int receive_queue_post(struct receive_queue *queue, struct ibv_recv_wr *wr,
 void receive_queue_take(struct receive_queue *queue);
 
 struct ibv_srq *srq_create(struct ibv_pd *pd, struct ibv_srq_init_attr *init);
+struct ibv_srq *srq_create_extended(struct ibv_context *ibv_context,
+				    struct ibv_srq_init_attr_ex *init);
+int srq_number(struct ibv_srq *ibv_srq, uint32_t *number);
 int srq_modify(struct ibv_srq *ibv_srq, struct ibv_srq_attr *attr, int mask);
 int srq_query(struct ibv_srq *ibv_srq, struct ibv_srq_attr *attr);
 int srq_destroy(struct ibv_srq *ibv_srq);

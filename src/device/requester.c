@@ -1,6 +1,8 @@
 /* The send queue's rules: what may be posted, how work completes, and when it is tried again. */
 #include "device/qp.h"
 
+#include "device/window.h"
+#include "device/work_request.h"
 #include "link/upcalls.h"
 
 #define TIMEOUT_UNIT INT64_C(4096) /* nanoseconds */
@@ -9,19 +11,12 @@
 enum {
 	RNR_RETRY_FOR_EVER = 7,
 	RNR_TRIES_BEFORE_BACKOFF = 16,
-	SEND_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE,
+
 };
 
 static struct qp *qp_of_flow(struct flow *flow)
 {
 	return container_of(flow, struct qp, flow);
-}
-
-static enum ibv_wc_opcode completion_opcode(uint8_t opcode)
-{
-	if (work_is_send(opcode))
-		return IBV_WC_SEND;
-	return work_is_write(opcode) ? IBV_WC_RDMA_WRITE : IBV_WC_RDMA_READ;
 }
 
 /* Ends the oldest work with a completion. */
@@ -34,7 +29,7 @@ NOINLINE static void report(struct qp *qp, enum ibv_wc_status status)
 		return;
 	entry->wc = (struct ibv_wc){ .wr_id = work->wr_id,
 				     .status = status,
-				     .opcode = completion_opcode(work->opcode),
+				     .opcode = work_completion_opcode(work->opcode),
 				     .byte_len = work->length,
 				     .qp_num = qp->flow.qpn };
 	entry->freed = &qp->freed;
@@ -65,8 +60,31 @@ void requester_complete(struct flow *flow)
 
 COLD void requester_fail(struct flow *flow, enum ibv_wc_status status)
 {
-	report(qp_of_flow(flow), status);
-	qp_enter_error(qp_of_flow(flow));
+	struct qp *qp = qp_of_flow(flow);
+
+	report(qp, status);
+	if (flow_is_reliable(flow))
+		qp_enter_error(qp);
+	else
+		qp_enter_send_error(qp);
+}
+
+COLD void requester_execute(struct flow *flow)
+{
+	struct qp *qp = qp_of_flow(flow);
+	const struct work *work = flow_work(flow, flow->done);
+
+	if (work->fault) {
+		requester_fail(flow, work->fault);
+	} else if (work->opcode == IBV_WR_LOCAL_INV &&
+		   window_may_invalidate(qp, work->immediate, false)) {
+		window_invalidate(qp->context, work->immediate);
+		requester_complete(flow);
+	} else if (work->opcode == IBV_WR_BIND_MW && window_bind(qp, work)) {
+		requester_complete(flow);
+	} else {
+		requester_fail(flow, IBV_WC_MW_BIND_ERR);
+	}
 }
 
 COLD void requester_flush(struct qp *qp)
@@ -179,70 +197,46 @@ COLD void requester_refused(struct flow *flow, enum verdict verdict)
 		requester_fail(flow, IBV_WC_BAD_RESP_ERR);
 }
 
-/* Fills in what a plain send from one SGE does not need. */
-NOINLINE static int take_general(const struct qp *qp, const struct ibv_send_wr *wr,
-				 struct work *work)
+static int check_room(const struct qp *qp, uint32_t count)
 {
-	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
-	uint8_t *inline_bytes = (uint8_t *)work->sge;
-	uint64_t length = 0;
+	if (unlikely(qp->state < IBV_QPS_RTS || qp->target))
+		return fail(EINVAL, "a send cannot be posted %s",
+			    qp->target ? "to an XRC target" : "before the QP is in RTS");
+	if (unlikely(qp->cap.max_send_wr - (qp->posted - qp->freed) < count))
+		return fail(ENOMEM, "the send queue is full at %u: poll a signalled completion",
+			    qp->cap.max_send_wr);
+	return 0;
+}
 
-	if ((unsigned)wr->opcode > IBV_WR_RDMA_READ)
-		return fail(EOPNOTSUPP, "the device does not offer opcode %d", wr->opcode);
-	if ((uint32_t)wr->num_sge > qp->cap.max_send_sge)
-		return fail(EINVAL, "a send has %d SGEs, and the QP takes %u", wr->num_sge,
-			    qp->cap.max_send_sge);
-	for (int i = 0; i < wr->num_sge; i++)
-		length += wr->sg_list[i].length;
-	if (length > (is_inline ? qp->cap.max_inline_data : MAX_MESSAGE))
-		return fail(EINVAL, "%llu bytes are too many for one %smessage",
-			    (unsigned long long)length, is_inline ? "inline " : "");
-	if (wr->opcode == IBV_WR_RDMA_READ && is_inline)
-		return fail(EINVAL, "an RDMA read cannot be inline");
-	if (wr->opcode == IBV_WR_RDMA_READ && qp->attr.max_rd_atomic == 0 &&
-	    qp->state != IBV_QPS_ERR)
-		return fail(EINVAL, "an RDMA read needs a QP whose max_rd_atomic is not 0");
-	for (int i = 0; i < wr->num_sge; i++) {
-		const struct ibv_sge *sge = &wr->sg_list[i];
+static void dispatch(struct qp *qp)
+{
+	if (likely(qp->state == IBV_QPS_RTS) && likely(qp->flow.next != qp->posted))
+		requester_run(qp);
+	else if (qp->state >= IBV_QPS_SQE)
+		requester_flush(qp);
+}
 
-		if (is_inline) {
-			copy_bytes(inline_bytes, pointer_from(sge->addr), sge->length);
-			inline_bytes += sge->length;
-		} else {
-			work->sge[i] = *sge;
-		}
-	}
-	work->length = (uint32_t)length;
-	work->immediate = wr->imm_data;
-	work->remote_address = wr->wr.rdma.remote_addr;
-	work->rkey = wr->wr.rdma.rkey;
+int requester_post_encoded(struct qp *qp, const uint8_t *works, uint32_t count)
+{
+	int ret = check_room(qp, count);
+
+	if (ret)
+		return ret;
+	for (uint32_t i = 0; i < count; i++)
+		memcpy(flow_work(&qp->flow, qp->posted++), works + (size_t)i * qp->flow.stride,
+		       qp->flow.stride);
+	dispatch(qp);
 	return 0;
 }
 
 static int enqueue(struct qp *qp, const struct ibv_send_wr *wr)
 {
-	struct work *work = flow_work(&qp->flow, qp->posted);
+	int ret = check_room(qp, 1);
 
-	if (unlikely(qp->posted - qp->freed == qp->cap.max_send_wr))
-		return fail(ENOMEM, "the send queue is full at %u: poll a signalled completion",
-			    qp->cap.max_send_wr);
-	if (likely(wr->opcode == IBV_WR_SEND && wr->num_sge == 1 &&
-		   !(wr->send_flags & IBV_SEND_INLINE) && wr->sg_list->length <= MAX_MESSAGE)) {
-		work->sge[0].addr = wr->sg_list->addr;
-		work->sge[0].length = work->length = wr->sg_list->length;
-		work->sge[0].lkey = wr->sg_list->lkey;
-	} else {
-		int ret = take_general(qp, wr, work);
-
-		if (ret)
-			return ret;
-	}
-	work->wr_id = wr->wr_id;
-	work->opcode = (uint8_t)wr->opcode;
-	work->flags = (uint8_t)((wr->send_flags & SEND_FLAGS) | qp->forced_flags);
-	work->sge_count = (uint8_t)wr->num_sge;
-	qp->posted++;
-	return 0;
+	if (likely(ret == 0))
+		ret = work_encode(qp, wr, flow_work(&qp->flow, qp->posted));
+	qp->posted += ret == 0;
+	return ret;
 }
 
 HOT_PATH int qp_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr,
@@ -253,14 +247,9 @@ HOT_PATH int qp_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr,
 	struct lock_seat *seat = biased_lock_acquire(lock);
 	int ret = 0;
 
-	if (unlikely(qp->state < IBV_QPS_RTS))
-		ret = fail(EINVAL, "a send cannot be posted before the QP is in RTS");
-	while (ret == 0 && wr && (ret = enqueue(qp, wr)) == 0)
+	while (wr && (ret = enqueue(qp, wr)) == 0)
 		wr = wr->next;
-	if (likely(qp->state == IBV_QPS_RTS))
-		requester_run(qp);
-	else if (qp->state == IBV_QPS_ERR)
-		requester_flush(qp);
+	dispatch(qp);
 	biased_lock_release(lock, seat);
 	if (unlikely(ret))
 		*bad_wr = wr;

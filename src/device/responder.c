@@ -1,6 +1,8 @@
 /* The receiving side's rules: which requests a QP accepts, and what they do. */
 #include "device/qp.h"
 
+#include "device/window.h"
+#include "device/xrc.h"
 #include "link/upcalls.h"
 
 static bool uses_receive(uint8_t opcode)
@@ -25,7 +27,7 @@ static void complete_receive(struct qp *qp, struct ibv_wc wc, bool solicited)
 
 	wc.wr_id = current_receive(qp)->wr_id;
 	wc.qp_num = qp->flow.qpn;
-	wc.src_qp = qp->flow.peer_qpn;
+
 	if (likely(entry)) {
 		entry->wc = wc;
 		entry->freed = NULL;
@@ -56,10 +58,10 @@ HOT_PATH int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
 	struct lock_seat *seat = biased_lock_acquire(lock);
 	int ret;
 
-	if (unlikely(qp->state == IBV_QPS_RESET || ibv_qp->srq)) {
+	if (unlikely(qp->state == IBV_QPS_RESET || qp->cap.max_recv_sge == 0)) {
 		*bad_wr = wr;
 		ret = fail(EINVAL, "a receive cannot be posted to a QP %s",
-			   ibv_qp->srq ? "that has an SRQ" : "in RESET");
+			   qp->cap.max_recv_sge == 0 ? "that has an SRQ or is of XRC" : "in RESET");
 	} else {
 		ret = receive_queue_post(&qp->own_receives, wr, bad_wr);
 	}
@@ -69,27 +71,39 @@ HOT_PATH int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
 	return -ret;
 }
 
-struct qp *responder_find(struct context *context, uint32_t qpn, uint32_t psn,
-			  struct qpn_block from)
+COLD static void establish(struct qp *qp)
 {
-	if (unlikely(!block_holds(context->block, qpn)))
-		return NULL;
+	qp->established = true;
+	qp_publish_rights(qp);
+	qp_raise(qp, IBV_EVENT_COMM_EST);
+}
 
-	struct qp *qp = context->qps[qpn - context->block.first];
+struct qp *responder_find(struct context *context, struct destination to, enum verdict *verdict)
+{
+	struct qp *qp = context_find_qp(context, to.qpn);
 
-	if (unlikely(!qp || qp->state < IBV_QPS_RTR || qp->state > IBV_QPS_SQD ||
-		     !block_holds(from, qp->flow.peer_qpn) || (psn ^ qp->expected_psn) & PSN_MASK))
+	*verdict = VERDICT_UNANSWERED;
+	if (unlikely(to.transport == IBV_QPT_XRC_SEND))
+		qp = xrc_find_proxy(context, to, verdict);
+	else if (unlikely(!qp || qp->flow.transport != to.transport ||
+			  !flow_has_one_peer(&qp->flow)))
 		return NULL;
-	if (unlikely(!qp->established)) {
-		qp->established = true;
-		qp_raise(qp, IBV_EVENT_COMM_EST);
-	}
+	/* UC takes up the sequence again at the start of each message. */
+	if (unlikely(!qp || !qp_receives(qp) || !block_holds(to.from, qp->flow.peer_qpn) ||
+		     ((to.psn ^ qp->expected_psn) & PSN_MASK && to.transport != IBV_QPT_UC)))
+		return NULL;
+	if (unlikely(!qp->established))
+		establish(qp);
 	return qp;
 }
 
 COLD static enum verdict reject(struct qp *qp, enum verdict verdict)
 {
-	qp_fail(qp, verdict == VERDICT_NO_ACCESS ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
+	if (qp->ibv.qp_type == IBV_QPT_UC) /* it drops the message without a word */
+		qp->arrival.open = false;
+	else
+		qp_fail(qp, verdict == VERDICT_NO_ACCESS ? IBV_EVENT_QP_ACCESS_ERR
+							 : IBV_EVENT_QP_REQ_ERR);
 	return verdict;
 }
 
@@ -108,6 +122,9 @@ static enum verdict place_send(struct qp *qp, const struct receive *receive,
 	struct sge_list list = { receive->sge, receive->sge_count, qp->receives->pd,
 				 qp->flow.rights };
 
+	if (unlikely(request->opcode == IBV_WR_SEND_WITH_INV) &&
+	    !window_may_invalidate(qp, request->immediate, true))
+		return reject(qp, VERDICT_INVALID);
 	if (unlikely(request->total > receive->capacity))
 		return reject_receive(qp, IBV_WC_LOC_LEN_ERR, VERDICT_INVALID);
 	/* The first of several fragments answers for them all. */
@@ -118,25 +135,59 @@ static enum verdict place_send(struct qp *qp, const struct receive *receive,
 	return VERDICT_DONE;
 }
 
+/* The right that a one-sided request needs, or 0 if this QP cannot serve it. */
+static uint32_t access_for(const struct qp *qp, const struct request *request)
+{
+	bool whole_word = request->length == ATOMIC_SIZE && request->total == ATOMIC_SIZE &&
+			  request->address % ATOMIC_SIZE == 0;
+
+	if (work_is_write(request->opcode))
+		return IBV_ACCESS_REMOTE_WRITE;
+	if (request->opcode == IBV_WR_ATOMIC_WRITE)
+		return whole_word ? IBV_ACCESS_REMOTE_WRITE : 0;
+	if (qp->attr.max_dest_rd_atomic == 0)
+		return 0;
+	if (request->opcode == IBV_WR_RDMA_READ)
+		return IBV_ACCESS_REMOTE_READ;
+	return work_is_atomic(request->opcode) && whole_word ? IBV_ACCESS_REMOTE_ATOMIC : 0;
+}
+
+static void change_word(_Atomic uint64_t *word, uint8_t opcode, void *data)
+{
+	uint64_t operands[2];
+
+	memcpy(operands, data, sizeof(operands));
+	if (opcode == IBV_WR_ATOMIC_WRITE)
+		atomic_store(word, operands[0]);
+	else if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
+		operands[0] = atomic_fetch_add(word, operands[0]);
+	else
+		atomic_compare_exchange_strong(word, &operands[0], operands[1]);
+	memcpy(data, &operands[0], sizeof(operands[0]));
+}
+
 /* Each fragment answers for the whole range, so a bad request writes nothing at all. */
 NOINLINE static enum verdict access_memory(struct qp *qp, struct request request, void *data)
 {
-	bool is_read = request.opcode == IBV_WR_RDMA_READ;
-	uint32_t access = is_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
+	uint32_t access = access_for(qp, &request);
 	struct keyed_range range = { request.address, request.total, request.rkey };
 	uint64_t address;
 
-	if ((!is_read && !work_is_write(request.opcode)) || !(qp->attr.qp_access_flags & access) ||
-	    (is_read && qp->attr.max_dest_rd_atomic == 0))
+	if (!(qp->attr.qp_access_flags & access))
 		return reject(qp, VERDICT_INVALID);
 	if (request.total == 0 || request.placed) /* no bytes, so no key */
 		return VERDICT_DONE;
-	if (!region_resolve(qp->flow.rights, qp->flow.pd, access, range, &address))
+	if (!region_resolve_remote(qp->flow.rights, qp->flow.qpn, qp->flow.pd, access, range,
+				   &address))
 		return reject(qp, VERDICT_NO_ACCESS);
-	if (is_read)
+	if (request.opcode == IBV_WR_RDMA_READ)
 		memcpy(data, pointer_from(address + request.offset), request.length);
-	else
+	else if (work_is_write(request.opcode))
 		copy_last_byte_last(pointer_from(address + request.offset), data, request.length);
+	else if (address % ATOMIC_SIZE == 0)
+		change_word(pointer_from(address), request.opcode, data);
+	else /* an iova that is aligned, on memory that is not */
+		return reject(qp, VERDICT_INVALID);
 	return VERDICT_DONE;
 }
 
@@ -150,7 +201,8 @@ static bool continues(const struct arrival *arrival, const struct request *reque
 
 enum verdict responder_place(struct qp *qp, const struct request *request, void *data)
 {
-	if (unlikely(!continues(&qp->arrival, request)))
+	if (unlikely(!continues(&qp->arrival, request)) &&
+	    !(qp->ibv.qp_type == IBV_QPT_UC && request->offset == 0))
 		return reject(qp, VERDICT_INVALID);
 	if (!uses_receive(request->opcode))
 		return access_memory(qp, *request, data);
@@ -180,25 +232,31 @@ NOINLINE static void await_rest(struct qp *qp, struct request request)
 	arrival->total = request.total;
 }
 
+void responder_complete(struct qp *qp, const struct request *request, struct ibv_wc wc)
+{
+	wc.status = IBV_WC_SUCCESS;
+	wc.opcode = work_is_send(request->opcode) ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM;
+	wc.byte_len = request->total;
+	if (request->opcode != IBV_WR_SEND) {
+		wc.imm_data = request->immediate;
+		wc.wc_flags |=
+			request->opcode == IBV_WR_SEND_WITH_INV ? IBV_WC_WITH_INV : IBV_WC_WITH_IMM;
+	}
+	if (request->opcode == IBV_WR_SEND_WITH_INV)
+		window_invalidate(qp->context, request->immediate);
+	complete_receive(qp, wc, request->solicited);
+}
+
 void responder_commit(struct qp *qp, const struct request *request)
 {
-	bool has_immediate = request->opcode != IBV_WR_SEND;
-
 	qp->expected_psn++;
+	if (unlikely(qp->is_proxy))
+		store_relaxed(&qp->target->expected_psn, qp->expected_psn);
 	if (request->offset + request->length < request->total) {
 		await_rest(qp, *request);
 		return;
 	}
 	qp->arrival.open = false;
-	if (!uses_receive(request->opcode))
-		return;
-	complete_receive(qp,
-			 (struct ibv_wc){ .status = IBV_WC_SUCCESS,
-					  .opcode = work_is_send(request->opcode)
-							    ? IBV_WC_RECV
-							    : IBV_WC_RECV_RDMA_WITH_IMM,
-					  .byte_len = request->total,
-					  .imm_data = has_immediate ? request->immediate : 0,
-					  .wc_flags = has_immediate ? IBV_WC_WITH_IMM : 0 },
-			 request->solicited);
+	if (uses_receive(request->opcode))
+		responder_complete(qp, request, (struct ibv_wc){ .src_qp = qp->flow.peer_qpn });
 }

@@ -11,11 +11,23 @@ struct work {
 	uint8_t opcode; /* enum ibv_wr_opcode */
 	uint8_t flags;	/* enum ibv_send_flags */
 	uint8_t sge_count;
-	uint32_t psn; /* of its first request; set by the link */
-	__be32 immediate;
+	uint8_t fault;	  /* enum ibv_wc_status: it fails when its turn comes */
+	uint32_t psn;	  /* of its first request; set by the link */
+	__be32 immediate; /* or the key to invalidate */
 	uint64_t remote_address;
-	uint32_t rkey;
+	uint32_t rkey;	      /* or the Q_Key */
+	uint32_t target;      /* the SRQ number on XRC, the QPN on UD */
+	uint64_t operands[2]; /* an atomic's compare or add, and its swap */
 	struct ibv_sge sge[]; /* or the bytes themselves, with IBV_SEND_INLINE */
+};
+
+enum { GRH_SIZE = 40, ATOMIC_SIZE = 8 };
+
+/* Follows each work request of a UD QP. */
+struct datagram_route {
+	uint8_t grh[GRH_SIZE]; /* as the receiver is to see it */
+	union ibv_gid gid;
+	bool multicast;
 };
 
 /* Positions count work requests and wrap: done <= next <= limit. */
@@ -29,9 +41,11 @@ struct flow {
 	uint32_t psn;
 	uint32_t qpn, peer_qpn, pd;
 	const struct rights *rights;
+	uint8_t transport; /* enum ibv_qp_type */
 
 	/* The link's own. */
-	struct shm_sender *sender;
+	struct link *link;
+	struct shm_sender *sender; /* on UD and XRC, that of the latest work, if any */
 	struct list_mark waiting;
 	uint32_t fetched; /* bytes that the read at `done` has brought in */
 	uint8_t way;	  /* how `next` is travelling, once `offset` is not 0 */
@@ -43,9 +57,43 @@ static inline struct work *flow_work(const struct flow *flow, uint32_t position)
 				       (size_t)(position & flow->mask) * flow->stride);
 }
 
+static inline struct datagram_route *work_route(const struct flow *flow, const struct work *work)
+{
+	return (struct datagram_route *)(void *)((uint8_t *)work + flow->stride) - 1;
+}
+
+static inline bool flow_is_reliable(const struct flow *flow)
+{
+	return flow->transport == IBV_QPT_RC || flow->transport == IBV_QPT_XRC_SEND;
+}
+
+/* Whether all its work goes to one place. */
+static inline bool flow_has_one_peer(const struct flow *flow)
+{
+	return flow->transport == IBV_QPT_RC || flow->transport == IBV_QPT_UC;
+}
+
 static inline bool work_is_send(uint8_t opcode)
 {
-	return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM;
+	return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM ||
+	       opcode == IBV_WR_SEND_WITH_INV;
+}
+
+static inline bool work_is_atomic(uint8_t opcode)
+{
+	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+}
+
+/* Whether bytes come back. */
+static inline bool work_fetches(uint8_t opcode)
+{
+	return opcode == IBV_WR_RDMA_READ || work_is_atomic(opcode);
+}
+
+/* Whether the device carries it out alone. */
+static inline bool work_is_local(const struct work *work)
+{
+	return work->opcode == IBV_WR_BIND_MW || work->opcode == IBV_WR_LOCAL_INV || work->fault;
 }
 
 static inline bool work_is_write(uint8_t opcode)

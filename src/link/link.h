@@ -65,6 +65,10 @@ void link_set_attention(struct link *link, enum attention attention);
 void link_fence_key(struct link *link, uint32_t key);
 void link_fence_qp(struct link *link, uint32_t qpn);
 
+/* Starts or stops bringing a multicast group's datagrams to this context. */
+int link_join(struct link *link, const union ibv_gid *gid);
+void link_leave(struct link *link, const union ibv_gid *gid);
+
 /* Memory that peers can map, for the region with this key. Free it after the key has died. */
 int link_alloc_segment(struct link *link, uint32_t key, size_t length, bool peers_write,
 		       void **memory);

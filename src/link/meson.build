@@ -1,10 +1,13 @@
 link_sources = files(
   'sge.c',
   'shm/consume.c',
+  'shm/datagram.c',
   'shm/direct.c',
+  'shm/groups.c',
   'shm/link.c',
   'shm/memfd.c',
   'shm/names.c',
+  'shm/notice.c',
   'shm/peer.c',
   'shm/progress.c',
   'shm/receiver.c',
@@ -12,5 +15,7 @@ link_sources = files(
   'shm/segments.c',
   'shm/sender.c',
   'shm/settings.c',
+  'shm/slots.c',
   'shm/transmit.c',
+  'shm/xrc.c',
 )

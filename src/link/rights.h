@@ -15,6 +15,9 @@ enum {
 	QPN_BITS = 24,
 	QPN_MASK = (1 << QPN_BITS) - 1,
 	QPN_BLOCK_MAX = 1 << 17,
+	MULTICAST_QPN = QPN_MASK,
+	/* Beside the IBV_ACCESS flags: it is an MR and not a window, so its key is an lkey too. */
+	ACCESS_BY_LKEY = 1 << 30,
 };
 
 #define load_relaxed(pointer) atomic_load_explicit(pointer, memory_order_relaxed)
@@ -32,6 +35,8 @@ struct region {
 	_Atomic uint32_t pd;  /* never 0 in a live region or an open QP */
 	_Atomic uint32_t access;
 	_Atomic uint32_t is_segment; /* memory that the link allocated, which peers can map */
+	_Atomic uint32_t bound_qpn;  /* the one QP that a window of type 2 serves, else 0 */
+	_Atomic uint32_t version;    /* changes when the same key comes to mean something else */
 	_Atomic uint64_t iova;
 	_Atomic uint64_t length;
 	_Atomic uint64_t base; /* where `iova` is in the owner's address space */
@@ -84,4 +89,15 @@ static inline bool region_resolve(const struct rights *rights, uint32_t pd, uint
 
 	*address = load_relaxed(&region->base) + offset;
 	return likely(range_fits(offset, range.length, load_relaxed(&region->length)));
+}
+
+/* The same, for a request that has come in on the QP `qpn`. */
+static inline bool region_resolve_remote(const struct rights *rights, uint32_t qpn, uint32_t pd,
+					 uint32_t access, struct keyed_range range,
+					 uint64_t *address)
+{
+	uint32_t bound_qpn = load_relaxed(&region_of(rights, range.key)->bound_qpn);
+
+	return region_resolve(rights, pd, access, range, address) &&
+	       (bound_qpn == 0 || bound_qpn == qpn);
 }

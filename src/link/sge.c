@@ -17,7 +17,8 @@ int sge_resolve(const struct sge_list *list, uint32_t access, uint32_t offset, u
 		struct keyed_range range = { sge->addr + offset, taken, sge->lkey };
 		uint64_t address;
 
-		if (!region_resolve(list->rights, list->pd, access, range, &address))
+		if (!region_resolve(list->rights, list->pd, access | ACCESS_BY_LKEY, range,
+				    &address))
 			return -1;
 		pieces[count++] = (struct iovec){ pointer_from(address), taken };
 		offset = 0;

@@ -34,7 +34,7 @@ static inline bool sge_resolve_one(const struct sge_list *list, uint32_t access,
 	uint64_t address;
 
 	if (unlikely(list->count == 0 || (uint64_t)offset + length > sge->length ||
-		     !region_resolve(list->rights, list->pd, access,
+		     !region_resolve(list->rights, list->pd, access | ACCESS_BY_LKEY,
 				     (struct keyed_range){ sge->addr + offset, length, sge->lkey },
 				     &address)))
 		return false;

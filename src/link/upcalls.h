@@ -28,17 +28,30 @@ struct request {
 	uint64_t address;
 };
 
-/* The QP that expects this PSN from a QP in `from`, or NULL. */
-struct qp *responder_find(struct context *context, uint32_t qpn, uint32_t psn,
-			  struct qpn_block from);
-/* Checks a request and copies its bytes, from `data` or, for a read, to it. Until the request is
- * committed it can be dropped. A verdict that is an error has already failed the QP. */
+/* Where a request is going. */
+struct destination {
+	uint8_t transport; /* the requester's enum ibv_qp_type */
+	uint32_t qpn, psn;
+	uint32_t srq_number; /* XRC */
+	struct qpn_block from;
+};
+
+/* The QP that expects it; or NULL, and then *verdict says why not. */
+struct qp *responder_find(struct context *context, struct destination to, enum verdict *verdict);
+/* Checks a request and copies its bytes, from `data` or, for a read, to it; an atomic has its
+ * operands there and leaves its result. Until a send is committed it can be dropped. A verdict
+ * that is an error has already failed the QP. */
 enum verdict responder_place(struct qp *qp, const struct request *request, void *data);
 void responder_commit(struct qp *qp, const struct request *request);
+/* Delivers or drops it. `data` starts with the GRH area, and request->rkey is the Q_Key. */
+void responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
+			     const struct request *request, const uint8_t *data);
 
 /* The work at flow->done has succeeded. */
 void requester_complete(struct flow *flow);
-/* It has failed; the QP goes to the error state and the flow is halted. */
+/* It is local (see work_is_local), and its turn has come: it succeeds or fails. */
+void requester_execute(struct flow *flow);
+/* It has failed; the QP goes to an error state and the flow is halted. */
 void requester_fail(struct flow *flow, enum ibv_wc_status status);
 /* The responder turned it down; the flow is halted, to be sent again later or failed. */
 void requester_refused(struct flow *flow, enum verdict verdict);

@@ -33,7 +33,8 @@ static void end_favour(struct biased_lock *lock)
 		return;
 	atomic_store_explicit(&lock->favoured, &lock->seats[0], memory_order_release);
 	heavy_barrier_process();
-	for (unsigned spins = 0; atomic_load_explicit(&seat->taken, memory_order_acquire); spins++) {
+	for (unsigned spins = 0; atomic_load_explicit(&seat->taken, memory_order_acquire);
+	     spins++) {
 		if (spins < SPINS_BEFORE_SLEEP)
 			cpu_relax();
 		else /* not through libc, where it is a cancellation point */

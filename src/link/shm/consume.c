@@ -11,23 +11,29 @@ enum {
 	GARBAGE = 0xff,	  /* in place of a verdict */
 };
 
-static struct qp *find_qp(const struct shm_receiver *receiver, const struct shm_slot *slot)
+static struct qp *find_qp(const struct shm_receiver *receiver, const struct shm_slot *slot,
+			  uint64_t head, uint32_t srq_number, enum verdict *verdict)
 {
 	uint64_t route = load_relaxed(&slot->route);
+	const struct destination to = { .transport =
+						(uint8_t)(head >> HEAD_MODE & (HEAD_SOLICITED - 1)),
+					.qpn = (uint32_t)route,
+					.psn = (uint32_t)(route >> 32),
+					.srq_number = srq_number,
+					.from = receiver->peer.block };
 
-	return responder_find(receiver->peer.link->host.context, (uint32_t)route,
-			      (uint32_t)(route >> 32), receiver->peer.block);
+	return responder_find(receiver->peer.link->host.context, to, verdict);
 }
 
 static struct request request_in(uint64_t head)
 {
 	return (struct request){ .opcode = (uint8_t)(head >> HEAD_OPCODE),
-				 .solicited = head >> HEAD_SOLICITED & 1 };
+				 .solicited = head >> HEAD_MODE & HEAD_SOLICITED };
 }
 
 static unsigned carry_out(struct qp *qp, const struct request *request, const void *data)
 {
-	enum verdict verdict = qp ? responder_place(qp, request, (void *)data) : VERDICT_UNANSWERED;
+	enum verdict verdict = responder_place(qp, request, (void *)data);
 
 	if (likely(verdict == VERDICT_DONE))
 		responder_commit(qp, request);
@@ -42,7 +48,11 @@ static unsigned take_tiny(struct shm_receiver *receiver, const struct shm_slot *
 	request.length = request.total = (uint8_t)(head >> HEAD_LENGTH);
 	if (unlikely(request.length > SLOT_PAYLOAD))
 		return GARBAGE;
-	return carry_out(find_qp(receiver, slot), &request, slot->payload);
+
+	enum verdict verdict;
+	struct qp *qp = find_qp(receiver, slot, head, 0, &verdict);
+
+	return likely(qp) ? carry_out(qp, &request, slot->payload) : verdict;
 }
 
 /* Once the requester has flushed the work, the bytes are its program's again. */
@@ -66,7 +76,7 @@ static unsigned take_from_segment(struct shm_peer *peer, struct qp *qp,
 	uint8_t *bytes =
 		segment_borrowed(peer, fragment->key, fragment->address, fragment->length, false);
 
-	if (!qp || !bytes || !still_lent(peer, fragment))
+	if (!bytes || !still_lent(peer, fragment))
 		return VERDICT_UNANSWERED;
 
 	enum verdict verdict = responder_place(qp, request, bytes);
@@ -76,6 +86,18 @@ static unsigned take_from_segment(struct shm_peer *peer, struct qp *qp,
 	if (!still_lent(peer, fragment))
 		return VERDICT_UNANSWERED;
 	responder_commit(qp, request);
+	return VERDICT_DONE;
+}
+
+static unsigned take_datagram(struct shm_receiver *receiver, const struct shm_slot *slot,
+			      const struct request *request, const struct slot_fragment *fragment)
+{
+	if (request->length < GRH_SIZE || request->length != request->total ||
+	    !block_holds(receiver->peer.block, fragment->source_qpn))
+		return GARBAGE;
+	responder_take_datagram(receiver->peer.link->host.context,
+				(uint32_t)load_relaxed(&slot->route), fragment->source_qpn, request,
+				receiver->channel->data + fragment->data_at);
 	return VERDICT_DONE;
 }
 
@@ -97,12 +119,22 @@ HOT_PATH NOINLINE static unsigned take_fragment(struct shm_receiver *receiver,
 		return GARBAGE;
 	*bytes += min_u32(request.length, BATCH_BYTES);
 
-	struct qp *qp = find_qp(receiver, slot);
+	uint8_t kind = (uint8_t)(head >> HEAD_KIND);
+	enum verdict verdict;
 
-	switch ((uint8_t)(head >> HEAD_KIND)) {
+	/* An atomic's operands are longer than its result. */
+	if ((kind == SLOT_DATA || kind == SLOT_DATAGRAM) &&
+	    !range_fits(fragment.data_at, max_u32(fragment.length, CACHE_LINE), RING_DATA))
+		return GARBAGE;
+	if (kind == SLOT_DATAGRAM)
+		return take_datagram(receiver, slot, &request, &fragment);
+
+	struct qp *qp = find_qp(receiver, slot, head, fragment.srq_number, &verdict);
+
+	if (!qp)
+		return kind >= SLOT_DATA && kind <= SLOT_PLACED ? verdict : GARBAGE;
+	switch (kind) {
 	case SLOT_DATA:
-		if (!range_fits(fragment.data_at, fragment.length, RING_DATA))
-			return GARBAGE;
 		return carry_out(qp, &request, receiver->channel->data + fragment.data_at);
 	case SLOT_SEGMENT:
 		return take_from_segment(&receiver->peer, qp, &request, &fragment);

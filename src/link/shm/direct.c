@@ -10,7 +10,7 @@
 struct permit {
 	const struct qp_rights *qp;
 	const struct region *region;
-	uint32_t epoch, key, access;
+	uint32_t epoch, version, key, access;
 	uint64_t address; /* of the work's first byte, in the responder's process */
 };
 
@@ -35,17 +35,19 @@ static bool get_permit(const struct shm_sender *sender, const struct flow *flow,
 	permit->epoch = load_acquire(&qp->epoch);
 	permit->key = work->rkey;
 	permit->region = region_of(rights, work->rkey);
+	permit->version = load_acquire(&permit->region->version);
 	permit->access =
 		work->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
 	return permit->epoch != 0 && load_relaxed(&qp->peer_qpn) == flow->qpn &&
 	       load_relaxed(&qp->access) & permit->access &&
-	       region_resolve(rights, load_relaxed(&qp->pd), permit->access, range,
-			      &permit->address);
+	       region_resolve_remote(rights, flow->peer_qpn, load_relaxed(&qp->pd), permit->access,
+				     range, &permit->address);
 }
 
 static bool still_permitted(const struct permit *permit)
 {
 	return atomic_load(&permit->region->key) == permit->key &&
+	       atomic_load(&permit->region->version) == permit->version &&
 	       atomic_load(&permit->qp->epoch) == permit->epoch &&
 	       atomic_load(&permit->qp->access) & permit->access;
 }

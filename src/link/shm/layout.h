@@ -40,6 +40,7 @@ enum slot_kind {
 	SLOT_DATA,     /* a fragment in the ring's data area, or room there for a read's */
 	SLOT_SEGMENT,  /* a fragment of a send, where it lies in the requester's segment */
 	SLOT_PLACED,   /* the immediate data of a write that went directly */
+	SLOT_DATAGRAM, /* a GRH area and a whole UD message, in the data area */
 };
 
 struct slot_fragment {
@@ -48,7 +49,8 @@ struct slot_fragment {
 	uint32_t key;	  /* the rkey; for SLOT_SEGMENT, the segment's key */
 	uint32_t data_at; /* SLOT_DATA */
 	uint64_t address; /* the remote address; for SLOT_SEGMENT, the offset in the segment */
-	uint32_t source_qpn, source_epoch; /* SLOT_SEGMENT: lend the bytes while these hold */
+	uint32_t source_qpn, source_epoch; /* SLOT_SEGMENT lends the bytes while these hold */
+	uint32_t srq_number;		   /* XRC */
 };
 
 struct shm_slot {
@@ -61,7 +63,8 @@ struct shm_slot {
 };
 _Static_assert(sizeof(struct shm_slot) == CACHE_LINE, "a small message is one cache line");
 
-enum { HEAD_KIND = 32, HEAD_OPCODE = 40, HEAD_SOLICITED = 48, HEAD_LENGTH = 56 };
+enum { HEAD_KIND = 32, HEAD_OPCODE = 40, HEAD_MODE = 48, HEAD_LENGTH = 56 };
+enum { HEAD_SOLICITED = 0x80 }; /* in the mode, beside the QP type */
 
 /* The low half, the stamp, says that the slot holds this position of the ring. */
 static inline uint32_t slot_stamp(uint32_t position)
@@ -70,10 +73,10 @@ static inline uint32_t slot_stamp(uint32_t position)
 }
 
 static inline uint64_t slot_head(uint32_t position, enum slot_kind kind, uint8_t opcode,
-				 bool solicited, uint32_t tiny_length)
+				 uint8_t mode, uint32_t tiny_length)
 {
 	return slot_stamp(position) | (uint64_t)kind << HEAD_KIND |
-	       (uint64_t)opcode << HEAD_OPCODE | (uint64_t)solicited << HEAD_SOLICITED |
+	       (uint64_t)opcode << HEAD_OPCODE | (uint64_t)mode << HEAD_MODE |
 	       (uint64_t)tiny_length << HEAD_LENGTH;
 }
 
@@ -116,6 +119,7 @@ enum notice_type {
 	NOTICE_SEGMENT_OFFER,  /* with its descriptor */
 	NOTICE_SEGMENT_MAPPED,
 	NOTICE_SEGMENT_RETIRED,
+	NOTICE_XRC_DOMAIN, /* on the domain's own socket, with its descriptors */
 };
 
 enum { GREETING_BOARD, GREETING_WAKE, GREETING_RING, GREETING_FDS };
@@ -135,6 +139,7 @@ struct notice {
 	struct qpn_block block;
 	uint32_t bell; /* welcome: this channel's bit in the doorbell */
 	uint32_t key;
-	uint64_t length; /* of the segment */
-	uint64_t guard;	 /* the address of the sender's guard page */
+	uint64_t length;  /* of the segment */
+	uint64_t guard;	  /* the address of the sender's guard page */
+	uint64_t witness; /* whom to tell that it has had traffic, or 0 */
 };

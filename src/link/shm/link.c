@@ -1,4 +1,5 @@
 /* Opening and closing the shm link. */
+#include "link/shm/groups.h"
 #include "link/shm/memfd.h"
 #include "link/shm/names.h"
 #include "link/shm/receiver.h"
@@ -75,7 +76,7 @@ static int set_up(struct link *link)
 	link->listener.fd = names_claim(link->settings.fabric, &link->block);
 	if (link->listener.fd < 0)
 		return link->listener.fd;
-	ret = listen_for_requesters(link);
+	ret = listen(link->listener.fd, SOMAXCONN) ? negative_errno() : listen_for_requesters(link);
 	if (ret)
 		return fail(-ret, "cannot watch the device's socket: %m");
 	return map_guard_page(link);
@@ -115,6 +116,7 @@ void link_close(struct link *link)
 		sender_end(sender);
 	list_for_each(struct shm_receiver, receiver, &link->receivers, in_link)
 		receiver_free(receiver);
+	groups_free(link);
 	memfd_unmap(link->guard_page, 1);
 	memfd_unmap(link->doorbell, sizeof(*link->doorbell));
 	memfd_unmap(link->board, sizeof(*link->board));

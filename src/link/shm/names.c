@@ -7,9 +7,12 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
+
 #include <sys/stat.h>
-#include <sys/un.h>
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /*
@@ -21,24 +24,35 @@ enum {
 	FIRST_SMALL = 96 * QPN_BLOCK_MAX,
 	END_SMALL = 127 * QPN_BLOCK_MAX,
 	SMALL_BLOCK = 2048,
+	SUBJECT_SIZE = 16,
 };
 
-struct name {
-	union {
-		struct sockaddr any;
-		struct sockaddr_un local;
-	};
-	socklen_t length;
-};
+PRINTF_LIKE(1, 2) static struct name make_name(const char *format, ...)
+{
+	struct name name = { .local.sun_family = AF_UNIX };
+	va_list args;
+
+	va_start(args, format);
+
+	int length =
+		vsnprintf(name.local.sun_path + 1, sizeof(name.local.sun_path) - 1, format, args);
+
+	va_end(args);
+	name.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+	return name;
+}
+
+struct name names_for(const char *fabric, const char *kind, const void *subject, uint32_t number)
+{
+	if (!subject)
+		return make_name("adverb/%s/%s/%06x", fabric, kind, number);
+	return make_name("adverb/%s/%s/%016" PRIx64 "/%06x", fabric, kind,
+			 digest_add(DIGEST_START, subject, SUBJECT_SIZE), number);
+}
 
 static struct name name_of(const char *fabric, struct qpn_block block)
 {
-	struct name name = { .local.sun_family = AF_UNIX };
-	int length = snprintf(name.local.sun_path + 1, sizeof(name.local.sun_path) - 1,
-			      "adverb/%s/qp/%06x", fabric, block.first);
-
-	name.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-	return name;
+	return names_for(fabric, "qp", NULL, block.first);
 }
 
 struct qpn_block names_block_of(uint32_t qpn)
@@ -48,11 +62,41 @@ struct qpn_block names_block_of(uint32_t qpn)
 	return (struct qpn_block){ qpn & ~(count - 1), count };
 }
 
-static int open_socket(void)
+bool names_next_block(struct qpn_block *block)
 {
-	int fd = fd_own(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+	*block = names_block_of(max_u32(block->first + block->count, FIRST_WHOLE));
+	return block->first < END_SMALL;
+}
+
+int names_open(int type)
+{
+	int fd = fd_own(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
 	return fd >= 0 ? fd : fail(errno, "cannot open a Unix socket: %m");
+}
+
+int names_bind(const struct name *name, int type)
+{
+	int fd = names_open(type);
+
+	if (fd < 0 || bind(fd, &name->any, name->length) == 0)
+		return fd;
+	fd_close(&fd);
+	return errno == EADDRINUSE ? -EADDRINUSE
+				   : fail(errno, "cannot bind an abstract Unix socket: %m");
+}
+
+int names_connect(const struct name *name)
+{
+	int fd = names_open(SOCK_SEQPACKET);
+
+	/* Not through libc, where it is a cancellation point. */
+	if (fd < 0 || syscall(SYS_connect, fd, &name->any, name->length) == 0)
+		return fd;
+	fd_close(&fd);
+	return errno == ECONNREFUSED
+		       ? -ECONNREFUSED
+		       : fail(errno, "cannot reach the owner of %s: %m", name->local.sun_path + 1);
 }
 
 /* Starts at random, so that a dead process's numbers are seldom the next one's. */
@@ -77,13 +121,10 @@ static bool bind_any(int fd, const char *fabric, uint32_t first, uint32_t end,
 
 int names_claim(const char *fabric, struct qpn_block *block)
 {
-	int fd = open_socket();
+	int fd = names_open(SOCK_SEQPACKET);
 
-	if (fd < 0)
-		return fd;
-	if ((bind_any(fd, fabric, FIRST_WHOLE, FIRST_SMALL, block) ||
-	     bind_any(fd, fabric, FIRST_SMALL, END_SMALL, block)) &&
-	    listen(fd, SOMAXCONN) == 0)
+	if (fd < 0 || bind_any(fd, fabric, FIRST_WHOLE, FIRST_SMALL, block) ||
+	    bind_any(fd, fabric, FIRST_SMALL, END_SMALL, block))
 		return fd;
 	fd_close(&fd);
 	if (errno == EADDRINUSE)
@@ -93,15 +134,22 @@ int names_claim(const char *fabric, struct qpn_block *block)
 
 int names_dial(const char *fabric, struct qpn_block block)
 {
-	struct name name = name_of(fabric, block);
-	int fd = open_socket();
+	const struct name name = name_of(fabric, block);
 
-	if (fd < 0 || connect(fd, &name.any, name.length) == 0)
-		return fd;
+	return names_connect(&name);
+}
+
+void names_tell_witness(uint64_t witness)
+{
+	int fd = witness ? names_open(SOCK_DGRAM) : -1;
+
+	if (fd < 0)
+		return;
+
+	const struct name name = make_name("adverb/witness/%016" PRIx64, witness);
+
+	syscall(SYS_sendto, fd, "", 1, 0, &name.any, name.length);
 	fd_close(&fd);
-	if (errno == ECONNREFUSED)
-		return -ECONNREFUSED;
-	return fail(errno, "cannot reach the owner of QP numbers from %#x: %m", block.first);
 }
 
 uint64_t names_domain(const char *fabric)

@@ -1,6 +1,7 @@
 #include "link/shm/peer.h"
 
 #include "link/shm/memfd.h"
+#include "link/shm/notice.h"
 #include "link/shm/segments.h"
 #include "util/error.h"
 #include "util/fd.h"
@@ -13,35 +14,10 @@
 
 enum { NOTICES_PER_TURN = 16 };
 
-union fd_space {
-	struct cmsghdr header;
-	char bytes[CMSG_SPACE(GREETING_FDS * sizeof(int))];
-};
-
-static int send_notice(struct shm_peer *peer, struct notice notice, const int *fds, size_t fd_count)
-{
-	union fd_space space = { 0 };
-	struct iovec body = { &notice, sizeof(notice) };
-	struct msghdr message = { .msg_iov = &body, .msg_iovlen = 1 };
-
-	notice.magic = LAYOUT_MAGIC;
-	notice.version = LAYOUT_VERSION;
-	notice.word_size = sizeof(void *);
-	if (fd_count > 0) {
-		space.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(fd_count * sizeof(int)),
-						 .cmsg_level = SOL_SOCKET,
-						 .cmsg_type = SCM_RIGHTS };
-		memcpy(CMSG_DATA(&space.header), fds, fd_count * sizeof(int));
-		message.msg_control = &space;
-		message.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
-	}
-	/* Not through libc, where it is a cancellation point. */
-	return syscall(SYS_sendmsg, peer->socket.fd, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
-}
-
 bool peer_notify(struct shm_peer *peer, struct notice notice, int fd)
 {
-	return !peer->greeting_retry.running && send_notice(peer, notice, &fd, fd >= 0) == 0;
+	return !peer->greeting_retry.running &&
+	       notice_send(peer->socket.fd, notice, &fd, fd >= 0) == 0;
 }
 
 static void retry_greeting(struct timer *timer)
@@ -62,9 +38,10 @@ bool peer_greet(struct shm_peer *peer, struct notice greeting, int ring_fd)
 	greeting.flags |= link->heavy_barriers ? NOTICE_HEAVY_BARRIERS : 0;
 	greeting.pid = link->pid;
 	greeting.block = link->block;
+	greeting.witness = link->settings.witness;
 	greeting.guard = (uintptr_t)link->guard_page;
 
-	int ret = send_notice(peer, greeting, fds, GREETING_FDS);
+	int ret = notice_send(peer->socket.fd, greeting, fds, GREETING_FDS);
 
 	/* All of a user's descriptors in flight count against this process's limit. */
 	if (ret != -ETOOMANYREFS)
@@ -83,6 +60,7 @@ static bool take_greeting(struct shm_peer *peer, const struct notice *greeting,
 	if (greeting->pid != peer->pid)
 		peer->pid = 0;
 	peer->guard = greeting->guard;
+	peer->witness = greeting->witness;
 	peer->block = greeting->block;
 	peer->always_fence =
 		!(peer->link->heavy_barriers && greeting->flags & NOTICE_HEAVY_BARRIERS);
@@ -93,46 +71,20 @@ static bool take_greeting(struct shm_peer *peer, const struct notice *greeting,
 	       peer->role->greeted(peer, greeting, fds[GREETING_RING]);
 }
 
-static void take_fds(struct msghdr *message, int fds[GREETING_FDS])
-{
-	struct cmsghdr *header = CMSG_FIRSTHDR(message);
-
-	if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
-		return;
-	for (size_t i = 0; i < (header->cmsg_len - CMSG_LEN(0)) / sizeof(int); i++) {
-		int fd;
-
-		memcpy(&fd, CMSG_DATA(header) + i * sizeof(int), sizeof(fd));
-		if (i < GREETING_FDS)
-			fds[i] = fd_own(fd);
-		else
-			close(fd);
-	}
-}
-
 /* Returns 0, -EAGAIN, or another error if the peer is lost. */
 static int receive_notice(struct shm_peer *peer)
 {
 	struct notice notice;
-	union fd_space space;
-	struct iovec body = { &notice, sizeof(notice) };
-	struct msghdr message = { .msg_iov = &body,
-				  .msg_iovlen = 1,
-				  .msg_control = &space,
-				  .msg_controllen = sizeof(space) };
-	int fds[GREETING_FDS] = { -1, -1, -1 };
-	ssize_t length = recvmsg(peer->socket.fd, &message, MSG_CMSG_CLOEXEC);
+	int fds[NOTICE_FDS_MAX];
+	int ret = notice_receive(peer->socket.fd, &notice, fds);
 
-	if (length < 0)
-		return negative_errno();
-	take_fds(&message, fds);
+	if (ret)
+		return ret;
 
-	bool good = length == sizeof(notice) && notice.magic == LAYOUT_MAGIC &&
-		    notice.version == LAYOUT_VERSION && notice.word_size == sizeof(void *) &&
-		    (peer->board ? segments_notice(peer, &notice, fds[0])
-				 : take_greeting(peer, &notice, fds));
+	bool good = peer->board ? segments_notice(peer, &notice, fds[0])
+				: take_greeting(peer, &notice, fds);
 
-	for (size_t i = 0; i < GREETING_FDS; i++)
+	for (size_t i = 0; i < NOTICE_FDS_MAX; i++)
 		fd_close(&fds[i]);
 	return good ? 0 : -EPROTO;
 }
@@ -158,21 +110,14 @@ static void process_ended(struct watch *watch)
 static int watch_peer(struct shm_peer *peer)
 {
 	struct reactor *reactor = peer->link->host.reactor;
-	struct ucred owner;
-	socklen_t size = sizeof(owner);
+	int ret = notice_check_user(peer->socket.fd, &peer->pid);
 
-	if (getsockopt(peer->socket.fd, SOL_SOCKET, SO_PEERCRED, &owner, &size))
-		return fail(errno, "cannot learn who owns the peer: %m");
-	if (owner.uid != geteuid())
-		return fail(EACCES, "the peer belongs to user %u: shared memory serves one user",
-			    owner.uid);
-	peer->pid = owner.pid;
-
-	int ret = reactor_watch(reactor, &peer->socket, EPOLLIN, socket_ready);
-
+	if (ret)
+		return ret;
+	ret = reactor_watch(reactor, &peer->socket, EPOLLIN, socket_ready);
 	/* A child made without libc's fork keeps the socket open, and would hide the death. */
 	if (ret == 0)
-		peer->process.fd = fd_own((int)syscall(SYS_pidfd_open, owner.pid, 0));
+		peer->process.fd = fd_own((int)syscall(SYS_pidfd_open, peer->pid, 0));
 	if (peer->process.fd >= 0)
 		ret = reactor_watch(reactor, &peer->process, EPOLLIN, process_ended);
 	return ret ? fail(-ret, "cannot watch the peer: %m") : 0;

@@ -26,7 +26,7 @@ struct shm_peer {
 	struct watch socket, process;
 	int wake_fd;
 	pid_t pid; /* 0 unless we both know it by this number */
-	uint64_t guard;
+	uint64_t guard, witness;
 
 	struct notice greeting; /* ours, until the socket has taken it */
 	int greeting_ring_fd;

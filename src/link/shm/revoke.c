@@ -1,6 +1,7 @@
 #include "link/shm/revoke.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -68,15 +69,18 @@ static void stop_writer(struct shm_receiver *receiver, uint64_t mask, uint64_t v
 	struct shm_direct_write *write = &receiver->channel->write;
 	int64_t give_up = clock_after(receiver->can_watch ? WAIT_WATCHED : WAIT_UNWATCHED);
 	const struct timespec nap = clock_timespec(20 * MICROSECOND);
+	int cancel_state;
 
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	while (claims(write, mask, value)) {
 		/* Last piece first, or the kernel might put the body's first byte there. */
 		atomic_store(&write->remote[WRITE_LAST_BYTE].length, 0);
 		atomic_store(&write->remote[WRITE_BODY].length, 0);
 		if (!may_be_copying(receiver) || clock_now() > give_up)
-			return;
+			break;
 		nanosleep(&nap, NULL);
 	}
+	pthread_setcancelstate(cancel_state, &cancel_state);
 }
 
 void revoke_channel(struct shm_receiver *receiver)

@@ -12,11 +12,19 @@
 
 #define FIRST_PATIENCE (50 * MICROSECOND)
 
-static void set_easy_limit(struct shm_sender *sender)
+void sender_set_easy_limit(struct shm_sender *sender)
 {
 	uint32_t half_full = sender->reaped + RING_SLOTS / 2;
 
-	sender->easy_until = serial_before(sender->head, half_full) ? half_full : sender->head;
+	sender->easy_until = sender->has_sent && serial_before(sender->head, half_full)
+				     ? half_full
+				     : sender->head;
+}
+
+static void note_room(struct shm_sender *sender)
+{
+	sender->jammed = false;
+	timer_stop(sender->peer.link->host.timers, &sender->jam_timer);
 }
 
 static bool take_fetched(struct shm_sender *sender, const struct in_flight *sent)
@@ -63,7 +71,7 @@ static bool reap(struct shm_sender *sender)
 		sender->data_tail = sent->data_end;
 		if (unlikely(!sent->flow))
 			continue;
-		if (unlikely(verdict != VERDICT_DONE))
+		if (unlikely(verdict != VERDICT_DONE) && flow_is_reliable(sent->flow))
 			requester_refused(sent->flow, verdict);
 		else if (unlikely(sent->fetch_length) && !take_fetched(sender, sent))
 			requester_fail(sent->flow, IBV_WC_LOC_PROT_ERR);
@@ -72,7 +80,7 @@ static bool reap(struct shm_sender *sender)
 	}
 	if (!sender_awaits(sender))
 		sender->awaited = sender->reaped; /* or it would seem ahead after a wrap */
-	set_easy_limit(sender);
+	sender_set_easy_limit(sender);
 	return true;
 }
 
@@ -88,6 +96,8 @@ HOT_PATH NOINLINE bool sender_progress(struct shm_sender *sender)
 	bool moved = sender->reaped != reaped || sender->resume;
 
 	sender->resume = false;
+	if (sender->reaped != reaped)
+		note_room(sender);
 	if (moved && !list_empty(&sender->waiting))
 		transmit_waiting(sender);
 	return moved;
@@ -131,6 +141,7 @@ static void close_sender(struct shm_sender *sender)
 
 	sender->state = SENDER_ENDED;
 	sender->easy_until = sender->head;
+	note_room(sender);
 	list_unmark(&link->busy, &sender->busy);
 	list_remove(&link->senders, &sender->in_link);
 	peer_close(&sender->peer);
@@ -140,20 +151,27 @@ static void close_sender(struct shm_sender *sender)
 	fd_close(&sender->channel_fd);
 }
 
+static void release(struct shm_sender *sender)
+{
+	/* A live channel is kept for the next QP to the same peer. */
+	if (sender && --sender->flow_count == 0 && sender->state == SENDER_ENDED)
+		free(sender);
+}
+
 COLD void sender_end(struct shm_sender *sender)
 {
-	for (; sender->reaped != sender->head; sender->reaped++) {
-		struct flow *flow = sender->in_flight[sender->reaped % RING_SLOTS].flow;
-
-		if (flow)
-			requester_fail(flow, IBV_WC_RETRY_EXC_ERR);
-	}
-	while (!list_empty(&sender->waiting))
-		requester_fail(list_first(&sender->waiting, struct flow, waiting.node),
-			       IBV_WC_RETRY_EXC_ERR);
+	sender->flow_count++; /* its flows may move on to other senders meanwhile */
 	close_sender(sender);
-	if (sender->flow_count == 0)
-		free(sender);
+	for (; sender->reaped != sender->head; sender->reaped++) {
+		const struct in_flight *sent = &sender->in_flight[sender->reaped % RING_SLOTS];
+
+		if (sent->flow && flow_is_reliable(sent->flow))
+			requester_fail(sent->flow, IBV_WC_RETRY_EXC_ERR);
+		else if (sent->flow && sent->ends_work)
+			requester_complete(sent->flow);
+	}
+	transmit_waiting(sender);
+	release(sender);
 }
 
 /* What the peer sent and acknowledged before it went still counts. */
@@ -181,7 +199,7 @@ static bool responder_greeted(struct shm_peer *peer, const struct notice *welcom
 	sender->use_process_vm = peer->link->settings.use_process_vm && peer->pid != 0;
 	sender->may_write_vm = welcome->flags & NOTICE_CAN_WATCH;
 	sender->state = SENDER_OPEN;
-	set_easy_limit(sender);
+	note_room(sender);
 	transmit_waiting(sender);
 	return true;
 }
@@ -235,28 +253,43 @@ static int make_sender(struct link *link, struct qpn_block block, struct shm_sen
 
 static struct shm_sender *find_sender(struct link *link, struct qpn_block block)
 {
-	list_for_each(struct shm_sender, sender, &link->senders, in_link) {
-		if (sender->peer.block.first != block.first)
-			continue;
-		if (!peer_hung_up(&sender->peer))
+	list_for_each(struct shm_sender, sender, &link->senders, in_link)
+		if (sender->peer.block.first == block.first)
 			return sender;
-		responder_lost(&sender->peer); /* the block may have a new owner */
-		break;
-	}
 	return NULL;
+}
+
+int sender_switch(struct flow *flow, struct qpn_block block)
+{
+	struct shm_sender *sender = flow->sender;
+
+	if (sender && sender->peer.block.first == block.first && sender->state != SENDER_ENDED)
+		return 0;
+	sender = find_sender(flow->link, block);
+
+	int ret = sender ? 0 : make_sender(flow->link, block, &sender);
+
+	if (ret)
+		return ret;
+	sender->flow_count++;
+	release(flow->sender);
+	flow->sender = sender;
+	return 0;
 }
 
 int link_connect(struct link *link, struct flow *flow)
 {
 	struct qpn_block block = names_block_of(flow->peer_qpn);
-	struct shm_sender *sender = find_sender(link, block);
-	int ret = sender ? 0 : make_sender(link, block, &sender);
 
-	if (ret)
-		return ret;
-	sender->flow_count++;
-	flow->sender = sender;
-	return 0;
+	flow->link = link;
+	if (!flow_has_one_peer(flow))
+		return 0;
+
+	struct shm_sender *sender = find_sender(link, block);
+
+	if (sender && peer_hung_up(&sender->peer)) /* the block may have a new owner */
+		responder_lost(&sender->peer);
+	return sender_switch(flow, block);
 }
 
 void link_collect(struct flow *flow)
@@ -282,11 +315,7 @@ COLD void link_halt(struct flow *flow)
 
 void link_disconnect(struct flow *flow)
 {
-	struct shm_sender *sender = flow->sender;
-
 	link_halt(flow);
+	release(flow->sender);
 	flow->sender = NULL;
-	/* A live channel is kept for the next QP to the same peer. */
-	if (sender && --sender->flow_count == 0 && sender->state == SENDER_ENDED)
-		free(sender);
 }

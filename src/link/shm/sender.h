@@ -28,6 +28,10 @@ struct shm_sender {
 
 	enum sender_state state;
 	bool use_process_vm, may_write_vm;
+	bool has_sent;
+	bool jammed; /* datagrams have waited too long for room, and are dropped until there is some
+		      */
+	struct timer jam_timer;
 	struct shm_doorbell *doorbell;
 	uint64_t bell;
 	int channel_fd;
@@ -59,6 +63,10 @@ static inline bool sender_has_news(const struct shm_sender *sender)
 	return (sender_awaits(sender) && load_relaxed(&channel->consumed) != sender->reaped) ||
 	       load_relaxed(&channel->refusals) != sender->refusals_seen || sender->resume;
 }
+
+void sender_set_easy_limit(struct shm_sender *sender);
+/* Points a flow that has nothing in flight at the owner of `block`. */
+int sender_switch(struct flow *flow, struct qpn_block block);
 
 /* Completes what has been acknowledged and resumes waiting flows. May free the sender. */
 bool sender_progress(struct shm_sender *sender);

@@ -49,6 +49,16 @@ static int read_copy_paths(struct shm_settings *settings)
 	return 0;
 }
 
+static int read_witness(struct shm_settings *settings)
+{
+	const char *value = variable("ADVERB_WITNESS");
+
+	settings->witness = value ? strtoull(value, NULL, 16) : 0;
+	if (value && (strlen(value) != 16 || strspn(value, "0123456789abcdefABCDEF") != 16))
+		return fail(EINVAL, "ADVERB_WITNESS: '%s' is not 16 hexadecimal digits", value);
+	return 0;
+}
+
 int shm_settings_read(struct shm_settings *settings)
 {
 	const char *allow_ptrace = variable("ADVERB_ALLOW_PTRACE");
@@ -56,6 +66,8 @@ int shm_settings_read(struct shm_settings *settings)
 
 	if (ret == 0)
 		ret = read_copy_paths(settings);
+	if (ret == 0)
+		ret = read_witness(settings);
 	settings->allow_ptrace = false;
 	if (ret == 0 && allow_ptrace && !parse_switch(allow_ptrace, &settings->allow_ptrace))
 		ret = fail(EINVAL, "ADVERB_ALLOW_PTRACE: '%s' is neither on nor off", allow_ptrace);

@@ -24,6 +24,8 @@ struct link {
 	uint32_t polled_count, next_bell, swept_bell;
 	uint32_t sleeps;
 	struct list segments;
+	struct list joined_groups, sending_groups;
+	uint32_t sending_group_count;
 
 	struct shm_settings settings;
 	struct qpn_block block;

@@ -1,6 +1,8 @@
 #include "link/shm/transmit.h"
 
+#include "link/shm/datagram.h"
 #include "link/shm/direct.h"
+#include "link/shm/names.h"
 #include "link/shm/segments.h"
 #include "link/upcalls.h"
 
@@ -13,66 +15,21 @@ enum {
 	PREFETCH_SLOTS = 8,
 };
 
-enum outcome {
-	SENT,	    /* all there is, or one more step of it */
-	NEEDS_ACKS, /* its earlier work must end first */
-	NEEDS_ROOM,
-	TURN_OVER,
-};
-
-COLD static void ring_doorbell(struct shm_sender *sender)
+static bool is_tiny(const struct flow *flow, const struct work *work)
 {
-	atomic_fetch_or_explicit(&sender->doorbell->bits, sender->bell, memory_order_release);
-}
-
-static struct shm_slot *next_slot(struct shm_sender *sender)
-{
-	return &sender->channel->slots[sender->head % RING_SLOTS];
-}
-
-/* Hands over the next slot, whose body is filled in. */
-static void publish(struct shm_sender *sender, const struct work *work, enum slot_kind kind,
-		    struct in_flight sent)
-{
-	struct shm_slot *slot = next_slot(sender);
-	struct flow *flow = sent.flow;
-	uint32_t position = sender->head;
-	uint64_t head = slot_head(position, kind, work->opcode, work->flags & IBV_SEND_SOLICITED,
-				  kind == SLOT_TINY ? work->length : 0);
-
-	if ((sent.ends_work && work->flags & IBV_SEND_SIGNALED) || sent.fetch_length)
-		sender_await(sender, position + 1);
-	store_relaxed(&slot->route, flow->peer_qpn | (uint64_t)flow->psn << 32);
-	store_release(&slot->head, head);
-
-	sender->head = position + 1;
-	sender->in_flight[position % RING_SLOTS] = sent;
-	flow->psn++;
-	if (unlikely(!sender->busy.listed))
-		list_mark(&sender->peer.link->busy, &sender->busy);
-	if (unlikely(load_relaxed(&sender->channel->parked)))
-		ring_doorbell(sender);
-
-	uint32_t sleep = peer_sleep(&sender->peer);
-
-	if (unlikely(sleep))
-		peer_wake(&sender->peer, sleep);
-}
-
-static bool is_tiny(const struct work *work)
-{
-	return work->opcode == IBV_WR_SEND && work->length <= SLOT_PAYLOAD;
+	return work->opcode == IBV_WR_SEND && work->length <= SLOT_PAYLOAD &&
+	       flow_has_one_peer(flow);
 }
 
 static bool send_tiny(struct shm_sender *sender, struct flow *flow, struct work *work)
 {
 	struct link *link = sender->peer.link;
 
-	if (unlikely(!work_gather(flow, work, 0, next_slot(sender)->payload, work->length)))
+	if (unlikely(!work_gather(flow, work, 0, slot_next(sender)->payload, work->length)))
 		return false;
 	work->psn = flow->psn;
-	publish(sender, work, SLOT_TINY,
-		(struct in_flight){ flow, sender->data_head, 0, .ends_work = true });
+	slot_publish(sender, flow, work, SLOT_TINY,
+		     (struct in_flight){ flow, sender->data_head, 0, .ends_work = true });
 	flow->next++;
 	link->counters.bytes_ring += work->length;
 	/* Only in a stream: in a ping-pong it would make the responder's look ahead a miss. */
@@ -99,7 +56,8 @@ static struct slot_fragment describe(const struct flow *flow, const struct work 
 				       .total = work->length,
 				       .immediate = work->immediate,
 				       .key = work->rkey,
-				       .address = work->remote_address };
+				       .address = work->remote_address,
+				       .srq_number = work->target };
 }
 
 static void send_fragment(struct shm_sender *sender, struct flow *flow, const struct work *work,
@@ -108,10 +66,10 @@ static void send_fragment(struct shm_sender *sender, struct flow *flow, const st
 	uint32_t end = fragment->offset + fragment->length;
 	struct in_flight sent = { flow, sender->data_head, 0, .ends_work = end == work->length };
 
-	if (work->opcode == IBV_WR_RDMA_READ)
+	if (work_fetches(work->opcode))
 		sent.fetch_length = (uint16_t)fragment->length;
-	next_slot(sender)->fragment = *fragment;
-	publish(sender, work, kind, sent);
+	slot_next(sender)->fragment = *fragment;
+	slot_publish(sender, flow, work, kind, sent);
 	flow->offset = sent.ends_work ? 0 : end;
 	flow->next += sent.ends_work;
 }
@@ -119,25 +77,15 @@ static void send_fragment(struct shm_sender *sender, struct flow *flow, const st
 static enum outcome step_ring(struct shm_sender *sender, struct flow *flow, const struct work *work)
 {
 	struct slot_fragment fragment = describe(flow, work, RING_FRAGMENT);
-	uint32_t size = round_up_u32(fragment.length, CACHE_LINE);
+	uint8_t *data = slot_take_data(sender, &fragment, fragment.length);
 
-	if (sender->reaped == sender->head) /* light traffic stays in the first pages */
-		sender->data_head = sender->data_tail = 0;
-
-	uint32_t start = sender->data_head;
-
-	if (start % RING_DATA + size > RING_DATA)
-		start = round_up_u32(start, RING_DATA);
-	if (start + size - sender->data_tail > RING_DATA)
+	if (!data)
 		return NEEDS_ROOM;
-	fragment.data_at = start % RING_DATA;
-	if (work->opcode != IBV_WR_RDMA_READ &&
-	    !work_gather(flow, work, flow->offset, sender->channel->data + fragment.data_at,
-			 fragment.length))
+	if (work_is_atomic(work->opcode)) /* room is taken in whole cache lines */
+		memcpy(data, work->operands, sizeof(work->operands));
+	else if (work->opcode != IBV_WR_RDMA_READ &&
+		 !work_gather(flow, work, flow->offset, data, fragment.length))
 		return fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
-	sender->data_head = start + size;
-	if (sender->data_head - sender->data_tail > RING_DATA / 2)
-		sender_await(sender, sender->head + 1);
 	sender->peer.link->counters.bytes_ring += fragment.length;
 	send_fragment(sender, flow, work, SLOT_DATA, &fragment);
 	return SENT;
@@ -217,6 +165,9 @@ static enum way choose_way(struct shm_sender *sender, const struct flow *flow,
 {
 	if (work_is_send(work->opcode))
 		return may_send_in_place(sender, flow, work) ? WAY_SEGMENT : WAY_RING;
+	if (!flow_has_one_peer(flow) ||
+	    !(work_is_write(work->opcode) || work->opcode == IBV_WR_RDMA_READ))
+		return WAY_RING;
 	/* Immediate data needs the responder anyway. */
 	if (work->length == 0 ||
 	    (work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && work->length <= RING_FRAGMENT) ||
@@ -228,28 +179,67 @@ static enum way choose_way(struct shm_sender *sender, const struct flow *flow,
 /* Work that goes in pieces is checked whole first, so that a bad request moves nothing. */
 static bool may_start(const struct flow *flow, const struct work *work)
 {
-	return work->length <= RING_FRAGMENT ||
-	       sge_check(work_sges(flow, work),
-			 work->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_LOCAL_WRITE : 0,
-			 work->length);
+	if (work_fetches(work->opcode))
+		return sge_check(work_sges(flow, work), IBV_ACCESS_LOCAL_WRITE, work->length);
+	return work->length <= RING_FRAGMENT || sge_check(work_sges(flow, work), 0, work->length);
+}
+
+static enum outcome step_to_nobody(struct flow *flow)
+{
+	if (flow->transport == IBV_QPT_XRC_SEND) /* no process has that SRQ */
+		return fail_in_turn(flow, IBV_WC_REM_INV_REQ_ERR);
+	if (flow->transport == IBV_QPT_RC)
+		return fail_in_turn(flow, IBV_WC_RETRY_EXC_ERR);
+	flow->offset = 0;
+	flow->next++;
+	requester_complete(flow);
+	return SENT;
+}
+
+/* An XRC request goes to the process that has its SRQ, after all that went to another. */
+static bool follow_srq(struct flow *flow, const struct work *work, enum outcome *outcome)
+{
+	struct qpn_block block = names_block_of(work->target);
+
+	*outcome = NEEDS_ACKS;
+	if (flow->done != flow->next)
+		return flow->sender->peer.block.first == block.first;
+	if (sender_switch(flow, block) == 0)
+		return true;
+	*outcome = fail_in_turn(flow, IBV_WC_LOC_QP_OP_ERR);
+	return false;
 }
 
 /* Sends one fragment of the next work, or copies one stretch of it. */
-NOINLINE static enum outcome step(struct shm_sender *sender, struct flow *flow, uint32_t *budget)
+NOINLINE static enum outcome step(struct flow *flow, uint32_t *budget)
 {
 	struct work *work = flow_work(flow, flow->next);
 	bool follows_work = flow->done != flow->next;
+	enum outcome outcome;
+
+	if (unlikely(work_is_local(work))) {
+		if (follows_work)
+			return NEEDS_ACKS;
+		flow->next++;
+		requester_execute(flow);
+		return SENT;
+	}
+	if (flow->transport == IBV_QPT_UD)
+		return datagram_step(flow, work);
+	if (flow->transport == IBV_QPT_XRC_SEND && flow->offset == 0 &&
+	    !follow_srq(flow, work, &outcome))
+		return outcome;
+
+	struct shm_sender *sender = flow->sender;
 
 	if (sender->state == SENDER_ENDED)
-		return fail_in_turn(flow, IBV_WC_RETRY_EXC_ERR);
-	if (sender->state == SENDER_GREETING || sender->head - sender->reaped == RING_SLOTS)
+		return step_to_nobody(flow);
+	if (!slot_available(sender))
 		return NEEDS_ROOM;
-	if (!serial_before(sender->head, sender->easy_until))
-		sender_await(sender, sender->head);
 	if (flow->offset == 0) {
 		if (work->flags & IBV_SEND_FENCE && follows_work)
 			return NEEDS_ACKS;
-		if (is_tiny(work))
+		if (is_tiny(flow, work))
 			return send_tiny(sender, flow, work)
 				       ? SENT
 				       : fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
@@ -275,15 +265,18 @@ static void await_all(struct shm_sender *sender)
 		sender->resume = true;
 }
 
-NOINLINE static enum outcome take_turn(struct shm_sender *sender, struct flow *flow)
+NOINLINE static enum outcome take_turn(struct flow *flow)
 {
 	uint32_t budget = TURN_BYTES;
 	enum outcome outcome = SENT;
 
 	while (outcome == SENT && flow->next != flow->limit)
-		outcome = step(sender, flow, &budget);
+		outcome = step(flow, &budget);
 	if (outcome == SENT)
 		return SENT;
+
+	struct shm_sender *sender = flow->sender;
+
 	list_mark(&sender->waiting, &flow->waiting);
 	if (sender->state != SENDER_OPEN)
 		return outcome;
@@ -304,7 +297,7 @@ NOINLINE void transmit_waiting(struct shm_sender *sender)
 
 		more = &flow->waiting.node != last;
 		list_unmark(&sender->waiting, &flow->waiting);
-		if (take_turn(sender, flow) == NEEDS_ROOM)
+		if (take_turn(flow) == NEEDS_ROOM && flow->sender == sender && !sender->jammed)
 			break;
 	}
 }
@@ -316,16 +309,16 @@ bool link_transmit(struct flow *flow)
 
 	if (unlikely(flow->waiting.listed))
 		return false;
-	if (likely(flow->next + 1 == flow->limit && is_tiny(work) &&
+	if (likely(flow->next + 1 == flow->limit && is_tiny(flow, work) &&
 		   !(work->flags & IBV_SEND_FENCE) &&
 		   serial_before(sender->head, sender->easy_until) &&
 		   send_tiny(sender, flow, work)))
 		return false;
-	return take_turn(sender, flow) != SENT && sender->resume;
+	return take_turn(flow) != SENT && flow->sender->resume;
 }
 
 void link_await(struct flow *flow)
 {
-	if (flow->sender->state == SENDER_OPEN)
+	if (flow->sender && flow->sender->state == SENDER_OPEN)
 		await_all(flow->sender);
 }

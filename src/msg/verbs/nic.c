@@ -218,7 +218,8 @@ void nic_release_completions(struct nic *nic, uint32_t count)
 struct ibv_mr *nic_register(struct nic *nic, void *address, size_t length, unsigned access)
 {
 	struct ibv_mr *mr =
-		nic->verbs->reg_mr_iova2(nic->pd, address, length, (uintptr_t)address, access);
+		nic->verbs->reg_mr_iova2(nic->pd, address, length, (uintptr_t)address,
+					 access | (nic->reach.software ? ADV_ACCESS_UNCHECKED : 0));
 
 	if (!mr)
 		error_describe(errno ? errno : EIO, "cannot register %zu bytes on %s: %m%s", length,

@@ -45,6 +45,14 @@ const struct adv_verbs *system_verbs(void)
 		.modify_qp = ibv_modify_qp,
 		.query_qp = ibv_query_qp,
 		.destroy_qp = ibv_destroy_qp,
+		.create_ah = ibv_create_ah,
+		.destroy_ah = ibv_destroy_ah,
+		.init_ah_from_wc = ibv_init_ah_from_wc,
+		.attach_mcast = ibv_attach_mcast,
+		.detach_mcast = ibv_detach_mcast,
+		.rereg_mr = ibv_rereg_mr,
+		.qp_to_qp_ex = ibv_qp_to_qp_ex,
+		.query_qp_data_in_order = ibv_query_qp_data_in_order,
 	};
 
 	return &verbs;

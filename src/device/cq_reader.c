@@ -1,0 +1,111 @@
+#include "device/cq_reader.h"
+
+enum {
+	STAMPS =
+		IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK,
+	FIELDS = IBV_WC_STANDARD_FLAGS | STAMPS,
+};
+
+static struct cq *cq_of_extended(struct ibv_cq_ex *extended)
+{
+	return container_of(extended, struct cq, extended);
+}
+
+static const struct ibv_wc *current(struct ibv_cq_ex *extended)
+{
+	return &cq_of_extended(extended)->reader.current;
+}
+
+static int next_poll(struct ibv_cq_ex *extended)
+{
+	struct cq *cq = cq_of_extended(extended);
+	int count = ibv_poll_cq(&cq->ibv, 1, &cq->reader.current);
+
+	if (count <= 0)
+		return count == 0 ? ENOENT : -count;
+	extended->wr_id = cq->reader.current.wr_id;
+	extended->status = cq->reader.current.status;
+	return 0;
+}
+
+static void end_poll(struct ibv_cq_ex *extended)
+{
+	pthread_mutex_unlock(&cq_of_extended(extended)->reader.mutex);
+}
+
+static int start_poll(struct ibv_cq_ex *extended, struct ibv_poll_cq_attr *attr)
+{
+	if (attr && attr->comp_mask)
+		return EINVAL;
+	pthread_mutex_lock(&cq_of_extended(extended)->reader.mutex);
+
+	int ret = next_poll(extended);
+
+	if (ret)
+		end_poll(extended);
+	return ret;
+}
+
+#define READER(type, field) \
+	static type read_##field(struct ibv_cq_ex *extended) \
+	{ \
+		return current(extended)->field; \
+	}
+
+READER(enum ibv_wc_opcode, opcode)
+READER(uint32_t, vendor_err)
+READER(uint32_t, byte_len)
+READER(__be32, imm_data)
+READER(uint32_t, qp_num)
+READER(uint32_t, src_qp)
+READER(unsigned, wc_flags)
+READER(uint32_t, slid)
+READER(uint8_t, sl)
+READER(uint8_t, dlid_path_bits)
+
+static uint64_t read_stamp(struct ibv_cq_ex *extended)
+{
+	return (uint64_t)cq_of_extended(extended)->last_stamp;
+}
+
+static uint64_t read_wall_clock(struct ibv_cq_ex *extended)
+{
+	return read_stamp(extended) + (uint64_t)(clock_read(CLOCK_REALTIME) - clock_now());
+}
+
+struct ibv_cq_ex *cq_create_extended(struct ibv_context *context, struct ibv_cq_init_attr_ex *init)
+{
+	if (init->comp_mask & ~(uint32_t)IBV_CQ_INIT_ATTR_MASK_FLAGS ||
+	    (init->comp_mask && init->flags & ~(uint32_t)IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
+		return fail_null(EOPNOTSUPP,
+				 "a CQ can have no parent domain, and cannot ignore overruns");
+	if (init->wc_flags & ~(uint64_t)FIELDS)
+		return fail_null(EOPNOTSUPP, "completions do not have the fields %#llx",
+				 (unsigned long long)(init->wc_flags & ~(uint64_t)FIELDS));
+
+	struct cq *cq = cq_make(context, (int)min_u32(init->cqe, INT32_MAX), init->cq_context,
+				init->channel, (int)min_u32(init->comp_vector, INT32_MAX));
+
+	if (!cq)
+		return NULL;
+
+	struct ibv_cq_ex *extended = &cq->extended;
+
+	cq->stamped = init->wc_flags & STAMPS;
+	extended->start_poll = start_poll;
+	extended->next_poll = next_poll;
+	extended->end_poll = end_poll;
+	extended->read_opcode = read_opcode;
+	extended->read_vendor_err = read_vendor_err;
+	extended->read_byte_len = read_byte_len;
+	extended->read_imm_data = read_imm_data;
+	extended->read_qp_num = read_qp_num;
+	extended->read_src_qp = read_src_qp;
+	extended->read_wc_flags = read_wc_flags;
+	extended->read_slid = read_slid;
+	extended->read_sl = read_sl;
+	extended->read_dlid_path_bits = read_dlid_path_bits;
+	extended->read_completion_ts = read_stamp;
+	extended->read_completion_wallclock_ns = read_wall_clock;
+	return extended;
+}

@@ -1,0 +1,154 @@
+#include "device/datagram.h"
+
+#include "device/address.h"
+#include "link/upcalls.h"
+
+#include <stdlib.h>
+
+/* In `sl`, where adapters put the kind of RoCE packet and UCX looks for it. */
+enum { PACKET_ROCE_V2_IPV6 = 1, PACKET_ROCE_V2_IPV4 = 2 };
+
+struct multicast_group {
+	struct object object;
+	union ibv_gid gid;
+	uint32_t qp_count;
+	struct qp *qps[MAX_GROUP_QPS];
+};
+
+static struct multicast_group *find_group(struct context *context, const union ibv_gid *gid)
+{
+	list_for_each(struct multicast_group, group, &context->sets[OBJECT_GROUP].objects,
+		      object.node)
+		if (memcmp(&group->gid, gid, sizeof(*gid)) == 0)
+			return group;
+	return NULL;
+}
+
+/* The count if it is not there. */
+static uint32_t index_in(const struct multicast_group *group, const struct qp *qp)
+{
+	uint32_t index = 0;
+
+	while (index < group->qp_count && group->qps[index] != qp)
+		index++;
+	return index;
+}
+
+static struct multicast_group *join(struct context *context, const union ibv_gid *gid)
+{
+	if (context_check_room(context, OBJECT_GROUP, MAX_GROUPS))
+		return NULL;
+
+	struct multicast_group *group = calloc(1, sizeof(*group));
+
+	if (!group)
+		return fail_null(ENOMEM, "no memory for a multicast group");
+	if (link_join(context->link, gid)) {
+		free(group);
+		return NULL;
+	}
+	group->gid = *gid;
+	context_add(context, OBJECT_GROUP, &group->object);
+	return group;
+}
+
+static int attach(struct qp *qp, const union ibv_gid *gid)
+{
+	if (qp->ibv.qp_type != IBV_QPT_UD || !gid_is_multicast(gid))
+		return fail(EINVAL, "attaching takes a UD QP and a multicast GID");
+
+	struct multicast_group *group = find_group(qp->context, gid);
+
+	if (!group)
+		group = join(qp->context, gid);
+	if (!group)
+		return negative_errno();
+	if (index_in(group, qp) < group->qp_count)
+		return 0;
+	if (group->qp_count == MAX_GROUP_QPS)
+		return fail(ENOMEM, "the group has its limit of %d QPs", MAX_GROUP_QPS);
+	group->qps[group->qp_count++] = qp;
+	qp->groups++;
+	return 0;
+}
+
+/* Returns whether the group is still there. */
+static bool remove_at(struct context *context, struct multicast_group *group, uint32_t index)
+{
+	group->qps[index]->groups--;
+	group->qps[index] = group->qps[--group->qp_count];
+	if (group->qp_count > 0)
+		return true;
+	link_leave(context->link, &group->gid);
+	context_remove(context, OBJECT_GROUP, &group->object);
+	free(group);
+	return false;
+}
+
+static int detach(struct qp *qp, const union ibv_gid *gid)
+{
+	struct multicast_group *group = find_group(qp->context, gid);
+
+	if (!group || index_in(group, qp) == group->qp_count)
+		return fail(EINVAL, "the QP is not attached to that group");
+	remove_at(qp->context, group, index_in(group, qp));
+	return 0;
+}
+
+int multicast_attach(struct ibv_qp *ibv_qp, const union ibv_gid *gid, uint16_t lid)
+{
+	struct qp *qp = qp_of(ibv_qp);
+
+	(void)lid; /* Ethernet has none */
+	return context_enter(qp->context) ? context_leave_with(qp->context, attach(qp, gid)) : EIO;
+}
+
+int multicast_detach(struct ibv_qp *ibv_qp, const union ibv_gid *gid, uint16_t lid)
+{
+	struct qp *qp = qp_of(ibv_qp);
+
+	(void)lid;
+	return context_enter(qp->context) ? context_leave_with(qp->context, detach(qp, gid)) : EIO;
+}
+
+void multicast_detach_all(struct context *context)
+{
+	list_for_each(struct multicast_group, group, &context->sets[OBJECT_GROUP].objects,
+		      object.node)
+		while (remove_at(context, group, 0))
+			continue;
+}
+
+static void deliver(struct qp *qp, const struct request *request, const uint8_t *data,
+		    struct ibv_wc wc)
+{
+	if (!qp || qp->ibv.qp_type != IBV_QPT_UD || !qp_receives(qp))
+		return;
+	if (request->rkey != qp->attr.qkey)
+		qp->context->qkey_violations++;
+	else if (responder_place(qp, request, (void *)data) == VERDICT_DONE)
+		responder_complete(qp, request, wc);
+}
+
+NOINLINE void responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
+				      const struct request *request, const uint8_t *data)
+{
+	struct ibv_global_route route;
+	union ibv_gid source;
+	bool is_ipv4 = grh_read(data, &source, &route);
+	const struct ibv_wc wc = { .src_qp = source_qpn,
+				   .wc_flags = IBV_WC_GRH,
+				   .sl = is_ipv4 ? PACKET_ROCE_V2_IPV4 : PACKET_ROCE_V2_IPV6 };
+
+	if (request->opcode != IBV_WR_SEND && request->opcode != IBV_WR_SEND_WITH_IMM)
+		return;
+	if (qpn != MULTICAST_QPN) {
+		deliver(context_find_qp(context, qpn), request, data, wc);
+		return;
+	}
+
+	const struct multicast_group *group = find_group(context, &route.dgid);
+
+	for (uint32_t i = 0; group && i < group->qp_count; i++)
+		deliver(group->qps[i], request, data, wc);
+}

@@ -1,0 +1,83 @@
+/* The region table, which regions and windows share. */
+#include "device/memory.h"
+
+enum {
+	/* A slot rests behind so many others: a key comes back only after 2^24 registrations. */
+	RESTING_SLOTS = 1024,
+	KEY_TAG_MASK = (1 << KEY_TAG_BITS) - 1,
+	WINDOW_TAGS = 256, /* the program varies a window's low byte */
+};
+
+struct key_slot *key_take_slot(struct context *context, enum object_kind kind, uint32_t *key)
+{
+	struct key_slot *slot;
+
+	if (context_check_room(context, kind, kind == OBJECT_MR ? MAX_MR : MAX_MW))
+		return NULL;
+	if (context->free_key_count < RESTING_SLOTS && context->keys_touched < REGION_COUNT - 1) {
+		slot = &context->keys[++context->keys_touched];
+	} else {
+		slot = container_of(context->free_keys.first, struct key_slot, object.node);
+		list_remove(&context->free_keys, &slot->object.node);
+		context->free_key_count--;
+	}
+
+	uint32_t index = (uint32_t)(slot - context->keys);
+	uint32_t first_tag = (index * context->key_salt) >> (32 - KEY_TAG_BITS);
+
+	slot->is_window = kind == OBJECT_WINDOW;
+	if (slot->is_window)
+		slot->uses += WINDOW_TAGS;
+	*key = index << KEY_TAG_BITS | ((first_tag + slot->uses++) & KEY_TAG_MASK);
+	context_add(context, kind, &slot->object);
+	return slot;
+}
+
+void key_give_back_slot(struct context *context, struct key_slot *slot)
+{
+	if (slot->is_window)
+		slot->uses += WINDOW_TAGS;
+	context_remove(context, slot->is_window ? OBJECT_WINDOW : OBJECT_MR, &slot->object);
+	slot->is_window = false;
+	list_append(&context->free_keys, &slot->object.node);
+	context->free_key_count++;
+}
+
+struct region *key_region(struct context *context, const struct key_slot *slot)
+{
+	return &context->rights->regions[slot - context->keys];
+}
+
+struct key_slot *key_find(struct context *context, uint32_t key)
+{
+	return key != 0 && key_is_live(context->rights, key) ? &context->keys[key >> KEY_TAG_BITS]
+							     : NULL;
+}
+
+void key_publish(struct context *context, const struct meaning *meaning)
+{
+	struct region *region = &context->rights->regions[meaning->key >> KEY_TAG_BITS];
+
+	store_relaxed(&region->pd, meaning->pd);
+	store_relaxed(&region->access, meaning->access);
+	store_relaxed(&region->is_segment, meaning->is_segment);
+	store_relaxed(&region->bound_qpn, meaning->bound_qpn);
+	store_relaxed(&region->iova, meaning->access & IBV_ACCESS_ZERO_BASED ? 0 : meaning->iova);
+	store_relaxed(&region->length, meaning->length);
+	store_relaxed(&region->base, meaning->base);
+	store_release(&region->version, load_relaxed(&region->version) + 1);
+	store_release(&region->key, meaning->key);
+}
+
+void key_revoke(struct context *context, const struct key_slot *slot)
+{
+	struct region *region = key_region(context, slot);
+	uint32_t key = load_relaxed(&region->key);
+
+	store_relaxed(&region->key, 0);
+	/* A peer that reads what the program stores from now on also sees the key dead. */
+	atomic_thread_fence(memory_order_release);
+	if (key != 0 && load_relaxed(&region->access) & IBV_ACCESS_REMOTE_WRITE &&
+	    !load_relaxed(&region->is_segment))
+		link_fence_key(context->link, key);
+}

@@ -1,0 +1,189 @@
+/* Memory regions. */
+#include "adverb/device.h"
+#include "device/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+		       IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |
+		       IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE,
+};
+
+static struct key_slot *slot_of(struct ibv_mr *mr)
+{
+	return container_of(mr, struct key_slot, mr);
+}
+
+static int check_access(unsigned access)
+{
+	if (access & ~(unsigned)KNOWN_ACCESS)
+		return fail(EINVAL, "unknown access flags %#x", access & ~(unsigned)KNOWN_ACCESS);
+	if (access & IBV_ACCESS_ON_DEMAND)
+		return fail(EOPNOTSUPP, "the device does not offer on-demand paging");
+	if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) &&
+	    !(access & IBV_ACCESS_LOCAL_WRITE))
+		return fail(EINVAL, "remote write or atomic access needs IBV_ACCESS_LOCAL_WRITE");
+	return 0;
+}
+
+static int check_range(void *address, size_t length, uint64_t iova, unsigned access)
+{
+	size_t lead = (uintptr_t)address % (size_t)getpagesize();
+
+	if (length > UINTPTR_MAX - (uintptr_t)address || length > UINT64_MAX - iova)
+		return fail(EINVAL, "a region of %zu bytes at %p wraps around", length, address);
+	if (length == 0)
+		return 0;
+	/* With MS_ASYNC this does nothing but fail at a hole. */
+	if (!address || (!(access & ADV_ACCESS_UNCHECKED) &&
+			 msync((char *)address - lead, length + lead, MS_ASYNC) && errno == ENOMEM))
+		return fail(EFAULT, "not all of the %zu bytes at %p are mapped", length, address);
+	return 0;
+}
+
+static void publish(struct ibv_mr *mr, uint64_t iova, unsigned access, bool is_segment)
+{
+	key_publish(context_of(mr->context), &(struct meaning){ .key = mr->lkey,
+								.pd = mr->pd->handle,
+								.access = access | ACCESS_BY_LKEY,
+								.is_segment = is_segment,
+								.iova = iova,
+								.length = mr->length,
+								.base = (uintptr_t)mr->addr });
+}
+
+/* With `allocate`, the link provides the memory. */
+static struct ibv_mr *make_mr(struct ibv_mr shape, uint64_t iova, unsigned access, bool allocate)
+{
+	struct context *context = context_of(shape.context);
+
+	if (!context_enter(context))
+		return NULL;
+
+	struct key_slot *slot = key_take_slot(context, OBJECT_MR, &shape.lkey);
+
+	if (slot && allocate &&
+	    link_alloc_segment(context->link, shape.lkey, shape.length,
+			       access & IBV_ACCESS_REMOTE_WRITE, &shape.addr)) {
+		key_give_back_slot(context, slot);
+		slot = NULL;
+	}
+	if (slot) {
+		shape.rkey = shape.lkey;
+		shape.handle = shape.lkey >> KEY_TAG_BITS;
+		slot->mr = shape;
+		pd_of(shape.pd)->users++;
+		publish(&slot->mr, allocate ? (uintptr_t)shape.addr : iova, access, allocate);
+	}
+	context_leave(context);
+	return slot ? &slot->mr : NULL;
+}
+
+struct ibv_mr *mr_register(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
+			   unsigned access)
+{
+	if (check_access(access) || check_range(address, length, iova, access))
+		return NULL;
+	return make_mr(
+		(struct ibv_mr){
+			.context = pd->context, .pd = pd, .addr = address, .length = length },
+		iova, access, false);
+}
+
+EXPORT struct ibv_mr *adv_device_alloc_mr(struct ibv_pd *pd, size_t length, unsigned access)
+{
+	if (!adv_device_owns(pd->context))
+		return fail_null(EOPNOTSUPP, "the PD is another device's");
+	if (length == 0)
+		return fail_null(EINVAL, "cannot allocate 0 bytes");
+	if (check_access(access))
+		return NULL;
+	return make_mr((struct ibv_mr){ .context = pd->context, .pd = pd, .length = length }, 0,
+		       access, true);
+}
+
+static int check_changeable(struct context *context, struct key_slot *slot)
+{
+	if (slot->is_window || load_relaxed(&key_region(context, slot)->key) == 0)
+		return fail(EINVAL, "the MR is deregistered already");
+	if (slot->bound_windows > 0)
+		return fail(EBUSY, "%u memory windows are bound to the MR", slot->bound_windows);
+	return 0;
+}
+
+/* `wish` has the new PD, address and length where `flags` say so. */
+static int reregister(struct ibv_mr *mr, int flags, const struct ibv_mr *wish, unsigned access)
+{
+	struct context *context = context_of(mr->context);
+	const struct region *region = key_region(context, slot_of(mr));
+	int ret = check_changeable(context, slot_of(mr));
+
+	if (ret)
+		return ret;
+	if (load_relaxed(&region->is_segment))
+		return fail(EINVAL, "memory from adv_device_alloc_mr() cannot be registered anew");
+	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
+		access = load_relaxed(&region->access) & ~(uint32_t)ACCESS_BY_LKEY;
+
+	uint64_t iova = load_relaxed(&region->iova);
+
+	key_revoke(context, slot_of(mr));
+	if (flags & IBV_REREG_MR_CHANGE_PD) {
+		pd_of(mr->pd)->users--;
+		mr->pd = wish->pd;
+		pd_of(mr->pd)->users++;
+	}
+	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
+		mr->addr = wish->addr;
+		mr->length = wish->length;
+		iova = (uintptr_t)wish->addr;
+	}
+	publish(mr, iova, access, false);
+	return 0;
+}
+
+int mr_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length,
+		  int access)
+{
+	struct context *context = context_of(mr->context);
+	const struct ibv_mr wish = { .pd = pd, .addr = address, .length = length };
+
+	if (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED ||
+	    (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)) ||
+	    (flags & IBV_REREG_MR_CHANGE_PD && (!pd || pd->context != mr->context)) ||
+	    (flags & IBV_REREG_MR_CHANGE_TRANSLATION && (!address || length == 0))) {
+		error_describe(EINVAL, "the flags of a re-registration do not fit its arguments");
+		return IBV_REREG_MR_ERR_INPUT;
+	}
+	if (check_access((unsigned)access) ||
+	    (flags & IBV_REREG_MR_CHANGE_TRANSLATION &&
+	     check_range(address, length, (uintptr_t)address, 0)) ||
+	    !context_enter(context) ||
+	    context_leave_with(context, reregister(mr, flags, &wish, (unsigned)access)))
+		return IBV_REREG_MR_ERR_CMD;
+	return 0;
+}
+
+int mr_deregister(struct ibv_mr *mr)
+{
+	struct context *context = context_of(mr->context);
+	struct key_slot *slot = slot_of(mr);
+
+	if (!context_enter(context))
+		return EIO;
+
+	const struct region *region = key_region(context, slot);
+	uint32_t key = load_relaxed(&region->key);
+	int ret = check_changeable(context, slot);
+
+	if (ret)
+		return context_leave_with(context, ret);
+	key_revoke(context, slot);
+	if (load_relaxed(&region->is_segment))
+		link_free_segment(context->link, key);
+	pd_of(mr->pd)->users--;
+	key_give_back_slot(context, slot);
+	return context_leave_with(context, 0);
+}

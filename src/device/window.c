@@ -1,0 +1,149 @@
+#include "device/window.h"
+
+#include "device/memory.h"
+
+enum {
+	WINDOW_ACCESS = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
+			IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_ZERO_BASED,
+	WRITING_ACCESS = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
+	PROGRAMS_BYTE = 0xff,
+	/* In a bind's work: `rkey` is the new key, `target` the MR's, and `remote_address` the
+	   start. */
+	OPERAND_LENGTH = 0,
+	OPERAND_ACCESS = 1,
+};
+
+struct ibv_mw *window_alloc(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	struct context *context = context_of(pd->context);
+	uint32_t key;
+
+	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
+		return fail_null(EINVAL, "a memory window is of type 1 or 2, not %d", type);
+	if (!context_enter(context))
+		return NULL;
+
+	struct key_slot *slot = key_take_slot(context, OBJECT_WINDOW, &key);
+
+	if (slot) {
+		/* The handle keeps the part of the key that no bind changes. */
+		slot->window = (struct ibv_mw){
+			.context = pd->context, .pd = pd, .rkey = key, .handle = key, .type = type
+		};
+		pd_of(pd)->users++;
+	}
+	context_leave(context);
+	return slot ? &slot->window : NULL;
+}
+
+static void unbind(struct context *context, struct key_slot *slot)
+{
+	key_revoke(context, slot);
+	if (slot->bound_to)
+		slot->bound_to->bound_windows--;
+	slot->bound_to = NULL;
+}
+
+int window_dealloc(struct ibv_mw *window)
+{
+	struct context *context = context_of(window->context);
+	struct key_slot *slot = container_of(window, struct key_slot, window);
+
+	if (!context_enter(context))
+		return EIO;
+	if (!slot->is_window)
+		return context_leave_with(context,
+					  fail(EINVAL, "the window is deallocated already"));
+	unbind(context, slot);
+	pd_of(window->pd)->users--;
+	key_give_back_slot(context, slot);
+	return context_leave_with(context, 0);
+}
+
+int window_post_bind(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bind *bind)
+{
+	struct ibv_send_wr *refused, wr = {
+		.wr_id = bind->wr_id,
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = bind->send_flags | SEND_FROM_BIND_CALL,
+		.bind_mw = { window, ibv_inc_rkey(window->rkey), bind->bind_info },
+	};
+
+	if (bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
+		return verbs_status(fail(EINVAL, "a window of type 1 cannot be zero-based"));
+
+	int ret = ibv_post_send(qp, &wr, &refused);
+
+	if (ret == 0)
+		window->rkey = wr.bind_mw.rkey;
+	return ret;
+}
+
+int window_encode_bind(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
+{
+	const struct ibv_mw *window = wr->bind_mw.mw;
+	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+
+	if (!window || window->context != qp->ibv.context ||
+	    (info->mr && info->mr->context != qp->ibv.context))
+		return fail(EINVAL, "a bind needs a window and an MR of the QP's context");
+	if ((window->type == IBV_MW_TYPE_1) != !!(wr->send_flags & SEND_FROM_BIND_CALL))
+		return fail(EINVAL, "a window of type 1 is bound by ibv_bind_mw, one of type 2 by "
+				    "a work request");
+	work->rkey =
+		(window->handle & ~(uint32_t)PROGRAMS_BYTE) | (wr->bind_mw.rkey & PROGRAMS_BYTE);
+	work->target = info->mr ? info->mr->lkey : 0;
+	work->remote_address = info->addr;
+	work->operands[OPERAND_LENGTH] = info->length;
+	work->operands[OPERAND_ACCESS] = info->mw_access_flags & WINDOW_ACCESS;
+	return 0;
+}
+
+bool window_bind(struct qp *qp, const struct work *work)
+{
+	struct context *context = qp->context;
+	struct key_slot *slot = &context->keys[work->rkey >> KEY_TAG_BITS];
+	const struct keyed_range range = { work->remote_address, work->operands[OPERAND_LENGTH],
+					   work->target };
+	struct meaning meaning = { .key = work->rkey,
+				   .pd = qp->flow.pd,
+				   .access = (uint32_t)work->operands[OPERAND_ACCESS],
+				   .iova = range.iova,
+				   .length = range.length };
+	uint32_t needed = ACCESS_BY_LKEY | IBV_ACCESS_MW_BIND |
+			  (meaning.access & WRITING_ACCESS ? IBV_ACCESS_LOCAL_WRITE : 0);
+
+	if (!slot->is_window || (slot->window.handle ^ work->rkey) > PROGRAMS_BYTE ||
+	    slot->window.pd != qp->ibv.pd)
+		return false;
+	if (slot->window.type == IBV_MW_TYPE_2) {
+		if (slot->bound_to || range.length == 0)
+			return false;
+		meaning.bound_qpn = qp->flow.qpn;
+	}
+	if (range.length > 0 &&
+	    !region_resolve(context->rights, qp->flow.pd, needed, range, &meaning.base))
+		return false;
+	unbind(context, slot);
+	if (range.length == 0) /* which is how type 1 is unbound */
+		return true;
+	slot->bound_to = key_find(context, range.key);
+	slot->bound_to->bound_windows++;
+	key_publish(context, &meaning);
+	return true;
+}
+
+bool window_may_invalidate(const struct qp *qp, uint32_t key, bool by_peer)
+{
+	const struct key_slot *slot = key_find(qp->context, key);
+	const struct region *region = region_of(qp->flow.rights, key);
+
+	return slot && slot->is_window && slot->window.type == IBV_MW_TYPE_2 &&
+	       load_relaxed(&region->pd) == qp->flow.pd &&
+	       (!by_peer || load_relaxed(&region->bound_qpn) == qp->flow.qpn);
+}
+
+COLD void window_invalidate(struct context *context, uint32_t key)
+{
+	unbind(context, key_find(context, key));
+}

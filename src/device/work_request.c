@@ -1,0 +1,161 @@
+#include "device/work_request.h"
+
+#include "device/address.h"
+#include "device/window.h"
+
+#define QKEY_OF_THE_QP (UINT32_C(1) << 31)
+
+enum {
+	SEND_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE,
+	RELIABLE = 1 << IBV_QPT_RC | 1 << IBV_QPT_XRC_SEND,
+	CONNECTED = RELIABLE | 1 << IBV_QPT_UC,
+	ANY = CONNECTED | 1 << IBV_QPT_UD,
+};
+
+static const struct operation {
+	unsigned types; /* a bit for each type of QP that has it */
+	enum ibv_wc_opcode completion;
+	uint64_t extended_bit;
+} operations[] = {
+	[IBV_WR_SEND] = { ANY, IBV_WC_SEND, IBV_QP_EX_WITH_SEND },
+	[IBV_WR_SEND_WITH_IMM] = { ANY, IBV_WC_SEND, IBV_QP_EX_WITH_SEND_WITH_IMM },
+	[IBV_WR_SEND_WITH_INV] = { CONNECTED, IBV_WC_SEND, IBV_QP_EX_WITH_SEND_WITH_INV },
+	[IBV_WR_RDMA_WRITE] = { CONNECTED, IBV_WC_RDMA_WRITE, IBV_QP_EX_WITH_RDMA_WRITE },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { CONNECTED, IBV_WC_RDMA_WRITE,
+					 IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM },
+	[IBV_WR_RDMA_READ] = { RELIABLE, IBV_WC_RDMA_READ, IBV_QP_EX_WITH_RDMA_READ },
+	[IBV_WR_ATOMIC_CMP_AND_SWP] = { RELIABLE, IBV_WC_COMP_SWAP,
+					IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { RELIABLE, IBV_WC_FETCH_ADD,
+					  IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD },
+	[IBV_WR_ATOMIC_WRITE] = { RELIABLE, IBV_WC_ATOMIC_WRITE, IBV_QP_EX_WITH_ATOMIC_WRITE },
+	[IBV_WR_BIND_MW] = { CONNECTED, IBV_WC_BIND_MW, IBV_QP_EX_WITH_BIND_MW },
+	[IBV_WR_LOCAL_INV] = { CONNECTED, IBV_WC_LOCAL_INV, IBV_QP_EX_WITH_LOCAL_INV },
+};
+
+uint64_t work_operations_of(enum ibv_qp_type type)
+{
+	uint64_t bits = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
+		if (operations[i].types & 1U << type)
+			bits |= operations[i].extended_bit;
+	return bits;
+}
+
+enum ibv_wc_opcode work_completion_opcode(uint8_t opcode)
+{
+	return operations[opcode].completion;
+}
+
+static int encode_bytes(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
+{
+	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
+	uint8_t *inline_bytes = (uint8_t *)work->sge;
+	uint64_t length = 0;
+
+	if ((uint32_t)wr->num_sge > qp->cap.max_send_sge)
+		return fail(EINVAL, "a send has %d SGEs, and the QP takes %u", wr->num_sge,
+			    qp->cap.max_send_sge);
+	for (int i = 0; i < wr->num_sge; i++)
+		length += wr->sg_list[i].length;
+	if (length > (is_inline ? qp->cap.max_inline_data : MAX_MESSAGE))
+		return fail(EINVAL, "%llu bytes are too many for one %smessage",
+			    (unsigned long long)length, is_inline ? "inline " : "");
+	for (int i = 0; i < wr->num_sge; i++) {
+		const struct ibv_sge *sge = &wr->sg_list[i];
+
+		if (is_inline) {
+			copy_bytes(inline_bytes, pointer_from(sge->addr), sge->length);
+			inline_bytes += sge->length;
+		} else {
+			work->sge[i] = *sge;
+		}
+	}
+	work->length = (uint32_t)length;
+	work->sge_count = (uint8_t)wr->num_sge;
+	return 0;
+}
+
+static int encode_datagram(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
+{
+	struct datagram_route *route = work_route(&qp->flow, work);
+
+	if (!wr->wr.ud.ah || wr->wr.ud.ah->context != qp->ibv.context)
+		return fail(EINVAL, "a UD send needs an address handle of the QP's context");
+
+	const struct ah *ah = container_of(wr->wr.ud.ah, struct ah, ibv);
+
+	if (work->length > PORT_MTU)
+		work->fault = IBV_WC_LOC_LEN_ERR;
+	else if (ah->ibv.pd != qp->ibv.pd)
+		work->fault = IBV_WC_LOC_QP_OP_ERR;
+	work->target = wr->wr.ud.remote_qpn & QPN_MASK;
+	work->rkey = wr->wr.ud.remote_qkey & QKEY_OF_THE_QP ? qp->attr.qkey : wr->wr.ud.remote_qkey;
+	route->gid = ah->route.dgid;
+	route->multicast = gid_is_multicast(&route->gid) && work->target == MULTICAST_QPN;
+	grh_write(route->grh, ah, work->length);
+	return 0;
+}
+
+static int encode_remote(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
+{
+	if (work_fetches(work->opcode) && wr->send_flags & IBV_SEND_INLINE)
+		return fail(EINVAL, "an RDMA read or an atomic cannot be inline");
+	if (work_fetches(work->opcode) && qp->attr.max_rd_atomic == 0 && qp->state != IBV_QPS_ERR)
+		return fail(EINVAL,
+			    "an RDMA read or an atomic needs a QP whose max_rd_atomic is not 0");
+	work->target = wr->qp_type.xrc.remote_srqn & QPN_MASK;
+	work->remote_address = wr->wr.rdma.remote_addr;
+	work->rkey = wr->wr.rdma.rkey;
+	if (!work_is_atomic(work->opcode) && work->opcode != IBV_WR_ATOMIC_WRITE)
+		return 0;
+	if (work->length < ATOMIC_SIZE)
+		work->fault = IBV_WC_LOC_LEN_ERR;
+	work->length = ATOMIC_SIZE;
+	if (work_is_atomic(work->opcode)) {
+		work->rkey = wr->wr.atomic.rkey;
+		work->operands[0] = wr->wr.atomic.compare_add;
+		work->operands[1] = wr->wr.atomic.swap;
+	}
+	return 0;
+}
+
+NOINLINE static int encode_any(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
+{
+	if ((unsigned)wr->opcode >= ARRAY_SIZE(operations) || !operations[wr->opcode].types)
+		return fail(EOPNOTSUPP, "the device does not offer opcode %d", wr->opcode);
+	if (!(operations[wr->opcode].types & 1U << qp->ibv.qp_type))
+		return fail(EINVAL, "a QP of type %d does not take opcode %d", qp->ibv.qp_type,
+			    wr->opcode);
+	work->immediate = wr->imm_data;
+	work->length = 0;
+	if (wr->opcode == IBV_WR_BIND_MW)
+		return window_encode_bind(qp, wr, work);
+	if (wr->opcode == IBV_WR_LOCAL_INV)
+		return 0;
+
+	int ret = encode_bytes(qp, wr, work);
+
+	if (ret)
+		return ret;
+	return qp->ibv.qp_type == IBV_QPT_UD ? encode_datagram(qp, wr, work)
+					     : encode_remote(qp, wr, work);
+}
+
+int work_encode(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
+{
+	work->wr_id = wr->wr_id;
+	work->opcode = (uint8_t)wr->opcode;
+	work->flags = (uint8_t)((wr->send_flags & SEND_FLAGS) | qp->forced_flags);
+	work->sge_count = 1;
+	work->fault = IBV_WC_SUCCESS;
+	if (unlikely(wr->opcode != IBV_WR_SEND || wr->num_sge != 1 ||
+		     wr->send_flags & IBV_SEND_INLINE || wr->sg_list->length > MAX_MESSAGE ||
+		     !flow_has_one_peer(&qp->flow)))
+		return encode_any(qp, wr, work);
+	work->sge[0].addr = wr->sg_list->addr;
+	work->sge[0].length = work->length = wr->sg_list->length;
+	work->sge[0].lkey = wr->sg_list->lkey;
+	return 0;
+}

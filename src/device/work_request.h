@@ -1,0 +1,11 @@
+/* Checking a send work request, and copying it into the form that the send queue keeps. */
+#pragma once
+
+#include "device/qp.h"
+
+/* The bit of IBV_QP_EX_WITH_* for each operation that a QP of this type offers. */
+uint64_t work_operations_of(enum ibv_qp_type type);
+enum ibv_wc_opcode work_completion_opcode(uint8_t opcode);
+
+/* Under the lock. */
+int work_encode(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work);

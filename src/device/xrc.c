@@ -1,0 +1,204 @@
+#include "device/xrc.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+enum { PROXIES_MAX = 4096 }; /* messages arriving in pieces, at once, for one SRQ */
+
+static int add_xrcd(struct context *context, struct xrcd *xrcd)
+{
+	int ret = engine_start(context); /* it hands the domain to later openers */
+
+	if (ret == 0)
+		ret = xrc_store_share(xrcd->store);
+	if (ret == 0)
+		context_add(context, OBJECT_XRCD, &xrcd->object);
+	return ret;
+}
+
+struct ibv_xrcd *xrcd_open(struct ibv_context *ibv_context, struct ibv_xrcd_init_attr *attr)
+{
+	struct context *context = context_of(ibv_context);
+
+	if (attr->comp_mask != (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS))
+		return fail_null(EINVAL, "an XRC domain needs exactly its fd and its oflags");
+	if (attr->fd == -1 && !(attr->oflags & O_CREAT))
+		return fail_null(EINVAL, "an XRC domain with no file needs O_CREAT");
+	if (!context_enter(context))
+		return NULL;
+	context_leave(context);
+
+	struct xrcd *xrcd = calloc(1, sizeof(*xrcd));
+	int ret = xrcd ? xrc_store_open(context->link, attr->fd, attr->oflags, &xrcd->store)
+		       : fail(ENOMEM, "no memory for an XRC domain");
+
+	if (ret == 0 && context_enter(context)) {
+		xrcd->ibv.context = ibv_context;
+		ret = add_xrcd(context, xrcd);
+		if (ret)
+			xrc_store_close(xrcd->store);
+		context_leave(context);
+	}
+	if (ret == 0)
+		return &xrcd->ibv;
+	free(xrcd);
+	errno = -ret;
+	return NULL;
+}
+
+int xrcd_close(struct ibv_xrcd *ibv_xrcd)
+{
+	struct context *context = context_of(ibv_xrcd->context);
+	struct xrcd *xrcd = xrcd_of(ibv_xrcd);
+
+	if (!context_enter(context))
+		return EIO;
+	if (xrcd->users > 0)
+		return context_leave_with(
+			context,
+			fail(EBUSY, "the XRC domain still has %u QPs or SRQs", xrcd->users));
+	xrc_store_close(xrcd->store);
+	context_remove(context, OBJECT_XRCD, &xrcd->object);
+	free(xrcd);
+	return context_leave_with(context, 0);
+}
+
+static void reset_target(struct xrc_target *target)
+{
+	store_relaxed(&target->state, IBV_QPS_RESET);
+	atomic_fetch_add(&target->epoch, 1);
+	target->attr = (struct ibv_qp_attr){ 0 };
+}
+
+int xrc_attach_handle(struct qp *handle, uint32_t qpn)
+{
+	struct xrc_store *store = handle->xrcd->store;
+	bool create = qpn == 0;
+	int ret = create ? xrc_target_create(store, &qpn) : xrc_target_hold(store, qpn);
+
+	if (ret)
+		return ret;
+	handle->target = xrc_target_at(store, qpn);
+	handle->ibv.qp_num = handle->flow.qpn = qpn;
+	handle->xrcd->users++;
+	if (create)
+		reset_target(handle->target);
+	xrc_load(handle);
+	handle->ibv.state = handle->state;
+	return 0;
+}
+
+/* The handle has left the context's set. */
+void xrc_detach_handle(struct qp *handle)
+{
+	handle->xrcd->users--;
+	list_for_each(struct qp, other, &handle->context->sets[OBJECT_QP].objects, object.node)
+		if (other->target == handle->target)
+			return; /* they share one hold */
+	if (xrc_target_let_go(handle->xrcd->store, handle->flow.qpn))
+		reset_target(handle->target);
+}
+
+void xrc_load(struct qp *qp)
+{
+	const struct xrc_target *target = qp->target;
+
+	qp->state = min_u32(load_acquire(&target->state), IBV_QPS_ERR);
+	qp->attr = target->attr;
+	light_barrier(); /* from here on only the copy is read */
+	qp->attr.min_rnr_timer &= VERDICT_RNR_TIMER_MASK;
+	qp->flow.peer_qpn = qp->attr.dest_qp_num;
+	qp->expected_psn = load_relaxed(&target->expected_psn);
+}
+
+void xrc_save(const struct qp *handle)
+{
+	struct xrc_target *target = handle->target;
+
+	if (handle->state == IBV_QPS_RESET) {
+		reset_target(target);
+		return;
+	}
+	target->attr = handle->attr;
+	if (load_relaxed(&target->state) < IBV_QPS_RTR) /* afterwards the proxies move it */
+		store_relaxed(&target->expected_psn, handle->expected_psn);
+	store_release(&target->state, handle->state);
+}
+
+static struct qp *new_proxy(struct srq *srq)
+{
+	struct qp *proxy = srq->proxy_count < PROXIES_MAX ? calloc(1, sizeof(*proxy)) : NULL;
+
+	if (!proxy)
+		return NULL;
+	proxy->arrival.receive = malloc(srq->queue.stride);
+	if (!proxy->arrival.receive) {
+		free(proxy);
+		return NULL;
+	}
+	proxy->ibv.qp_type = IBV_QPT_XRC_RECV;
+	proxy->context = srq->context;
+	proxy->xrcd = srq->xrcd;
+	proxy->is_proxy = proxy->established = true;
+	proxy->receives = &srq->queue;
+	proxy->receive_cq = srq->cq;
+	proxy->flow.pd = srq->queue.pd;
+	proxy->flow.rights = srq->context->rights;
+	list_append(&srq->proxies, &proxy->object.node);
+	srq->proxy_count++;
+	return proxy;
+}
+
+/* The one that has this target's unfinished message, else any that has none. */
+static struct qp *choose_proxy(struct srq *srq, const struct xrc_target *target)
+{
+	struct qp *idle = NULL;
+
+	list_for_each(struct qp, proxy, &srq->proxies, object.node) {
+		if (proxy->arrival.open &&
+		    (load_relaxed(&proxy->target->epoch) != proxy->target_epoch ||
+		     load_relaxed(&proxy->target->state) == IBV_QPS_ERR))
+			responder_flush(proxy);
+		if (proxy->arrival.open && proxy->target == target)
+			return proxy;
+		if (!proxy->arrival.open)
+			idle = proxy;
+	}
+	return idle ? idle : new_proxy(srq);
+}
+
+NOINLINE struct qp *xrc_find_proxy(struct context *context, struct destination to,
+				   enum verdict *verdict)
+{
+	struct srq *srq = block_holds(context->block, to.srq_number)
+				  ? context->xrc_srqs[to.srq_number - context->block.first]
+				  : NULL;
+	struct xrc_target *target = srq ? xrc_target_at(srq->xrcd->store, to.qpn) : NULL;
+	struct qp *proxy = target ? choose_proxy(srq, target) : NULL;
+
+	*verdict = target ? VERDICT_UNANSWERED : VERDICT_INVALID; /* no such SRQ in that domain */
+	if (!proxy)
+		return NULL;
+	proxy->target = target;
+	proxy->target_epoch = load_relaxed(&target->epoch);
+	proxy->flow.qpn = to.qpn;
+	xrc_load(proxy);
+	return proxy;
+}
+
+COLD void xrc_fail_target(struct qp *proxy, const enum ibv_event_type *event)
+{
+	store_release(&proxy->target->state, IBV_QPS_ERR);
+	responder_flush(proxy);
+	list_for_each(struct qp, qp, &proxy->context->sets[OBJECT_QP].objects, object.node)
+		if (event && qp->target && qp->flow.qpn == proxy->flow.qpn)
+			qp_raise(qp, *event);
+}
+
+void xrc_free_proxies(struct srq *srq)
+{
+	list_for_each(struct qp, proxy, &srq->proxies, object.node) {
+		free(proxy->arrival.receive);
+		free(proxy);
+	}
+}

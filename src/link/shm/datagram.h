@@ -1,0 +1,7 @@
+/* UD sends. One is complete once it is in the ring, or has been dropped. */
+#pragma once
+
+#include "link/shm/slots.h"
+
+/* Sends the flow's next work to its destination, or to one more member of its group. */
+enum outcome datagram_step(struct flow *flow, const struct work *work);
