@@ -66,7 +66,9 @@ static int try_address(struct conn *conn, const struct addrinfo *address)
 		return -negative_errno();
 	/* On this host the outcome is known already, and the peer need not wait for our next poll.
 	 */
-	if (poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, 0) > 0)
+	struct pollfd outcome = { .fd = fd, .events = POLLOUT };
+
+	if (poll(&outcome, 1, 0) > 0 && outcome.revents == POLLOUT)
 		return say_hello(conn);
 
 	int error = -line_await_connect(line, connect_ended);

@@ -35,11 +35,24 @@ void lane_init(struct lane *lane, struct conn *conn, enum lane_kind kind)
 						  kind == LANE_BULK ? WORK_BULK : WORK_CONTROL) };
 }
 
+static bool has_failed(const struct lane *lane)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	return lane->conn->nic->verbs->query_qp(lane->qp, &attr, IBV_QP_STATE, &init) == 0 &&
+	       attr.qp_state == IBV_QPS_ERR;
+}
+
 static void join(struct lane *lane)
 {
 	struct conn *conn = lane->conn;
 	int ret = nic_connect_qp(conn->nic, lane->qp, lane->psn, &lane->peer_offer.qp);
 
+	if (ret && has_failed(lane)) {
+		lane_fail(lane, "it failed before it was connected");
+		return;
+	}
 	if (ret) {
 		conn_fail(conn, ret);
 		return;
