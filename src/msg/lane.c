@@ -122,9 +122,15 @@ void lane_take_ready(struct lane *lane, uint32_t epoch)
 		bulk_push(lane->conn);
 }
 
+/* Destroying a QP drops its completions from the CQ, and their receive slots would be lost. */
 static void give_up_draining(struct timer *timer)
 {
-	lane_drained(container_of(timer, struct lane, drain_timer));
+	struct lane *lane = container_of(timer, struct lane, drain_timer);
+	const uint32_t epoch = lane->epoch;
+
+	progress_drain(lane->conn->ep, lane->conn->nic);
+	if (lane->state == LANE_DRAINING && lane->epoch == epoch)
+		lane_drained(lane);
 }
 
 static void drain_within(struct lane *lane, int64_t span)
