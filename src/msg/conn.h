@@ -59,6 +59,8 @@ struct conn {
 	bool distrusted; /* it broke the protocol */
 	bool symmetric;
 	bool sends_lost;
+	bool heard_goodbye;
+	struct goodbye goodbye;
 	struct event ready, up, stalled, resumed, down;
 	enum adv_event_type latest_event;
 

@@ -1,6 +1,7 @@
 /* How a connection ends: say why, drain the QPs, finish each operation once, report DOWN. */
 #include "msg/endpoint.h"
 #include "msg/line.h"
+#include "msg/send.h"
 
 #include <stdio.h>
 
@@ -72,6 +73,8 @@ void conn_take_goodbye(struct conn *conn, const struct goodbye *goodbye)
 	if (conn->state >= CONN_ENDING)
 		return;
 	line_close(conn->line);
+	conn->heard_goodbye = true;
+	conn->goodbye = *goodbye;
 	if (!conn->announced && (status == 0 || status == -ECONNRESET))
 		status = -ECONNABORTED;
 	conn_end(conn, status, FAREWELL_ORDERLY, meanings[goodbye->reason].reason);
@@ -123,6 +126,11 @@ void conn_finalise(struct conn *conn)
 {
 	struct adv_ep *ep = conn->ep;
 
+	/* A goodbye is the last acknowledgement, and what has arrived has been flushed. */
+	if (conn->heard_goodbye)
+		outbox_take_progress(conn, (uint16_t)conn->goodbye.received,
+				     (uint16_t)conn->goodbye.credit);
+	sends_advance(conn);
 	conn->state = CONN_ENDED;
 	conn->hungry = false;
 	while (!list_empty(&conn->ops))

@@ -72,12 +72,11 @@ static bool flush_is_over(struct conn *conn, struct op *flush)
 
 	if (flush->state == OP_QUEUED) {
 		flush->state = OP_STARTED;
+		flush->until_sequence = outbox->next_sequence; /* the ping itself need not arrive */
 		if (outbox->acknowledged != outbox->next_sequence)
 			outbox_reply(conn, PACKET_PING, PACKET_ACK_NOW, 0);
-		flush->until_sequence = outbox->next_sequence;
 	}
-	return conn->state < CONN_ENDING &&
-	       !serial_before(outbox->acknowledged, flush->until_sequence);
+	return !serial_before(outbox->acknowledged, flush->until_sequence);
 }
 
 void sends_advance(struct conn *conn)
