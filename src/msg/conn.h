@@ -24,8 +24,9 @@ enum conn_state {
 struct dial {
 	struct addrinfo *addresses, *current; /* NULL once it is answered */
 	bool lazy, persistent;
+	int error; /* of the last address tried */
 	int64_t backoff;
-	struct timer retry;
+	struct timer retry; /* to dial again, or to give up */
 };
 
 struct conn {

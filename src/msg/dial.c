@@ -66,9 +66,7 @@ static int try_address(struct conn *conn, const struct addrinfo *address)
 		return -negative_errno();
 	/* On this host the outcome is known already, and the peer need not wait for our next poll.
 	 */
-	struct pollfd outcome = { .fd = fd, .events = POLLOUT };
-
-	if (poll(&outcome, 1, 0) > 0 && outcome.revents == POLLOUT)
+	if (poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, 0) > 0)
 		return say_hello(conn);
 
 	int error = -line_await_connect(line, connect_ended);
@@ -76,6 +74,17 @@ static int try_address(struct conn *conn, const struct addrinfo *address)
 	if (error)
 		line_close(line);
 	return error;
+}
+
+static void give_up(struct timer *timer)
+{
+	struct conn *conn = container_of(timer, struct conn, dial.retry);
+	int error = conn->dial.error;
+
+	if (error == ECONNREFUSED)
+		conn_fail(conn, fail(error, "nobody is listening there (connection refused)"));
+	else
+		conn_fail(conn, fail(error, "%m"));
 }
 
 /* `error` is that of the address before. */
@@ -88,12 +97,11 @@ static void dial_onwards(struct conn *conn, int error)
 		if (!error)
 			return;
 	}
+	dial->error = error;
 	if (dial->persistent)
 		dial_later(conn);
-	else if (error == ECONNREFUSED)
-		conn_fail(conn, fail(error, "nobody is listening there (connection refused)"));
-	else
-		conn_fail(conn, fail(error, "%m"));
+	else /* in a poll, not under the call that dialled and may be about to post */
+		timer_start(&conn->ep->timers, &dial->retry, clock_now(), give_up);
 }
 
 static void connect_ended(struct watch *watch)
