@@ -313,7 +313,7 @@ const char *adv_explain(struct adv_ep *ep, const struct adv_event *ev);
  *	while (adv_arm(ep) == -EAGAIN);
  *	epoll_wait(...);
  *
- * From adv_arm() returning 0 until the next poll or wait, anything that needs
+ * From adv_arm() returning 0 until the next adv_poll(), anything that needs
  * a poll makes the fd readable: traffic, credit, a deadline, a redial, or the
  * result of a post made after arming. Spurious wake-ups can happen. */
 int adv_fd(struct adv_ep *ep);

@@ -3,6 +3,7 @@
 
 #include "msg/line.h"
 #include "msg/mem.h"
+#include "util/fd.h"
 #include "util/parse.h"
 #include "util/random.h"
 
@@ -97,6 +98,8 @@ static void free_endpoint(struct adv_ep *ep)
 	reactor_discard(&ep->reactor, &ep->wake);
 	reactor_discard(&ep->reactor, &ep->alarm);
 	reactor_close(&ep->reactor);
+	fd_close(&ep->fd);
+	fd_close(&ep->bell);
 	for (uint32_t i = 0; i < ep->nics.count; i++)
 		nic_close(&ep->nics.nics[i]);
 	pthread_mutex_destroy(&ep->mutex);
@@ -117,7 +120,7 @@ EXPORT int adv_open(const char *listen, const struct adv_ep_opts *opts, struct a
 
 	if (!ep)
 		return fail(ENOMEM, "no memory for an endpoint");
-	ep->reactor.fd = ep->wake.fd = ep->alarm.fd = ep->listener.fd = -1;
+	ep->reactor.fd = ep->fd = ep->bell = ep->wake.fd = ep->alarm.fd = ep->listener.fd = -1;
 	pthread_mutex_init(&ep->mutex, NULL);
 	while (ep->incarnation == 0)
 		ep->incarnation = random_u64();

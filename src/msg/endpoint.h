@@ -55,7 +55,10 @@ struct adv_ep {
 	int64_t peer_timeout;
 	uint64_t incarnation;
 
-	struct reactor reactor; /* its descriptor is adv_fd() */
+	struct reactor reactor;
+	int fd;	  /* adv_fd(): an epoll set of the reactor and the bell */
+	int bell; /* only adv_arm() clears it, so no other thread can take that wake-up */
+	bool bell_rung;
 	struct nic_watches watches[NICS_MAX];
 	struct watch wake, alarm, listener;
 	int64_t alarm_due;

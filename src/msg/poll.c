@@ -100,7 +100,6 @@ static int wait_for(struct adv_ep *ep, adv_op id, struct adv_event *event)
 		return fail(ENOENT,
 			    "the event of operation %#llx has been taken, or it never existed",
 			    (unsigned long long)id);
-	ep->armed = false;
 	op->awaited = true;
 	event_withdraw(&ep->events, &op->event);
 	while (sleep_until(ep, NEVER, is_done, op))

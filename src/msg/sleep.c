@@ -33,11 +33,26 @@ static void alarm_rang(struct watch *watch)
 	container_of(watch, struct adv_ep, alarm)->alarm_due = NEVER;
 }
 
+static int open_program_fd(struct adv_ep *ep)
+{
+	struct epoll_event readable = { .events = EPOLLIN };
+
+	ep->fd = fd_own(epoll_create1(EPOLL_CLOEXEC));
+	if (ep->fd >= 0)
+		ep->bell = fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	if (ep->bell < 0 || epoll_ctl(ep->fd, EPOLL_CTL_ADD, ep->bell, &readable) ||
+	    epoll_ctl(ep->fd, EPOLL_CTL_ADD, ep->reactor.fd, &readable))
+		return negative_errno();
+	return 0;
+}
+
 int sleep_set_up(struct adv_ep *ep)
 {
 	int ret = reactor_open(&ep->reactor);
 
 	ep->alarm_due = NEVER;
+	if (ret == 0)
+		ret = open_program_fd(ep);
 	if (ret == 0) {
 		ep->wake.fd = fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
 		ret = ep->wake.fd < 0 ? negative_errno()
@@ -62,12 +77,17 @@ static bool would_miss_work(const struct adv_ep *ep, int64_t until)
 	       timers_next(&ep->timers) < until || (until == NEVER && !list_empty(&ep->active));
 }
 
+static void ring_bell(struct adv_ep *ep)
+{
+	eventfd_signal(ep->bell);
+	ep->bell_rung = true;
+	ep->armed = false;
+}
+
 NOINLINE void sleep_tell_sleepers(struct adv_ep *ep)
 {
-	if (ep->armed && would_miss_work(ep, ep->alarm_due)) {
-		eventfd_signal(ep->wake.fd);
-		ep->armed = false;
-	}
+	if (ep->armed && would_miss_work(ep, ep->alarm_due))
+		ring_bell(ep);
 	list_for_each(struct sleeper, sleeper, &ep->sleepers, node)
 		if (sleeper->fd >= 0 && would_miss_work(ep, sleeper->until))
 			eventfd_signal(sleeper->fd);
@@ -150,7 +170,7 @@ NOINLINE int sleep_until(struct adv_ep *ep, int64_t until,
 
 EXPORT int adv_fd(struct adv_ep *ep)
 {
-	return ep->reactor.fd;
+	return ep->fd;
 }
 
 static int arm(struct adv_ep *ep)
@@ -171,10 +191,13 @@ static int arm(struct adv_ep *ep)
 			return fail(errno, "cannot set the endpoint's timer: %m");
 		ep->alarm_due = due;
 	}
-	if (atomic_exchange(&ep->woken, false))
-		eventfd_signal(ep->wake.fd);
+	if (ep->bell_rung)
+		eventfd_clear(ep->bell);
+	ep->bell_rung = false;
 	sleep_tell_sleepers(ep);
 	ep->armed = true;
+	if (atomic_exchange(&ep->woken, false))
+		ring_bell(ep);
 	return 0;
 }
 
