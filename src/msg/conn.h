@@ -49,6 +49,7 @@ struct conn {
 	struct list outgoing; /* sends, puts, gets and flushes, in order */
 	uint32_t flushes;     /* among those */
 	struct list messages;
+	struct list waiting; /* those of them that nothing has matched */
 	uint32_t depth, fragments;
 	uint8_t nic_index, peer_nic_index;
 	struct list_mark attention, starved, departed;

@@ -86,6 +86,7 @@ static struct list *tag_bucket(struct message_table *table, uint64_t tag)
 void message_table_add(struct message_table *table, struct message *message)
 {
 	list_append(&table->all, &message->in_all);
+	list_append(&message->conn->waiting, &message->by_peer);
 	list_append(exact_bucket(table, message), &message->by_peer_and_tag);
 	list_append(tag_bucket(table, message->event.body.tag), &message->by_tag);
 }
@@ -93,6 +94,7 @@ void message_table_add(struct message_table *table, struct message *message)
 void message_table_remove(struct message_table *table, struct message *message)
 {
 	list_remove(&table->all, &message->in_all);
+	list_remove(&message->conn->waiting, &message->by_peer);
 	list_remove(exact_bucket(table, message), &message->by_peer_and_tag);
 	list_remove(tag_bucket(table, message->event.body.tag), &message->by_tag);
 }
@@ -105,7 +107,7 @@ static struct message *search(const struct list *list, size_t member, const stru
 		struct message *message = list_owner(node, member);
 
 		if (!((message->event.body.tag ^ tag) & ~ignore) &&
-		    (!from || message->conn == from) && message->state == MESSAGE_WAITING)
+		    (!from || message->conn == from))
 			return message;
 	}
 	return NULL;
@@ -115,8 +117,7 @@ NOINLINE struct message *message_table_find(struct message_table *table, struct 
 					    uint64_t tag, uint64_t ignore)
 {
 	if (ignore && from)
-		return search(&from->messages, offsetof(struct message, in_conn), from, tag,
-			      ignore);
+		return search(&from->waiting, offsetof(struct message, by_peer), from, tag, ignore);
 	if (ignore)
 		return search(&table->all, offsetof(struct message, in_all), from, tag, ignore);
 	if (from)

@@ -235,9 +235,8 @@ bool messages_withdraw(struct conn *conn, uint64_t send_id)
 
 void messages_discard_waiting(struct conn *conn)
 {
-	list_for_each(struct message, message, &conn->messages, in_conn)
-		if (message->state == MESSAGE_WAITING)
-			message_release(message);
+	list_for_each(struct message, message, &conn->waiting, by_peer)
+		message_release(message);
 }
 
 uint64_t messages_orphan(struct conn *conn)

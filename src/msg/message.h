@@ -28,7 +28,7 @@ struct message {
 	int lost; /* why a large one can no longer be fetched, or 0 */
 	struct conn *conn;
 	struct arrival arrival;
-	struct list_node in_conn, in_all, by_peer_and_tag, by_tag;
+	struct list_node in_conn, in_all, by_peer, by_peer_and_tag, by_tag;
 	struct list_mark withheld;
 	_Alignas(16) uint8_t own_bytes[MESSAGE_OWN_BYTES];
 };
