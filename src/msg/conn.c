@@ -130,7 +130,7 @@ void conn_establish(struct conn *conn, const struct hello *peer, uint8_t nic_ind
 	conn->small_max = (uint32_t)min_u64(ep->tune.eager, peer->eager);
 	conn->fragments = (uint32_t)min_u64(ep->tune.fragments, peer->fragments);
 	conn->checksum = ep->tune.checksum || peer->flags & HELLO_CHECKSUM;
-	conn->inbox.acknowledge_at = max_u32(conn->depth / 4, 1);
+	inbox_set_pace(conn);
 	conn->inbox.credit_limit = max_u32(conn->depth, OPENING_DEPTH);
 
 	int ret = nic_reserve_completions(nic, lanes_completions(conn->depth));

@@ -4,6 +4,13 @@
 #include "msg/receive.h"
 #include "msg/rendezvous.h"
 
+void inbox_set_pace(struct conn *conn)
+{
+	uint32_t withheld = min_u32(conn->inbox.messages - conn->inbox.credit, conn->depth);
+
+	conn->inbox.acknowledge_at = max_u32((conn->depth - withheld) / 4, 1);
+}
+
 /* By the QP, since nothing in a bad packet can be believed. */
 COLD static void blame(struct adv_ep *ep, const struct nic *nic, uint32_t qpn, const char *fault)
 {

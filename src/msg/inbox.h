@@ -12,5 +12,9 @@ struct inbox {
 	bool ack_due;
 };
 
+struct conn;
+
+/* Sets how often to acknowledge, by how many credits are not being withheld. */
+void inbox_set_pace(struct conn *conn);
 /* A receive completion, successful or not. */
 void inbox_take(struct adv_ep *ep, struct nic *nic, const struct ibv_wc *wc);

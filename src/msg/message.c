@@ -139,6 +139,7 @@ NOINLINE void message_hold(struct conn *conn, const struct arrival *arrival)
 	} else {
 		store->withheld_bytes += charge(message);
 		list_mark(&store->withheld, &message->withheld);
+		inbox_set_pace(conn);
 	}
 
 	struct op *serve = op_table_find(&ep->serves, conn->handle, arrival->tag);
@@ -172,6 +173,7 @@ static void return_credit(struct message_store *store, struct message *message)
 	store->withheld_bytes -= charge(message);
 	store->held += charge(message);
 	message->conn->inbox.credit++;
+	inbox_set_pace(message->conn);
 	conn_acknowledge_soon(message->conn);
 }
 
