@@ -58,7 +58,7 @@ struct conn {
 	bool announced;	 /* the first UP has been raised */
 	bool ready_owed; /* a send got -EAGAIN */
 	bool discards;	 /* the program wants no more of its unmatched messages */
-	bool distrusted; /* it broke the protocol */
+	bool deaf;	 /* a packet was bad or dropped, so a later one would leave a gap */
 	bool symmetric;
 	bool sends_lost;
 	bool heard_goodbye;

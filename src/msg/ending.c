@@ -43,7 +43,7 @@ COLD void conn_violation(struct conn *conn, const char *fault)
 	char reason[REASON_MAX];
 
 	snprintf(reason, sizeof(reason), "the peer broke the protocol: %s", fault);
-	conn->distrusted = true;
+	conn->deaf = true;
 	conn_end(conn, -EPROTO, FAREWELL_PROTOCOL, reason);
 }
 

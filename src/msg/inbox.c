@@ -91,7 +91,7 @@ COLD static bool admit(struct conn *conn)
 	lane_take_ready(lane, lane->epoch);
 	if (!conn->announced && conn->state == CONN_OPENING)
 		conn_announce(conn);
-	return conn->announced && !conn->distrusted;
+	return conn->announced && !conn->deaf;
 }
 
 void inbox_take(struct adv_ep *ep, struct nic *nic, const struct ibv_wc *wc)

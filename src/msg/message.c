@@ -117,6 +117,8 @@ NOINLINE void message_hold(struct conn *conn, const struct arrival *arrival)
 	struct message *message = copy_out(store, arrival);
 
 	if (!message) {
+		conn->inbox.received--; /* the goodbye must not claim it */
+		conn->deaf = true;
 		conn_fail(conn, fail(ENOMEM, "no memory to hold a message"));
 		return;
 	}
