@@ -171,19 +171,19 @@ void conn_link_up(struct conn *conn)
 		conn_announce(conn);
 	else if (conn->state == CONN_STALLED)
 		report(conn, &conn->resumed);
-	if (conn->state >= CONN_CLOSING)
-		return;
-	conn->state = CONN_UP;
 	timer_stop(&conn->ep->timers, &conn->timer);
+	if (conn->state < CONN_CLOSING)
+		conn->state = CONN_UP;
 }
 
 void conn_link_broke(struct conn *conn)
 {
 	conn->outbox.express = 0;
+	if (conn->state < CONN_ENDING && !conn->timer.running)
+		conn_start_timeout(conn);
 	if (conn->state != CONN_UP)
 		return;
 	conn->state = CONN_STALLED;
-	conn_start_timeout(conn);
 	if (!conn->resumed.queued.listed) {
 		report(conn, &conn->stalled);
 		return;

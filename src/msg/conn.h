@@ -69,7 +69,8 @@ struct conn {
 	struct line *line;
 	struct dial dial;
 	int64_t timeout;
-	struct timer timer; /* to come up, to come back, or to linger */
+	struct timer timer; /* to come up, or to come back */
+	struct timer linger;
 	uint64_t incarnation;
 	char address[ADV_ADDR_MAX];
 	char reason[REASON_MAX]; /* why it ended */

@@ -21,6 +21,7 @@ COLD void conn_end(struct conn *conn, int status, enum farewell farewell, const 
 	conn->down.body.status = status;
 	snprintf(conn->reason, sizeof(conn->reason), "%s", reason);
 	timer_stop(&conn->ep->timers, &conn->timer);
+	timer_stop(&conn->ep->timers, &conn->linger);
 	dial_stop(conn);
 	if (conn->line) {
 		line_send(conn->line, &(struct record){ .type = RECORD_GOODBYE,
@@ -96,7 +97,7 @@ static void stop_lingering(struct conn *conn, int status)
 
 static void lingered(struct timer *timer)
 {
-	stop_lingering(container_of(timer, struct conn, timer), -ETIMEDOUT);
+	stop_lingering(container_of(timer, struct conn, linger), -ETIMEDOUT);
 }
 
 void conn_disconnect(struct conn *conn, int64_t linger)
@@ -114,8 +115,8 @@ void conn_disconnect(struct conn *conn, int64_t linger)
 	conn->state = CONN_CLOSING;
 	conn->outbox.express = 0;
 	conn->hungry = true;
-	if (!conn->timer.running || due < conn->timer.due)
-		timer_start(&conn->ep->timers, &conn->timer, due, lingered);
+	if (!conn->linger.running || due < conn->linger.due)
+		timer_start(&conn->ep->timers, &conn->linger, due, lingered);
 	/* Its completion shows that all before it has been placed, even if the peer is not polling.
 	 */
 	conn->inbox.ack_due = true;
