@@ -37,6 +37,11 @@ static int make_mem(struct adv_ep *ep, void *base, size_t length, uint32_t acces
 	int ret = base ? region_register(&ep->nics, base, length, verbs_access, &mem->region)
 		       : region_allocate(&ep->nics, length, verbs_access, &mem->region);
 
+	/* Read-only memory can still be the source of a put, or of a peer's get. */
+	if (ret == -EFAULT && base && !(access & ADV_REMOTE_WRITE))
+		ret = region_register(&ep->nics, base, length,
+				      verbs_access & ~(unsigned)IBV_ACCESS_LOCAL_WRITE,
+				      &mem->region);
 	if (ret) {
 		free(mem);
 		return ret;

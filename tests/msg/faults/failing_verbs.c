@@ -171,3 +171,27 @@ PAIR_TEST(queue_pairs_have_the_documented_settings_and_random_psns)
 	}
 	assert_true(psns_differ);
 }
+
+MSG_TEST(read_only_memory_is_registered_for_reading_alone)
+{
+	static const char text[] = "constant";
+	char copy[sizeof(text)] = "";
+	struct adv_mem *mem;
+	struct adv_key key;
+
+	spy_start();
+	spy.faults.read_only = text;
+
+	struct node *owner = node_open(NULL), *reader = node_join(owner, NULL);
+
+	assert_int_equal(
+		adv_mem_register(owner->ep, (void *)text, sizeof(text), ADV_REMOTE_WRITE, &mem),
+		-EFAULT);
+	must(adv_mem_register(owner->ep, (void *)text, sizeof(text), ADV_REMOTE_READ, &mem));
+	must(adv_mem_key(mem, &key));
+	expect_done(reader,
+		    adv_get(reader->ep, reader->peer, &key, 0,
+			    &(struct iovec){ copy, sizeof(copy) }, 1, NULL, NULL),
+		    0);
+	assert_string_equal(copy, text);
+}

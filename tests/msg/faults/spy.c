@@ -144,6 +144,10 @@ static int dealloc_pd(struct ibv_pd *pd)
 static struct ibv_mr *reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 				   unsigned access)
 {
+	if (address == spy.faults.read_only && access & IBV_ACCESS_LOCAL_WRITE) {
+		errno = EFAULT;
+		return NULL;
+	}
 	return fails("reg_mr") ? NULL : real.reg_mr_iova2(pd, address, length, iova, access);
 }
 

@@ -15,6 +15,7 @@ struct spy_faults {
 	unsigned failing_call; /* which call that can fail does, counting from 1 */
 	bool no_device, port_down, fixed_cq;
 	bool short_cq, short_send_queue; /* grant half of what was asked */
+	const void *read_only;		 /* registering it for writing fails, as on an adapter */
 	/* Sees the bytes of each send just before the device does. */
 	void (*on_send)(uint8_t *packet, size_t length);
 };
