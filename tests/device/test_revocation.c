@@ -72,6 +72,7 @@ static void access_until_failure(struct peer *parent, void *argument)
 	peer_exchange(parent, &mine, &theirs, sizeof(mine));
 	attr.timeout = 8;
 	attr.retry_cnt = 1;
+	attr.rnr_retry = 1; /* a fast sender can use up every receive before the revocation */
 	node_connect(&node, theirs, attr);
 	peer_await(parent);
 	warm_up(&node, IBV_WR_RDMA_READ, SIZE);
