@@ -30,6 +30,26 @@ struct ibv_dmah_init_attr;
 struct ibv_mr_init_attr;
 struct ibv_qp_attach_comp_cntr_attr;
 
+/* struct ibv_mr_init_attr and its mask, under names that a newer header leaves free. */
+struct mr_request {
+	size_t length;
+	int access;
+	uint64_t given;
+	uint64_t iova;
+	void *addr;
+	int fd;
+	uint64_t fd_offset;
+	struct ibv_dmah *dmah;
+	struct ibv_buf *buf;
+};
+
+enum {
+	MR_GIVEN_IOVA = 1 << 0,
+	MR_GIVEN_ADDR = 1 << 1,
+	MR_GIVEN_FD = 1 << 2,
+	MR_GIVEN_BUF = 1 << 5,
+};
+
 // NOLINTBEGIN(readability-redundant-declaration)
 int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num, uint64_t *port_speed);
 

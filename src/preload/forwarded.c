@@ -1,5 +1,6 @@
 /* The calls that the device takes as they are. */
 #include "preload/abi.h"
+#include "preload/trap.h"
 
 EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
 {
@@ -18,7 +19,11 @@ EXPORT __be64 ibv_get_device_guid(struct ibv_device *device)
 
 EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	return adv_device_verbs()->open_device(device);
+	struct ibv_context *context = adv_device_verbs()->open_device(device);
+
+	if (context)
+		trap_unknown_verbs(context);
+	return context;
 }
 
 EXPORT int ibv_close_device(struct ibv_context *context)

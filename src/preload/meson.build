@@ -10,6 +10,7 @@ preload_sources = files(
   'libc/symbols.c',
   'memory.c',
   'queries.c',
+  'trap.c',
   'tree/entries.c',
   'tree/find.c',
   'tree/node.c',

@@ -35,6 +35,23 @@ EXPORT int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 	return ret;
 }
 
+/* In units of 100 Mb/s. Width and speed are each one bit, which indexes its table. */
+EXPORT int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num,
+				uint64_t *port_speed)
+{
+	static const uint64_t lanes[8] = { 1, 4, 8, 12, 2 };
+	static const uint64_t lane_speeds[8] = { 25, 50, 100, 100, 140, 250, 500, 1000 };
+	struct ibv_port_attr attr;
+	int ret = port_num > UINT8_MAX
+			  ? EINVAL
+			  : adv_device_verbs()->query_port(context, (uint8_t)port_num, &attr);
+
+	if (ret == 0)
+		*port_speed = lanes[__builtin_ctz(attr.active_width)] *
+			      lane_speeds[__builtin_ctz(attr.active_speed)];
+	return ret;
+}
+
 EXPORT int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
 			     struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
 {

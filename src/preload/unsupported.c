@@ -67,7 +67,7 @@ EXPORT int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_
 	return refuse();
 }
 
-/* Extensions of QPs and ports */
+/* Extensions of QPs */
 
 EXPORT struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
 {
@@ -80,12 +80,6 @@ EXPORT int ibv_query_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 }
 
 EXPORT int ibv_set_ece(struct ibv_qp *qp, struct ibv_ece *ece)
-{
-	return refuse();
-}
-
-EXPORT int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num,
-				uint64_t *port_speed)
 {
 	return refuse();
 }
@@ -135,11 +129,6 @@ EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *a
 	return refuse_with(IBV_REREG_MR_ERR_INPUT); /* the one that leaves the region usable */
 }
 
-EXPORT struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *mr_init_attr)
-{
-	return refuse_object();
-}
-
 EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
 					uint64_t iova, int fd, int access)
 {
@@ -147,11 +136,6 @@ EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size
 }
 
 EXPORT int ibv_dm_export_dmabuf_fd(struct ibv_dm *dm)
-{
-	return refuse_with(-1);
-}
-
-EXPORT int ibv_export_buf_dmabuf_fd(struct ibv_buf *buf)
 {
 	return refuse_with(-1);
 }

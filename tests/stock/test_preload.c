@@ -103,6 +103,41 @@ TEST(buffers_register_in_parts)
 	LOOK_UP(ibv_free_buf)(buf);
 }
 
+TEST(extended_registration_takes_memory_and_buffers)
+{
+	struct ibv_pd *other_pd = ibv_alloc_pd(context);
+	struct mr_request request = { .length = 64, .given = MR_GIVEN_ADDR | MR_GIVEN_BUF };
+	struct ibv_mr_init_attr *attr = (struct ibv_mr_init_attr *)&request;
+
+	request.addr = LOOK_UP(ibv_alloc_buf)(pd, request.length, &request.buf);
+
+	struct ibv_mr *mr = LOOK_UP(ibv_reg_mr_ex)(pd, attr);
+
+	assert_non_null(mr);
+	assert_ptr_equal(mr->addr, request.addr);
+	assert_int_equal(mr->length, request.length);
+	assert_int_equal(ibv_dereg_mr(mr), 0);
+	assert_null(LOOK_UP(ibv_reg_mr_ex)(other_pd, attr));
+	assert_int_equal(errno, EINVAL);
+	request.given = MR_GIVEN_ADDR | MR_GIVEN_IOVA;
+	assert_int_equal(ibv_dereg_mr(LOOK_UP(ibv_reg_mr_ex)(other_pd, attr)), 0);
+	request.given = MR_GIVEN_IOVA;
+	assert_null(LOOK_UP(ibv_reg_mr_ex)(pd, attr));
+	request.given = MR_GIVEN_FD;
+	assert_unsupported(LOOK_UP(ibv_reg_mr_ex)(pd, attr), NULL);
+	LOOK_UP(ibv_free_buf)(request.buf);
+	assert_int_equal(ibv_dealloc_pd(other_pd), 0);
+}
+
+TEST(the_port_has_a_speed)
+{
+	uint64_t speed;
+
+	assert_int_equal(LOOK_UP(ibv_query_port_speed)(context, PORT, &speed), 0);
+	assert_int_equal(speed, 1000);
+	assert_int_equal(LOOK_UP(ibv_query_port_speed)(context, PORT + 256, &speed), EINVAL);
+}
+
 static int open_device(void **state)
 {
 	struct ibv_device **list = ibv_get_device_list(NULL);
@@ -131,6 +166,8 @@ int main(int argc, char **argv)
 		cmocka_unit_test(forking_needs_no_preparation),
 		cmocka_unit_test(missing_features_fail_cleanly),
 		cmocka_unit_test(buffers_register_in_parts),
+		cmocka_unit_test(extended_registration_takes_memory_and_buffers),
+		cmocka_unit_test(the_port_has_a_speed),
 	};
 
 	harness_init(argc, argv);
