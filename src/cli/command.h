@@ -15,7 +15,7 @@ struct command {
 	int (*run)(int argc, char **argv); /* argv[0] is the command's name */
 };
 
-extern const struct command bench_command, cat_command, run_command;
+extern const struct command bench_command, cat_command, env_command, run_command;
 
 /* Runs `command`, whose name then starts every message. */
 int command_start(const struct command *command, int argc, char **argv);

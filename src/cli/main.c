@@ -6,7 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct command *const commands[] = { &bench_command, &cat_command, &run_command };
+static const struct command *const commands[] = { &bench_command, &cat_command, &env_command,
+						  &run_command };
 
 static void print_help(void)
 {

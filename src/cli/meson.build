@@ -7,8 +7,12 @@ cli_sources = files(
   'bench/rounds.c',
   'cat.c',
   'command.c',
+  'env.c',
   'main.c',
   'progress.c',
   'run.c',
+  'run/environment.c',
+  'run/reach.c',
+  'run/supervise.c',
   'session.c',
 )

@@ -1,0 +1,24 @@
+/* The parts of `adverb run` and `adverb env`. Each exits if it cannot do its job. */
+#pragma once
+
+/* The last three are as env(1) and the shells have them. */
+enum {
+	EXIT_NO_TRAFFIC = 123,
+	EXIT_LAUNCHER_FAILED = 125,
+	EXIT_CANNOT_EXECUTE = 126,
+	EXIT_NOT_FOUND = 127,
+};
+
+void set_variable(const char *name, const char *value);
+void choose_fabric(const char *name);
+/* Checks the ADVERB_* variables and adds the preload. Returns the names that it set, then NULL. */
+const char *const *prepare_environment(void);
+
+/* Says so if `program`, a name for execvp(), will ignore the preload. */
+void warn_if_unreachable(const char *program);
+
+/*
+ * Forks, and returns in the child. The parent stands in for it: it passes signals on and ends as
+ * the child does, but fails where the child succeeds with no traffic on the device.
+ */
+void supervise_traffic(const char *program);
