@@ -1,6 +1,7 @@
 subdir('support')
 subdir('util')
 subdir('device')
+subdir('preload')
 subdir('stock')
 subdir('msg')
 subdir('cli')
