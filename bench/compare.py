@@ -31,7 +31,8 @@ class Unit:
     size: float
 
     def show(self, value: float) -> str:
-        return f"{value / self.size:.3g} {self.name}"
+        scaled = value / self.size
+        return f"{scaled:{'.3g' if scaled < 1000 else ',.0f'}} {self.name}"
 
 
 MICROSECONDS = Unit("µs", 1)
@@ -137,6 +138,20 @@ ROWS = {
         "under",
         8 * MIB,
         lambda run: run.helper("idle_endpoint", "resident_bytes"),
+    ),
+    "qp-memory": Row(
+        "10,000 connected QPs: resident for each",
+        Unit("KiB", 1 << 10),
+        "under",
+        16 << 10,
+        lambda run: run.helper("scale", "resident_bytes_per_qp", "qps"),
+    ),
+    "mesh": Row(
+        "64 processes, all to all: open in each",
+        Unit("descriptors", 1),
+        "under",
+        1024,
+        lambda run: run.helper("scale", "descriptors", "mesh"),
     ),
 }
 

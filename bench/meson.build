@@ -6,4 +6,5 @@ bench_programs = [
   executable('idle_endpoint', 'idle_endpoint.c', dependencies: [pair, adverb]),
   executable('idle_qps', 'idle_qps.c', dependencies: [pair, device]),
   executable('limits', 'limits.c', dependencies: pair),
+  executable('scale', 'scale.c', 'rc.c', dependencies: [pair, device]),
 ]
