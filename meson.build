@@ -50,6 +50,7 @@ internal_includes = include_directories('include', 'src')
 subdir('src/util')
 subdir('src/link')
 subdir('src/device')
+subdir('src/cm')
 subdir('src/msg')
 subdir('src/preload')
 subdir('src/cli')
@@ -57,7 +58,7 @@ subdir('src/cli')
 # The products are defined here so that they land side by side in the build's root, as installed.
 device_library = shared_library(
   'adverb-device',
-  device_sources + link_sources,
+  device_sources + link_sources + cm_sources,
   dependencies: [util, ibverbs_headers],
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),

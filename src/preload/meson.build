@@ -14,5 +14,7 @@ preload_sources = files(
   'tree/entries.c',
   'tree/find.c',
   'tree/node.c',
+  'ucma.c',
+  'ucma_convert.c',
   'unsupported.c',
 )

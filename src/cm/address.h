@@ -1,0 +1,31 @@
+/* IP addresses, their GIDs, and which of them are this host's. */
+#pragma once
+
+#include "cm/cm.h"
+#include "device/gids.h"
+
+union ibv_gid address_gid(const union adv_cm_address *address);
+/* `port` is in host order, here and below. */
+union adv_cm_address address_make(sa_family_t family, const union ibv_gid *gid, uint16_t port);
+uint16_t address_port(const union adv_cm_address *address);
+void address_set_port(union adv_cm_address *address, uint16_t port);
+union adv_cm_address address_loopback(sa_family_t family, uint16_t port);
+
+bool address_is_ip(const union adv_cm_address *address);
+bool address_is_wildcard(const union adv_cm_address *address);
+bool address_is_multicast(const union adv_cm_address *address);
+
+bool same_gid(const union ibv_gid *a, const union ibv_gid *b);
+bool holds_ipv4(const union ibv_gid *gid);
+bool holds_loopback(const union ibv_gid *gid);
+/* All of 127/8 stands for 127.0.0.1, the one that is listed. */
+union ibv_gid listed_form(const union ibv_gid *gid);
+
+/* The port's entry for a GID, or NULL. Reads the table again before saying no. */
+const struct ibv_gid_entry *local_entry(struct gid_table *table, const union ibv_gid *gid);
+
+struct address_text {
+	char text[INET6_ADDRSTRLEN];
+};
+
+struct address_text address_text(const union adv_cm_address *address);

@@ -1,0 +1,275 @@
+/* An id's addresses: binding, listening and resolving. */
+#include "cm/address.h"
+#include "cm/channel.h"
+#include "cm/host/ports.h"
+#include "cm/id.h"
+#include "cm/manager.h"
+#include "util/error.h"
+#include "util/fd.h"
+#include "util/random.h"
+
+#include <stdio.h>
+
+enum { BACKLOG_MAX = 1024, HOP_LIMIT = 64, DEFAULT_ACK_TIMEOUT = 17 };
+
+static bool host_binds_ipv6_only(void)
+{
+	FILE *setting = fopen("/proc/sys/net/ipv6/bindv6only", "re");
+	bool only = setting && fgetc(setting) == '1';
+
+	if (setting)
+		fclose(setting);
+	return only;
+}
+
+static struct service service_of(const struct adv_cm_id *id)
+{
+	struct service service = { .id = id_service_id(id, address_port(&id->source)) };
+	bool ipv4 = id->source.any.sa_family == AF_INET;
+
+	if (!address_is_wildcard(&id->source))
+		service.gid = address_gid(&id->source);
+	else if (id->one_family_set ? id->one_family : ipv4 || host_binds_ipv6_only())
+		service.reach = ipv4 ? REACH_ALL_IPV4 : REACH_ALL_IPV6;
+	else
+		service.reach = REACH_ALL;
+	return service;
+}
+
+static bool is_clash(int ret)
+{
+	return ret == -EADDRINUSE || ret == -EADDRNOTAVAIL;
+}
+
+static int claim(struct adv_cm_id *id, struct service service, enum sharing sharing)
+{
+	int fd = port_claim(&service, sharing);
+
+	if (is_clash(fd))
+		return fail(-fd, "port %u of %s is taken in fabric '%s'", address_port(&id->source),
+			    address_text(&id->source).text, manager->settings.fabric);
+	if (fd < 0)
+		return fd;
+	id->claim = fd;
+	id->service = service;
+	id->claim_shared = sharing != SHARE_NEVER;
+	return 0;
+}
+
+static int claim_any_port(struct adv_cm_id *id)
+{
+	const unsigned count = FIRST_SOURCE_PORT - FIRST_PICKED_PORT;
+	uint64_t start = random_u64() % count;
+
+	for (unsigned i = 0; i < count; i++) {
+		address_set_port(&id->source, (uint16_t)(FIRST_PICKED_PORT + (start + i) % count));
+
+		int ret = claim(id, service_of(id), id->reuse_address ? SHARE_LATER : SHARE_NEVER);
+
+		if (!is_clash(ret))
+			return ret;
+	}
+	return fail(EADDRNOTAVAIL, "no port is free in fabric '%s'", manager->settings.fabric);
+}
+
+static int take_port(struct adv_cm_id *id, bool outgoing)
+{
+	if (address_port(&id->source))
+		return claim(id, service_of(id), id->reuse_address ? SHARE_NOW : SHARE_NEVER);
+
+	uint16_t port = outgoing && !id->reuse_address ? source_port_take() : 0;
+
+	address_set_port(&id->source, port);
+	id->has_source_port = port;
+	return port ? 0 : claim_any_port(id);
+}
+
+void id_unbind(struct adv_cm_id *id)
+{
+	if (id->state == ID_LISTENING)
+		door_close(&id->door);
+	if (id->has_source_port)
+		source_port_return(address_port(&id->source));
+	fd_close(&id->claim);
+}
+
+static bool is_link_local(const union adv_cm_address *address)
+{
+	return address->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr);
+}
+
+bool id_attach(struct adv_cm_id *id)
+{
+	union ibv_gid gid = address_gid(&id->source);
+	const struct ibv_gid_entry *entry = local_entry(&manager->gids, &gid);
+
+	if (!entry)
+		return false;
+	id->on_device = true;
+	id->gid_index = (uint8_t)entry->gid_index;
+	if (is_link_local(&id->source) && !id->source.v6.sin6_scope_id)
+		id->source.v6.sin6_scope_id = entry->ndev_ifindex;
+	if (is_link_local(&id->destination) && !id->destination.v6.sin6_scope_id)
+		id->destination.v6.sin6_scope_id = entry->ndev_ifindex;
+	return true;
+}
+
+static int check_address(const union adv_cm_address *address)
+{
+	if (!address_is_ip(address))
+		return fail(EINVAL, "address family %u is neither IPv4 nor IPv6",
+			    address->any.sa_family);
+	if (is_link_local(address) && !address->v6.sin6_scope_id)
+		return fail(EINVAL, "%s needs a scope", address_text(address).text);
+	return 0;
+}
+
+static int bind_to(struct adv_cm_id *id, const union adv_cm_address *address, bool outgoing)
+{
+	int ret = check_address(address);
+
+	if (ret)
+		return ret;
+	if (id->state != ID_IDLE)
+		return fail(EINVAL, "the id is bound already");
+	id->source = *address;
+	if (!address_is_wildcard(address) && !id_attach(id))
+		ret = fail(EADDRNOTAVAIL, "%s is not this host's", address_text(address).text);
+	else
+		ret = take_port(id, outgoing);
+	if (ret) {
+		id->source = (union adv_cm_address){ .v6 = { 0 } };
+		id->on_device = false;
+	} else {
+		id->state = ID_BOUND;
+	}
+	return ret;
+}
+
+EXPORT int adv_cm_bind(struct adv_cm_id *id, const union adv_cm_address *address)
+{
+	union ibv_gid gid = address_gid(address);
+	int ret = bind_to(id, address, false);
+
+	/*
+	 * The kernel ties no device to a loopback address. libfabric binds to a free port there to
+	 * find out, and if it gets one, offers no other address; yet it skips loopback otherwise.
+	 */
+	if (ret == 0 && holds_loopback(&gid) && !address_port(address) && !id_is_datagram(id))
+		id->on_device = holds_loopback(&manager->gids.entries[0].gid);
+	return ret;
+}
+
+/* A listener shares with nobody, and AFONLY may have changed since the bind. */
+static int claim_for_listening(struct adv_cm_id *id)
+{
+	struct service wanted = service_of(id), held = id->service;
+	bool was_shared = id->claim_shared, had_claim = id->claim >= 0;
+
+	if (had_claim && !was_shared && wanted.reach == held.reach)
+		return 0;
+	fd_close(&id->claim);
+
+	int ret = claim(id, wanted, SHARE_NEVER);
+
+	if (ret && had_claim)
+		claim(id, held, was_shared ? SHARE_NOW : SHARE_NEVER);
+	return ret;
+}
+
+EXPORT int adv_cm_listen(struct adv_cm_id *id, uint32_t backlog)
+{
+	const union adv_cm_address anywhere = { .v6.sin6_family = AF_INET };
+	int ret = id->state == ID_IDLE ? bind_to(id, &anywhere, false) : 0;
+
+	if (ret == 0 && id->state != ID_BOUND)
+		ret = fail(EINVAL, "the id is in use, and cannot listen");
+	if (ret == 0)
+		ret = claim_for_listening(id);
+	if (ret == 0)
+		ret = manager_start_thread();
+	if (ret == 0)
+		ret = door_open(&id->door, &id->service);
+	if (ret)
+		return ret;
+	id->state = ID_LISTENING;
+	id->backlog_left = backlog > 0 && backlog < BACKLOG_MAX ? backlog : BACKLOG_MAX;
+	return 0;
+}
+
+/* The address from which this host would send to the id's destination. */
+static bool choose_source(const struct adv_cm_id *id, union ibv_gid *source)
+{
+	union ibv_gid destination = address_gid(&id->destination);
+
+	if (!address_is_multicast(&id->destination)) {
+		*source = listed_form(&destination);
+		return local_entry(&manager->gids, &destination);
+	}
+	gids_read(&manager->gids);
+	for (uint32_t i = 0; i < manager->gids.count; i++) {
+		*source = manager->gids.entries[i].gid;
+		if (holds_ipv4(source) == holds_ipv4(&destination))
+			return true;
+	}
+	return false;
+}
+
+static bool resolve(struct adv_cm_id *id)
+{
+	sa_family_t family = id->destination.any.sa_family;
+	union ibv_gid source;
+
+	if (address_is_wildcard(&id->destination))
+		id->destination = address_loopback(family, address_port(&id->destination));
+	if (!choose_source(id, &source))
+		return false;
+	if (address_is_wildcard(&id->source))
+		id->source = address_make(family, &source, address_port(&id->source));
+	return id_attach(id);
+}
+
+EXPORT int adv_cm_resolve_address(struct adv_cm_id *id, const union adv_cm_address *source,
+				  const union adv_cm_address *destination)
+{
+	const union adv_cm_address anywhere = { .v6.sin6_family = destination->any.sa_family };
+	int ret = check_address(destination);
+
+	if (ret == 0 && id->state == ID_IDLE)
+		ret = bind_to(id, source->any.sa_family ? source : &anywhere, true);
+	if (ret)
+		return ret;
+	if (id->state != ID_BOUND)
+		return fail(EINVAL, "the id is in use, and cannot resolve an address");
+	if (id->source.any.sa_family != destination->any.sa_family)
+		return fail(EINVAL, "the source and the destination differ in address family");
+	id->destination = *destination;
+	if (!resolve(id))
+		return event_add(id, ADV_CM_ADDR_ERROR, -EHOSTUNREACH) ? 0 : -ENOMEM;
+	if (!event_add(id, ADV_CM_ADDR_RESOLVED, 0))
+		return -ENOMEM;
+	id->state = ID_ADDRESS_RESOLVED;
+	return 0;
+}
+
+struct cm_path id_path_to(const struct adv_cm_id *id, union ibv_gid destination)
+{
+	return (struct cm_path){ .source = address_gid(&id->source),
+				 .destination = destination,
+				 .traffic_class = id->type_of_service,
+				 .hop_limit = HOP_LIMIT,
+				 .mtu = IBV_MTU_4096,
+				 .ack_timeout = id->ack_timeout_set ? id->ack_timeout
+								    : DEFAULT_ACK_TIMEOUT };
+}
+
+EXPORT int adv_cm_resolve_route(struct adv_cm_id *id)
+{
+	if (id->state != ID_ADDRESS_RESOLVED)
+		return fail(EINVAL, "a route needs a newly resolved address");
+	if (!event_add(id, ADV_CM_ROUTE_RESOLVED, 0))
+		return -ENOMEM;
+	id->path = id_path_to(id, address_gid(&id->destination));
+	id->state = ID_ROUTE_RESOLVED;
+	return 0;
+}

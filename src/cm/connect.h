@@ -1,0 +1,7 @@
+/* The exchange's hooks that lead to ids. */
+#pragma once
+
+#include "cm/core/exchange.h"
+
+enum cm_admission connect_admit(struct cm_connection *connection, const struct cm_message *request);
+void connect_report(void *owner, enum cm_report report, const struct cm_message *cause);

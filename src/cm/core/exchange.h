@@ -1,0 +1,98 @@
+/*
+ * The CM protocol for all the connections of one node. It does no I/O and reads no clock: messages
+ * and the time come in; messages, reports and the next timeout go out. Its carrier may lose,
+ * repeat and reorder messages.
+ */
+#pragma once
+
+#include "cm/core/index.h"
+#include "cm/core/steps.h"
+#include "util/list.h"
+#include "util/timer.h"
+
+/* The other end of some connections. The carrier owns it; all zeroes is a new one. */
+struct cm_peer {
+	struct list connections;
+	struct index requests; /* the passive connections, by remote_id */
+};
+
+struct cm_connection {
+	struct cm_exchange *exchange;
+	struct cm_peer *peer; /* NULL once it has gone, or this is closed */
+	void *owner;	      /* NULL once released */
+	struct list_node in_exchange, in_peer;
+	enum cm_state state;
+	bool passive;
+	uint32_t local_id, remote_id;
+	uint64_t transaction, service_id;
+
+	enum cm_transport transport;
+	struct cm_path path; /* from this end */
+	struct cm_terms ours, theirs;
+
+	struct timer timer;
+	int64_t interval;
+	uint8_t retries_left;
+	bool acknowledged; /* by an MRA, in this state */
+	uint8_t last_sent[CM_MAD_SIZE];
+};
+
+enum cm_admission {
+	CM_ADMIT,
+	CM_ADMIT_LATER, /* say nothing, so that the peer asks again */
+	CM_REFUSE_NO_LISTENER,
+	CM_REFUSE,
+};
+
+/* None of these may call the exchange. */
+struct cm_hooks {
+	void (*send)(struct cm_peer *peer, const uint8_t mad[CM_MAD_SIZE]);
+	/* A new REQ or SIDR_REQ. To admit it, give the connection an owner. */
+	enum cm_admission (*admit)(struct cm_connection *connection,
+				   const struct cm_message *request);
+	/* `cause` is the message that arrived, or else holds only a reason. */
+	void (*report)(void *owner, enum cm_report report, const struct cm_message *cause);
+	/* The peer's last connection has closed. */
+	void (*idle)(struct cm_peer *peer);
+};
+
+enum { CM_RETRIES = 15, CM_TIMEOUT_DEFAULT = 20, CM_TIMEOUT_MAX = 27 };
+
+struct cm_exchange {
+	const struct cm_hooks *hooks;
+	uint64_t guid;
+	uint8_t timeout; /* between retries; at most CM_TIMEOUT_MAX */
+	int64_t now;
+	struct list connections;
+	struct index by_local_id;
+	struct timers timers;
+};
+
+/* Connection numbers follow `seed`, which should differ from the last run's. */
+void cm_exchange_init(struct cm_exchange *exchange, const struct cm_hooks *hooks, uint64_t guid,
+		      uint8_t timeout, uint32_t seed);
+/* Frees every connection, with no message or report. */
+void cm_exchange_clear(struct cm_exchange *exchange);
+
+/*
+ * An idle connection, or NULL if memory is short. It is the owner's until cm_release(). With no
+ * peer, a request ends at once as if nobody listened.
+ */
+struct cm_connection *cm_open(struct cm_exchange *exchange, struct cm_peer *peer, void *owner);
+/*
+ * Applies a CM_DO_ input; false if the state does not allow it. `content`, which may be NULL,
+ * supplies what the owner decides: private data, terms and reason, and in a request the service,
+ * transport and path.
+ */
+bool cm_act(struct cm_connection *connection, enum cm_input input, const struct cm_message *content,
+	    int64_t now);
+/* Rejects or disconnects as needed. No report follows. */
+void cm_release(struct cm_connection *connection, int64_t now);
+
+/* Returns false if the bytes are no CM message. */
+bool cm_receive(struct cm_exchange *exchange, struct cm_peer *peer, const uint8_t *mad,
+		size_t length, int64_t now);
+/* For a carrier that knows of a peer's end. The peer may be freed afterwards. */
+void cm_peer_gone(struct cm_exchange *exchange, struct cm_peer *peer, int64_t now);
+/* Handles the timeouts up to `now`, and returns the time of the next. */
+int64_t cm_advance(struct cm_exchange *exchange, int64_t now);

@@ -1,0 +1,80 @@
+#include "cm/host/names.h"
+
+#include "cm/address.h"
+#include "cm/manager.h"
+#include "util/error.h"
+#include "util/fd.h"
+#include "util/random.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+bool service_reaches(const struct service *service, const union ibv_gid *gid)
+{
+	if (service->reach == REACH_ONE_ADDRESS)
+		return same_gid(&service->gid, gid);
+	return service->reach == REACH_ALL ||
+	       service->reach == (holds_ipv4(gid) ? REACH_ALL_IPV4 : REACH_ALL_IPV6);
+}
+
+/* Beside the longest fabric name, 32 bytes are left. */
+static struct name make_name(const char *kind, uint64_t number, const char *place)
+{
+	struct name name = { .local.sun_family = AF_UNIX };
+	int length = snprintf(name.local.sun_path + 1, sizeof(name.local.sun_path) - 1,
+			      "adverb/%s/cm/%s/%" PRIx64 "/%s", manager->settings.fabric, kind,
+			      number, place);
+
+	name.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+	return name;
+}
+
+static struct name name_service(const char *kind, const struct service *service)
+{
+	static const char *const wildcards[REACH_COUNT] = {
+		[REACH_ALL_IPV4] = "ipv4", [REACH_ALL_IPV6] = "ipv6", [REACH_ALL] = "all"
+	};
+	union ibv_gid gid = listed_form(&service->gid);
+	char digest[11];
+
+	if (service->reach != REACH_ONE_ADDRESS)
+		return make_name(kind, service->id, wildcards[service->reach]);
+	snprintf(digest, sizeof(digest), "%010" PRIx64,
+		 digest_add(DIGEST_START, gid.raw, sizeof(gid.raw)) & 0xffffffffff);
+	return make_name(kind, service->id, digest);
+}
+
+struct name name_of_door(const struct service *service)
+{
+	return name_service("in", service);
+}
+
+struct name name_of_claim(const struct service *service, unsigned seat)
+{
+	char kind[3];
+
+	snprintf(kind, sizeof(kind), "%02x", seat & UINT8_MAX);
+	return name_service(kind, service);
+}
+
+struct name name_of_port_block(uint16_t first)
+{
+	return make_name("out", first, "all");
+}
+
+int name_socket(int type)
+{
+	int fd = fd_own(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+
+	return fd >= 0 ? fd : fail(errno, "the connection manager cannot open a socket: %m");
+}
+
+int name_bind(const struct name *name, int type)
+{
+	int fd = name_socket(type);
+
+	if (fd < 0 || bind(fd, &name->any, name->length) == 0)
+		return fd;
+	fd_close(&fd);
+	return fail(errno, "cannot take the name %s: %m", name->local.sun_path + 1);
+}

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "cm/cm.h"
+#include "cm/host/line.h"
+
+enum { DATAGRAM_QKEY = 0x01234567 };
+
+enum id_state {
+	ID_IDLE,
+	ID_BOUND,
+	ID_LISTENING,
+	ID_ADDRESS_RESOLVED,
+	ID_ROUTE_RESOLVED,
+	ID_CONNECTING, /* or any later stage: the connection knows which */
+};
+
+struct adv_cm_id {
+	uint32_t handle;
+	uint64_t cookie;
+	struct adv_cm_channel *channel;
+	struct list_node in_channel;
+	struct list events, groups;
+	uint32_t events_taken;
+	bool unreported; /* a request whose event still waits */
+
+	enum id_state state;
+	uint16_t port_space;
+	enum ibv_qp_type qp_type;
+	bool reuse_address;
+	bool one_family, one_family_set;
+	uint8_t type_of_service;
+	uint8_t ack_timeout;
+	bool ack_timeout_set;
+
+	union adv_cm_address source, destination;
+	bool on_device;
+	uint8_t gid_index;
+	struct cm_path path;
+	uint32_t psn;
+
+	struct service service; /* what `claim` holds */
+	int claim;
+	bool claim_shared;
+	bool has_source_port;
+
+	struct door door;
+	uint32_t backlog_left;
+	struct cm_connection *connection;
+};
+
+/* NULL if memory is short. */
+struct adv_cm_id *id_new(struct adv_cm_channel *channel, uint16_t port_space,
+			 enum ibv_qp_type qp_type);
+
+static inline bool id_is_datagram(const struct adv_cm_id *id)
+{
+	return id->qp_type == IBV_QPT_UD;
+}
+
+static inline uint64_t id_service_id(const struct adv_cm_id *id, uint16_t port)
+{
+	return (uint64_t)id->port_space << 16 | port;
+}
+
+/* bind.c */
+void id_unbind(struct adv_cm_id *id);
+/* Ties the id to the device, at its source address. False if that is not this host's. */
+bool id_attach(struct adv_cm_id *id);
+/* The way from the id's source to a GID. */
+struct cm_path id_path_to(const struct adv_cm_id *id, union ibv_gid destination);
+
+/* attributes.c */
+struct ibv_ah_attr id_address_vector(const struct adv_cm_id *id, const struct cm_path *path);
+
+/* multicast.c */
+void id_leave_groups(struct adv_cm_id *id);

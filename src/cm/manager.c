@@ -1,0 +1,245 @@
+#include "cm/manager.h"
+
+#include "adverb/device.h"
+#include "cm/cm.h"
+#include "cm/connect.h"
+#include "cm/host/line.h"
+#include "util/error.h"
+#include "util/fd.h"
+#include "util/number.h"
+#include "util/parse.h"
+#include "util/random.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+struct manager *manager;
+
+static pthread_once_t first_use = PTHREAD_ONCE_INIT;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static int holders_cancel_state;
+static pid_t process;
+static struct manager *inherited;
+
+static const struct cm_hooks hooks = {
+	.send = line_send, .idle = line_idle, .admit = connect_admit, .report = connect_report
+};
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&mutex);
+}
+
+static void in_parent(void)
+{
+	pthread_mutex_unlock(&mutex);
+}
+
+/* The child starts afresh. Its copy stays listed, or leak checkers would complain of it. */
+static void in_child(void)
+{
+	if (manager) {
+		manager->inherited = inherited;
+		inherited = manager;
+	}
+	manager = NULL;
+	process = getpid();
+	pthread_mutex_unlock(&mutex);
+}
+
+static void install_fork_handlers(void)
+{
+	process = getpid();
+	fd_prepare_for_fork(); /* theirs is the inner lock, so its handler must prepare last */
+	pthread_atfork(before_fork, in_parent, in_child);
+}
+
+bool manager_is_ours(void)
+{
+	return process == getpid();
+}
+
+EXPORT void adv_cm_lock(void)
+{
+	int cancel_state;
+
+	pthread_once(&first_use, install_fork_handlers);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&mutex);
+	holders_cancel_state = cancel_state;
+}
+
+static void set_alarm(struct manager *self, int64_t time)
+{
+	const struct itimerspec setting = { .it_value = clock_timespec(time) };
+
+	self->alarm_time = time;
+	timerfd_settime(self->alarm.fd, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+EXPORT void adv_cm_unlock(void)
+{
+	int cancel_state = holders_cancel_state;
+
+	if (manager && manager->running) {
+		int64_t next = min_i64(timers_next(&manager->timers),
+				       timers_next(&manager->exchange.timers));
+
+		if (next < manager->alarm_time)
+			set_alarm(manager, next);
+	}
+	pthread_mutex_unlock(&mutex);
+	pthread_setcancelstate(cancel_state, &cancel_state);
+}
+
+static void alarm_rang(struct watch *watch)
+{
+	eventfd_clear(watch->fd);
+	manager->alarm_time = NEVER;
+}
+
+static void *serve(void *argument)
+{
+	struct manager *self = argument;
+	struct pollfd work = { .fd = self->reactor.fd, .events = POLLIN };
+
+	for (bool stopping = false; !stopping;) {
+		poll(&work, 1, -1);
+		adv_cm_lock();
+		stopping = self->stopping;
+		if (!stopping) {
+			reactor_dispatch(&self->reactor);
+			cm_advance(&self->exchange, clock_now());
+			timers_run(&self->timers, clock_now());
+		}
+		adv_cm_unlock();
+	}
+	return NULL;
+}
+
+static int spawn(void)
+{
+	sigset_t all, kept;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &kept);
+
+	int ret = pthread_create(&manager->thread, NULL, serve, manager);
+
+	pthread_sigmask(SIG_SETMASK, &kept, NULL);
+	if (ret == 0)
+		pthread_setname_np(manager->thread, "adverb-cm");
+	return -ret;
+}
+
+int manager_start_thread(void)
+{
+	if (manager->running)
+		return 0;
+
+	int ret = reactor_open(&manager->reactor);
+
+	if (ret == 0) {
+		manager->alarm.fd =
+			fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+		ret = manager->alarm.fd < 0 ? negative_errno() : 0;
+	}
+	if (ret == 0)
+		ret = reactor_watch(&manager->reactor, &manager->alarm, EPOLLIN, alarm_rang);
+	if (ret == 0)
+		ret = spawn();
+	manager->running = ret == 0;
+	if (manager->running)
+		return 0;
+	reactor_discard(&manager->reactor, &manager->alarm);
+	reactor_close(&manager->reactor);
+	return fail(-ret, "cannot start the connection manager's thread: %m");
+}
+
+/* Returns the exponent of the shortest CM time that is no less than the setting. */
+static int read_timeout(void)
+{
+	const int64_t most = cm_duration(CM_TIMEOUT_MAX) / MILLISECOND;
+	const char *text = secure_getenv("ADVERB_CM_TIMEOUT_MS");
+	uint64_t milliseconds;
+	uint8_t exponent = 0;
+
+	if (!text || !*text)
+		return CM_TIMEOUT_DEFAULT;
+	if (!parse_size(text, &milliseconds) || milliseconds < 1 || milliseconds > (uint64_t)most)
+		return fail(EINVAL, "ADVERB_CM_TIMEOUT_MS: '%s' is not a number from 1 to %d", text,
+			    (int)most);
+	while (cm_duration(exponent) < (int64_t)milliseconds * MILLISECOND)
+		exponent++;
+	return exponent;
+}
+
+/* librdmacm asks the device only once, and then knows it by that answer. */
+static __be64 device_guid(void)
+{
+	const struct adv_verbs *verbs = adv_device_verbs();
+	static __be64 guid;
+	struct ibv_device **devices = guid ? NULL : verbs->get_device_list(NULL);
+
+	if (devices) {
+		guid = verbs->get_device_guid(devices[0]);
+		verbs->free_device_list(devices);
+	}
+	return guid;
+}
+
+int manager_open(void)
+{
+	if (manager)
+		return 0;
+
+	struct shm_settings settings;
+	int ret = shm_settings_read(&settings);
+	int timeout = ret ? ret : read_timeout();
+
+	if (timeout < 0)
+		return timeout;
+
+	__be64 guid = device_guid();
+
+	manager = guid ? malloc(sizeof(*manager)) : NULL;
+	if (!manager)
+		return fail(ENOMEM, "no memory for the connection manager");
+	*manager = (struct manager){
+		.settings = settings, .guid = guid, .alarm.fd = -1, .alarm_time = NEVER
+	};
+	cm_exchange_init(&manager->exchange, &hooks, be64toh(guid), (uint8_t)timeout,
+			 (uint32_t)random_u64());
+	return 0;
+}
+
+void manager_unlock_and_tidy(void)
+{
+	struct manager *ended = manager;
+	int cancel_state;
+
+	if (!ended || ended->channels.root) {
+		adv_cm_unlock();
+		return;
+	}
+	lines_close_all();
+	cm_exchange_clear(&ended->exchange);
+	ended->stopping = true;
+	if (ended->running)
+		set_alarm(ended, clock_now());
+	manager = NULL;
+	adv_cm_unlock();
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (ended->running) {
+		pthread_join(ended->thread, NULL);
+		fd_close(&ended->alarm.fd);
+		reactor_close(&ended->reactor);
+	}
+	free(ended);
+	pthread_setcancelstate(cancel_state, &cancel_state);
+}

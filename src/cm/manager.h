@@ -1,0 +1,40 @@
+/*
+ * What the ids of one process share. It exists while a channel is open, and one lock guards all of
+ * it. Its thread starts with the first listen or connect.
+ */
+#pragma once
+
+#include "cm/core/exchange.h"
+#include "device/gids.h"
+#include "link/shm/settings.h"
+#include "util/reactor.h"
+
+#include <pthread.h>
+
+struct manager {
+	struct shm_settings settings;
+	__be64 guid;
+	struct gid_table gids;
+	struct index channels, ids, groups;
+	struct list lines, port_blocks;
+	struct cm_exchange exchange;
+
+	struct reactor reactor;
+	struct timers timers;
+	struct watch alarm;
+	int64_t alarm_time;
+	pthread_t thread;
+	bool running, stopping;
+	struct manager *inherited; /* the next in a forked child's list of useless copies */
+};
+
+/* NULL while no channel is open. */
+extern struct manager *manager;
+
+/* Makes the manager if there is none. */
+int manager_open(void);
+int manager_start_thread(void);
+/* Unlocks, and ends the manager if it has no channel left. */
+void manager_unlock_and_tidy(void);
+/* False in a child of vfork(), which must change nothing. Needs no lock. */
+bool manager_is_ours(void);
