@@ -13,6 +13,8 @@
 
 enum { RETRY_MAX = 7, QP_NUMBER_MASK = 0xffffff };
 
+#define FIRST_REDIAL MILLISECOND
+
 static size_t header_size(enum cm_type type)
 {
 	return type == CM_REQ || type == CM_SIDR_REQ ? IP_HEADER_SIZE : 0;
@@ -89,19 +91,44 @@ static int transport_of(enum ibv_qp_type qp_type)
 	}
 }
 
+static int dial(const struct adv_cm_id *id, struct cm_peer **peer)
+{
+	return line_dial(id_service_id(id, address_port(&id->destination)), &id->path.destination,
+			 peer);
+}
+
+/*
+ * A request here overtakes a listen that it would follow on any network, and programs such as
+ * perftest count on that order. So a missing listener gets a moment to appear.
+ */
+static void redial(struct timer *timer)
+{
+	struct adv_cm_id *id = container_of(timer, struct adv_cm_id, redial);
+	int64_t now = clock_now(), waited = now - id->first_dialled;
+	struct cm_peer *peer = NULL;
+
+	if (dial(id, &peer) == 0 || waited >= cm_duration(manager->exchange.timeout) / 16)
+		cm_direct(id->connection, peer, now);
+	else
+		timer_start(&manager->timers, timer, now + waited / 4 + FIRST_REDIAL, redial);
+}
+
 static int send_request(struct adv_cm_id *id, const struct cm_message *request)
 {
 	struct cm_peer *peer = NULL;
 	int ret = manager_start_thread();
 
 	if (ret == 0)
-		ret = line_dial(request->service_id, &id->path.destination, &peer);
+		ret = dial(id, &peer);
 	if (ret && ret != -ECONNREFUSED)
 		return ret;
 	id->connection = cm_open(&manager->exchange, peer, id);
 	if (!id->connection)
 		return fail(ENOMEM, "no memory for a connection");
 	id->state = ID_CONNECTING;
+	id->first_dialled = clock_now();
+	if (!peer)
+		timer_start(&manager->timers, &id->redial, clock_after(FIRST_REDIAL), redial);
 	return act(id, id_is_datagram(id) ? CM_DO_LOOK_UP : CM_DO_CONNECT, request);
 }
 

@@ -60,6 +60,7 @@ EXPORT int adv_cm_find(const struct adv_cm_channel *channel, uint32_t handle, st
 
 static void free_id(struct adv_cm_id *id)
 {
+	timer_stop(&manager->timers, &id->redial);
 	if (id->connection)
 		cm_release(id->connection, clock_now());
 	list_remove(&id->channel->ids, &id->in_channel);

@@ -46,6 +46,8 @@ struct adv_cm_id {
 	struct door door;
 	uint32_t backlog_left;
 	struct cm_connection *connection;
+	struct timer redial;
+	int64_t first_dialled;
 };
 
 /* NULL if memory is short. */

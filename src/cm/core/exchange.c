@@ -201,12 +201,21 @@ int64_t cm_advance(struct cm_exchange *exchange, int64_t now)
 bool cm_act(struct cm_connection *connection, enum cm_input input, const struct cm_message *content,
 	    int64_t now)
 {
-	bool calls_nobody = !connection->peer && (input == CM_DO_CONNECT || input == CM_DO_LOOK_UP);
-
 	connection->exchange->now = now;
-	if (!apply(connection, input, content ? content : &no_content))
-		return false;
-	return !calls_nobody || apply(connection, CM_PEER_GONE, &no_content);
+	return apply(connection, input, content ? content : &no_content);
+}
+
+void cm_direct(struct cm_connection *connection, struct cm_peer *peer, int64_t now)
+{
+	if (connection->state != CM_REQ_SENT && connection->state != CM_SIDR_SENT)
+		return;
+	if (!peer) {
+		cm_act(connection, CM_PEER_GONE, NULL, now);
+		return;
+	}
+	connection->peer = peer;
+	list_append(&peer->connections, &connection->in_peer);
+	send_last(connection);
 }
 
 void cm_release(struct cm_connection *connection, int64_t now)

@@ -76,7 +76,7 @@ void cm_exchange_clear(struct cm_exchange *exchange);
 
 /*
  * An idle connection, or NULL if memory is short. It is the owner's until cm_release(). With no
- * peer, a request ends at once as if nobody listened.
+ * peer, its request waits for cm_direct().
  */
 struct cm_connection *cm_open(struct cm_exchange *exchange, struct cm_peer *peer, void *owner);
 /*
@@ -86,6 +86,8 @@ struct cm_connection *cm_open(struct cm_exchange *exchange, struct cm_peer *peer
  */
 bool cm_act(struct cm_connection *connection, enum cm_input input, const struct cm_message *content,
 	    int64_t now);
+/* Gives a waiting request its peer. NULL ends it: nobody listens. */
+void cm_direct(struct cm_connection *connection, struct cm_peer *peer, int64_t now);
 /* Rejects or disconnects as needed. No report follows. */
 void cm_release(struct cm_connection *connection, int64_t now);
 
