@@ -120,14 +120,21 @@ void multicast_detach_all(struct context *context)
 }
 
 static void deliver(struct qp *qp, const struct request *request, const uint8_t *data,
-		    struct ibv_wc wc)
+		    uint32_t source_qpn, bool is_ipv4)
 {
+	struct ibv_wc *wc = NULL;
+
 	if (!qp || qp->ibv.qp_type != IBV_QPT_UD || !qp_receives(qp))
 		return;
 	if (request->rkey != qp->attr.qkey)
 		qp->context->qkey_violations++;
 	else if (responder_place(qp, request, (void *)data) == VERDICT_DONE)
-		responder_complete(qp, request, wc);
+		wc = responder_complete(qp, request);
+	if (!wc)
+		return;
+	wc->src_qp = source_qpn;
+	wc->wc_flags |= IBV_WC_GRH;
+	wc->sl = is_ipv4 ? PACKET_ROCE_V2_IPV4 : PACKET_ROCE_V2_IPV6;
 }
 
 NOINLINE void responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
@@ -136,19 +143,16 @@ NOINLINE void responder_take_datagram(struct context *context, uint32_t qpn, uin
 	struct ibv_global_route route;
 	union ibv_gid source;
 	bool is_ipv4 = grh_read(data, &source, &route);
-	const struct ibv_wc wc = { .src_qp = source_qpn,
-				   .wc_flags = IBV_WC_GRH,
-				   .sl = is_ipv4 ? PACKET_ROCE_V2_IPV4 : PACKET_ROCE_V2_IPV6 };
 
 	if (request->opcode != IBV_WR_SEND && request->opcode != IBV_WR_SEND_WITH_IMM)
 		return;
 	if (qpn != MULTICAST_QPN) {
-		deliver(context_find_qp(context, qpn), request, data, wc);
+		deliver(context_find_qp(context, qpn), request, data, source_qpn, is_ipv4);
 		return;
 	}
 
 	const struct multicast_group *group = find_group(context, &route.dgid);
 
 	for (uint32_t i = 0; group && i < group->qp_count; i++)
-		deliver(group->qps[i], request, data, wc);
+		deliver(group->qps[i], request, data, source_qpn, is_ipv4);
 }

@@ -108,6 +108,6 @@ void requester_flush(struct qp *qp);
 
 /* responder.c */
 int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
-/* Completes the receive of a whole message. `wc` has what only the caller knows. */
-void responder_complete(struct qp *qp, const struct request *request, struct ibv_wc wc);
+/* Completes the receive of a whole message. Returns the completion, or NULL after an overrun. */
+struct ibv_wc *responder_complete(struct qp *qp, const struct request *request);
 void responder_flush(struct qp *qp);

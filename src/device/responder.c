@@ -20,27 +20,31 @@ static const struct receive *current_receive(const struct qp *qp)
 	return receive_at(qp->receives, qp->receives->taken);
 }
 
-/* Uses up the current receive. `wc` has all but what that and the QP tell. */
-static void complete_receive(struct qp *qp, struct ibv_wc wc, bool solicited)
+/* Uses up the current receive. Returns its completion for the caller to fill in, or NULL. */
+static struct ibv_wc *complete_receive(struct qp *qp, const struct receive *receive, bool solicited)
 {
 	struct cq_entry *entry = cq_add(qp->receive_cq, solicited);
 
-	wc.wr_id = current_receive(qp)->wr_id;
-	wc.qp_num = qp->flow.qpn;
-
 	if (likely(entry)) {
-		entry->wc = wc;
+		entry->wc = (struct ibv_wc){ .wr_id = receive->wr_id,
+					     .opcode = IBV_WC_RECV,
+					     .qp_num = qp->flow.qpn,
+					     .src_qp = qp->flow.peer_qpn };
 		entry->freed = NULL;
 	}
 	if (unlikely(qp->arrival.holds_receive))
 		qp->arrival.holds_receive = false;
 	else
 		receive_queue_take(qp->receives);
+	return entry ? &entry->wc : NULL;
 }
 
 COLD static void fail_receive(struct qp *qp, enum ibv_wc_status status)
 {
-	complete_receive(qp, (struct ibv_wc){ .status = status, .opcode = IBV_WC_RECV }, true);
+	struct ibv_wc *wc = complete_receive(qp, current_receive(qp), true);
+
+	if (wc)
+		wc->status = status;
 }
 
 COLD void responder_flush(struct qp *qp)
@@ -232,19 +236,22 @@ NOINLINE static void await_rest(struct qp *qp, struct request request)
 	arrival->total = request.total;
 }
 
-void responder_complete(struct qp *qp, const struct request *request, struct ibv_wc wc)
+struct ibv_wc *responder_complete(struct qp *qp, const struct request *request)
 {
-	wc.status = IBV_WC_SUCCESS;
-	wc.opcode = work_is_send(request->opcode) ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM;
-	wc.byte_len = request->total;
-	if (request->opcode != IBV_WR_SEND) {
-		wc.imm_data = request->immediate;
-		wc.wc_flags |=
-			request->opcode == IBV_WR_SEND_WITH_INV ? IBV_WC_WITH_INV : IBV_WC_WITH_IMM;
-	}
+	struct ibv_wc *wc = complete_receive(qp, current_receive(qp), request->solicited);
+
 	if (request->opcode == IBV_WR_SEND_WITH_INV)
 		window_invalidate(qp->context, request->immediate);
-	complete_receive(qp, wc, request->solicited);
+	if (unlikely(!wc))
+		return NULL;
+	wc->byte_len = request->total;
+	if (request->opcode == IBV_WR_SEND)
+		return wc;
+	wc->imm_data = request->immediate;
+	wc->wc_flags = request->opcode == IBV_WR_SEND_WITH_INV ? IBV_WC_WITH_INV : IBV_WC_WITH_IMM;
+	if (!work_is_send(request->opcode))
+		wc->opcode = IBV_WC_RECV_RDMA_WITH_IMM;
+	return wc;
 }
 
 void responder_commit(struct qp *qp, const struct request *request)
@@ -258,5 +265,5 @@ void responder_commit(struct qp *qp, const struct request *request)
 	}
 	qp->arrival.open = false;
 	if (uses_receive(request->opcode))
-		responder_complete(qp, request, (struct ibv_wc){ .src_qp = qp->flow.peer_qpn });
+		responder_complete(qp, request);
 }

@@ -106,8 +106,8 @@ static inline struct sge_list work_sges(const struct flow *flow, const struct wo
 	return (struct sge_list){ work->sge, work->sge_count, flow->pd, flow->rights };
 }
 
-static inline bool work_gather(const struct flow *flow, const struct work *work, uint32_t offset,
-			       void *to, uint32_t length)
+static ALWAYS_INLINE bool work_gather(const struct flow *flow, const struct work *work,
+				      uint32_t offset, void *to, uint32_t length)
 {
 	if (!(work->flags & IBV_SEND_INLINE))
 		return sge_gather(work_sges(flow, work), offset, to, length);

@@ -34,22 +34,23 @@ NOINLINE bool sge_check(struct sge_list list, uint32_t access, uint32_t length)
 	return sge_resolve(&list, access, 0, length, pieces) >= 0;
 }
 
-NOINLINE bool sge_gather_pieces(struct sge_list list, uint32_t offset, void *to, uint32_t length)
+NOINLINE bool sge_gather_pieces(const struct sge_list *list, uint32_t offset, void *to,
+				uint32_t length)
 {
 	struct iovec pieces[SGE_MAX];
-	int count = sge_resolve(&list, 0, offset, length, pieces);
+	int count = sge_resolve(list, 0, offset, length, pieces);
 
 	for (int i = 0; i < count; i++)
 		to = mempcpy(to, pieces[i].iov_base, pieces[i].iov_len);
 	return count >= 0;
 }
 
-NOINLINE bool sge_scatter_pieces(struct sge_list list, uint32_t offset, const void *from,
+NOINLINE bool sge_scatter_pieces(const struct sge_list *list, uint32_t offset, const void *from,
 				 uint32_t length)
 {
 	struct iovec pieces[SGE_MAX];
 	const uint8_t *next = from;
-	int count = sge_resolve(&list, IBV_ACCESS_LOCAL_WRITE, offset, length, pieces);
+	int count = sge_resolve(list, IBV_ACCESS_LOCAL_WRITE, offset, length, pieces);
 
 	for (int i = 0; i < count; i++) {
 		memcpy(pieces[i].iov_base, next, pieces[i].iov_len);

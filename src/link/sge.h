@@ -27,8 +27,8 @@ int sge_resolve(const struct sge_list *list, uint32_t access, uint32_t offset, u
 bool sge_check(struct sge_list list, uint32_t access, uint32_t length);
 
 /* Whether one entry holds those bytes under a good key; gives their address. */
-static inline bool sge_resolve_one(const struct sge_list *list, uint32_t access, uint32_t offset,
-				   uint32_t length, void **bytes)
+static ALWAYS_INLINE bool sge_resolve_one(const struct sge_list *list, uint32_t access,
+					  uint32_t offset, uint32_t length, void **bytes)
 {
 	const struct ibv_sge *sge = list->sge;
 	uint64_t address;
@@ -42,27 +42,33 @@ static inline bool sge_resolve_one(const struct sge_list *list, uint32_t access,
 	return true;
 }
 
-bool sge_gather_pieces(struct sge_list list, uint32_t offset, void *to, uint32_t length);
-bool sge_scatter_pieces(struct sge_list list, uint32_t offset, const void *from, uint32_t length);
+bool sge_gather_pieces(const struct sge_list *list, uint32_t offset, void *to, uint32_t length);
+bool sge_scatter_pieces(const struct sge_list *list, uint32_t offset, const void *from,
+			uint32_t length);
+
+/* A copy, so that only the slow branch needs the list in memory. */
+#define SGE_LIST_COPY(list) \
+	(&(struct sge_list){ (list).sge, (list).count, (list).pd, (list).rights })
 
 /* These return false, with nothing copied, for a bad key. */
-static inline bool sge_gather(struct sge_list list, uint32_t offset, void *to, uint32_t length)
+static ALWAYS_INLINE bool sge_gather(struct sge_list list, uint32_t offset, void *to,
+				     uint32_t length)
 {
 	void *from;
 
 	if (unlikely(!sge_resolve_one(&list, 0, offset, length, &from)))
-		return sge_gather_pieces(list, offset, to, length);
+		return sge_gather_pieces(SGE_LIST_COPY(list), offset, to, length);
 	copy_bytes(to, from, length);
 	return true;
 }
 
-static inline bool sge_scatter(struct sge_list list, uint32_t offset, const void *from,
-			       uint32_t length)
+static ALWAYS_INLINE bool sge_scatter(struct sge_list list, uint32_t offset, const void *from,
+				      uint32_t length)
 {
 	void *to;
 
 	if (unlikely(!sge_resolve_one(&list, IBV_ACCESS_LOCAL_WRITE, offset, length, &to)))
-		return sge_scatter_pieces(list, offset, from, length);
+		return sge_scatter_pieces(SGE_LIST_COPY(list), offset, from, length);
 	copy_bytes(to, from, length);
 	return true;
 }

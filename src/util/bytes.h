@@ -1,6 +1,8 @@
 /* Little-endian fields at any alignment, and a copy that is quick for a few bytes. */
 #pragma once
 
+#include "util/compiler.h"
+
 #include <endian.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -61,7 +63,7 @@ static inline void copy_word(uint8_t *to, const uint8_t *from)
  * Short copies go word by word: a vector load cannot take its data from several narrower stores
  * still in flight, and would wait for them behind any store that is missing the cache.
  */
-static inline void copy_bytes(void *destination, const void *source, size_t length)
+static ALWAYS_INLINE void copy_bytes(void *destination, const void *source, size_t length)
 {
 	uint8_t *to = destination;
 	const uint8_t *from = source;

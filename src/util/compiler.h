@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
+#define ALWAYS_INLINE __attribute__((always_inline)) inline
 #define NOINLINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 /* An entry to a fast path: everything below it is inlined, down to NOINLINE and COLD calls. */

@@ -23,8 +23,9 @@ uint8_t *slot_take_data(struct shm_sender *sender, struct slot_fragment *fragmen
 void slot_ring_doorbell(struct shm_sender *sender);
 
 /* Hands over the next slot, whose body is filled in. */
-static inline void slot_publish(struct shm_sender *sender, struct flow *flow,
-				const struct work *work, enum slot_kind kind, struct in_flight sent)
+static ALWAYS_INLINE void slot_publish(struct shm_sender *sender, struct flow *flow,
+				       const struct work *work, enum slot_kind kind,
+				       struct in_flight sent)
 {
 	struct shm_slot *slot = slot_next(sender);
 	uint32_t position = sender->head;
