@@ -148,3 +148,55 @@ EXPORT int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	return adv_device_verbs()->destroy_qp(qp);
 }
+
+EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
+			int access)
+{
+	return adv_device_verbs()->rereg_mr(mr, flags, pd, addr, length, access);
+}
+
+EXPORT struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
+{
+	return adv_device_verbs()->qp_to_qp_ex(qp);
+}
+
+EXPORT int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags)
+{
+	return adv_device_verbs()->query_qp_data_in_order(qp, op, flags);
+}
+
+EXPORT int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+	return adv_device_verbs()->attach_mcast(qp, gid, lid);
+}
+
+EXPORT int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+	return adv_device_verbs()->detach_mcast(qp, gid, lid);
+}
+
+EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	return adv_device_verbs()->create_ah(pd, attr);
+}
+
+EXPORT int ibv_destroy_ah(struct ibv_ah *ah)
+{
+	return adv_device_verbs()->destroy_ah(ah);
+}
+
+EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc,
+			       struct ibv_grh *grh, struct ibv_ah_attr *ah_attr)
+{
+	return adv_device_verbs()->init_ah_from_wc(context, port_num, wc, grh, ah_attr);
+}
+
+EXPORT struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc,
+					    struct ibv_grh *grh, uint8_t port_num)
+{
+	struct ibv_ah_attr attr;
+
+	if (ibv_init_ah_from_wc(pd->context, port_num, wc, grh, &attr) != 0)
+		return NULL;
+	return ibv_create_ah(pd, &attr);
+}

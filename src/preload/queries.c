@@ -161,12 +161,3 @@ EXPORT int ibv_get_pkey_index(struct ibv_context *context, uint8_t port_num, __b
 	}
 	return minus_one(ENOENT);
 }
-
-/* Only a message's last byte is sure to land last, and 1 would promise that of every byte. */
-EXPORT int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_t flags)
-{
-	(void)qp;
-	(void)op;
-	(void)flags;
-	return 0;
-}

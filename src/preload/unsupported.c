@@ -27,29 +27,7 @@ static void *refuse_object(void)
 	return NULL;
 }
 
-/* Datagrams */
-
-EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
-{
-	return refuse_object();
-}
-
-EXPORT struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc,
-					    struct ibv_grh *grh, uint8_t port_num)
-{
-	return refuse_object();
-}
-
-EXPORT int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port_num, struct ibv_wc *wc,
-			       struct ibv_grh *grh, struct ibv_ah_attr *ah_attr)
-{
-	return refuse_with(-1);
-}
-
-EXPORT int ibv_destroy_ah(struct ibv_ah *ah)
-{
-	return refuse();
-}
+/* Ethernet addresses */
 
 EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struct ibv_ah_attr *attr,
 				       uint8_t eth_mac[ETHERNET_LL_SIZE], uint16_t *vid)
@@ -57,22 +35,7 @@ EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struct ibv_a
 	return -refuse();
 }
 
-EXPORT int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
-{
-	return refuse();
-}
-
-EXPORT int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
-{
-	return refuse();
-}
-
 /* Extensions of QPs */
-
-EXPORT struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *qp)
-{
-	return refuse_object();
-}
 
 EXPORT int ibv_query_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 {
@@ -122,12 +85,6 @@ EXPORT void ibv_unimport_dm(struct ibv_dm *dm)
 }
 
 /* Other ways to register memory */
-
-EXPORT int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
-			int access)
-{
-	return refuse_with(IBV_REREG_MR_ERR_INPUT); /* the one that leaves the region usable */
-}
 
 EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
 					uint64_t iova, int fd, int access)
