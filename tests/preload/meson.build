@@ -47,7 +47,7 @@ foreach variable, program : {
   preload_needs += program
 endforeach
 
-foreach script : ['hidden', 'programs']
+foreach script : ['hidden', 'launcher', 'programs']
   test(
     'preload_' + script,
     find_program(script + '.sh'),

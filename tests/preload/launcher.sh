@@ -1,0 +1,168 @@
+#!/usr/bin/env bash
+# The options of `adverb run`, its warnings, and `adverb env`.
+# shellcheck disable=SC2016 # the programs under test expand these
+# shellcheck source=../cli/harness.sh
+source "$(dirname "$0")/../cli/harness.sh"
+
+watched=("$ADVERB" run --require-traffic --)
+
+state_is() { [[ $(ps -o state= -p "$2") == "$1" ]]; }
+
+# start_watched SCRIPT: waits until the program, whose pid goes in the file `pid`, has run it.
+start_watched() {
+	rm -f pid
+	start program env --default-signal "${watched[@]}" bash -c \
+		"$1"'; echo $$ >pid; while :; do sleep 0.01; done'
+	await test -s pid
+}
+
+# send_between LISTENER_OPTIONS CALLER_OPTIONS
+send_between() {
+	start_listener listener "$ADVERB" run "$1" -- "$ADVERB" cat --listen 127.0.0.1:0 >received
+	echo hello >sent
+	start caller "$ADVERB" run "$2" -- "$ADVERB" cat "$address" <sent
+}
+
+test_the_flag_beats_the_variable() {
+	expect_equal "$(ADVERB_FABRIC=old "$ADVERB" run printenv ADVERB_FABRIC)" old
+	expect_equal "$(ADVERB_FABRIC=old "$ADVERB" run --fabric new printenv ADVERB_FABRIC)" new
+}
+
+test_fabrics_keep_runs_apart() {
+	send_between "--fabric=$$-a" "--fabric=$$-b"
+	expect_status caller 1
+	[[ ! -s received ]]
+}
+
+test_bad_settings_are_refused() {
+	expect_refusal 2 "--fabric is empty" "$ADVERB" run --fabric '' true
+	expect_refusal 2 "needs a value" "$ADVERB" env --fabric
+	expect_refusal 2 "extra" "$ADVERB" env extra
+	expect_refusal 125 "longer than" "$ADVERB" run --fabric "$(printf %0500d 0)" true
+	expect_refusal 125 "ADVERB_COPY" env ADVERB_COPY=pigeon "$ADVERB" env
+	expect_refusal 125 "ADVERB_REQUIRE_TRAFFIC" env ADVERB_REQUIRE_TRAFFIC=maybe "$ADVERB" run true
+}
+
+test_a_run_without_traffic_fails() {
+	expect_refusal 123 "no data went through adverb0" "${watched[@]}" true
+	expect_refusal 123 "no data" "${watched[@]}" sh -c 'ibv_devinfo >/dev/null'
+	expect_refusal 123 "no data" env ADVERB_REQUIRE_TRAFFIC=on "$ADVERB" run true
+	ADVERB_REQUIRE_TRAFFIC=off "$ADVERB" run true
+}
+
+test_traffic_counts_at_both_ends() {
+	send_between --require-traffic --require-traffic
+	expect_success caller
+	expect_success listener
+	cmp sent received
+}
+
+test_traffic_counts_for_every_enclosing_run() {
+	start_listener listener "$ADVERB" cat --listen 127.0.0.1:0 >/dev/null
+	"${watched[@]}" sh -c '"$@"; true' sh "${watched[@]}" "$ADVERB" cat "$address" <<<hello
+}
+
+test_traffic_of_other_runs_does_not_count() {
+	start idle "${watched[@]}" sh -c 'touch started; until [ -e finished ]; do sleep 0.01; done'
+	await test -e started
+	test_traffic_counts_at_both_ends
+	touch finished
+	expect_status idle 123
+}
+
+test_inner_runs_do_not_inherit_the_requirement() {
+	expect_refusal 123 "'sh' succeeded" env ADVERB_REQUIRE_TRAFFIC=on "$ADVERB" run \
+		sh -c '"$ADVERB" run true'
+}
+
+test_a_failure_is_passed_on() {
+	start program "${watched[@]}" sh -c 'exit 42'
+	expect_status program 42
+	start program env --ignore-signal=CHLD "${watched[@]}" sh -c 'exit 43'
+	expect_status program 43
+	[[ ! -s program.err ]]
+	expect_refusal 127 "no-such-program" "${watched[@]}" ./no-such-program
+}
+
+test_a_fatal_signal_is_passed_back() {
+	# xargs tells a signal from an exit status, which a shell cannot.
+	expect_refusal 125 "signal 10" xargs "${watched[@]}" sh -c 'kill -USR1 $$'
+}
+
+test_signals_reach_the_program() {
+	local signal
+	for signal in HUP INT TERM USR2 WINCH; do
+		start_watched "trap 'exit 9' $signal"
+		kill -"$signal" "${pid_of[program]}"
+		expect_status program 9
+	done
+}
+
+test_the_program_starts_with_the_same_signal_state() {
+	local look=(grep -E '^Sig(Blk|Ign)' /proc/self/status /no/such/file)
+	local odd=(env --ignore-signal=CHLD --block-signal=USR1)
+	expect_equal "$("${odd[@]}" "${watched[@]}" "${look[@]}" -s || true)" \
+		"$("${odd[@]}" "${look[@]}" -s || true)"
+}
+
+test_both_stop_and_continue() {
+	set -m # the kernel stops nobody in an orphaned group
+	start_watched true
+	set +m
+	kill -TSTP "${pid_of[program]}"
+	await state_is T "$(<pid)"
+	await state_is T "${pid_of[program]}"
+	kill -CONT "${pid_of[program]}"
+	kill -TERM "${pid_of[program]}"
+	await has_ended "$(<pid)"
+}
+
+test_killing_the_launcher_kills_the_program() {
+	start_watched true
+	kill_hard program
+	await has_ended "$(<pid)"
+}
+
+test_a_static_program_gets_a_warning() {
+	expect_refusal 7 "$(basename "$STATIC") is statically linked" "$ADVERB" run "$STATIC"
+	cp "$STATIC" on-path
+	expect_refusal 7 "on-path is statically linked" env PATH="/nowhere:$PWD" "$ADVERB" run on-path
+	echo "#! ./on-path -x" >script
+	chmod +x script
+	expect_refusal 7 "on-path is statically linked" "$ADVERB" run ./script
+}
+
+test_only_a_change_of_user_gets_a_warning() {
+	local program=own
+	cp "$(type -P true)" own
+	chmod u+s own
+	start own "$ADVERB" run ./own
+	expect_success own
+	if chown 1 own 2>/dev/null; then
+		chmod u+s own
+	else
+		program=$(find /usr/bin/{passwd,su,mount} -perm -u+s ! -user "$UID" -print -quit 2>/dev/null)
+	fi
+	# Without a way to become another user there is nothing to warn of.
+	[[ -n $program ]] && grep -q 'NoNewPrivs:.0' /proc/self/status || return 0
+	! findmnt -no OPTIONS -T "$program" | grep -q nosuid || return 0
+	"$ADVERB" run "$(realpath "$program")" --help >/dev/null 2>other.err
+	expect_one_line other "is setuid"
+}
+
+test_env_prints_what_run_sets() {
+	local awkward=$'it\'s a "$(name)" *\\\n!' settings
+	local show=(printenv LD_PRELOAD ASAN_OPTIONS ADVERB_FABRIC ADVERB_COPY)
+	export ADVERB_COPY=ring ASAN_OPTIONS=detect_leaks=0 LD_PRELOAD=libm.so.6
+	settings=$("$ADVERB" env --fabric "$awkward")
+	expect_equal "$(env -i sh -c "env $settings ${show[*]}")" \
+		"$("$ADVERB" run --fabric "$awkward" "${show[@]}")"
+	expect_equal "$(env -i sh -c "export $settings; $(printf %q "$PROBE")")" $'adverb0\nadverb0'
+}
+
+test_env_leaves_plain_values_bare() {
+	[[ $(ADVERB_REQUIRE_TRAFFIC=on "$ADVERB" env --fabric job-7.a) == *"ADVERB_FABRIC=job-7.a"* ]]
+	[[ $(ADVERB_REQUIRE_TRAFFIC=on "$ADVERB" env) != *REQUIRE* ]]
+}
+
+run_tests "$@"
