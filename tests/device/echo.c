@@ -1,5 +1,7 @@
 #include "echo.h"
 
+#include <unistd.h>
+
 void echo_serve(struct peer *parent, void *unused)
 {
 	struct node node;
@@ -18,6 +20,16 @@ void echo_serve(struct peer *parent, void *unused)
 		sleep_until_success(&node);
 	}
 	node_close(&node);
+}
+
+void linger(struct peer *parent, void *type)
+{
+	struct node node;
+
+	node_open_as(&node, *(enum ibv_qp_type *)type, ECHO_MAX);
+	node_connect_to_peer(&node, parent);
+	for (;;)
+		pause();
 }
 
 void echo_begin(const struct node *node, uint64_t id, size_t length)

@@ -5,6 +5,7 @@ device_rig = declare_dependency(
     'flood.c',
     'rig.c',
     'traffic.c',
+    'xrc.c',
     dependencies: [test_support, device],
   ),
   # The inline ibv_query_device_ex() names a function of libibverbs, though it never calls it.
@@ -20,14 +21,21 @@ copy_paths = {
 
 # Whether a topic runs once for each copy path.
 device_topics = {
+  'atomics': true,
+  'builders': false,
   'completions': false,
+  'containers': false,
+  'datagrams': false,
   'death': true,
   'events': false,
+  'extended_cq': false,
   'fork': false,
   'garbage': true,
   'keys': true,
+  'multicast': false,
   'objects': false,
   'ordering': true,
+  'regions': true,
   'requests': false,
   'retries': false,
   'revocation': true,
@@ -35,6 +43,11 @@ device_topics = {
   'sharing': false,
   'srq': false,
   'states': false,
+  'uc': true,
+  'unreliable': false,
+  'windows': true,
+  'xrc': true,
+  'xrc_domains': false,
 }
 
 foreach topic, per_path : device_topics

@@ -94,7 +94,7 @@ uint64_t device_counter(struct ibv_context *context, const char *name)
 	}
 }
 
-static void *made(void *object)
+void *made(void *object)
 {
 	require(object, "%s", adv_device_last_error());
 	return object;
@@ -129,7 +129,8 @@ void region_destroy(struct ibv_mr *mr)
 struct ibv_qp_init_attr node_qp_defaults(const struct node *node)
 {
 	return (struct ibv_qp_init_attr){
-		.qp_type = IBV_QPT_RC,
+		.qp_type = node->type,
+		.srq = node->srq,
 		.send_cq = node->cq,
 		.recv_cq = node->cq,
 		.cap = { QUEUE_DEPTH, QUEUE_DEPTH, QUEUE_SGES, QUEUE_SGES, QUEUE_INLINE },
@@ -164,7 +165,12 @@ static void add_region(struct node *node, size_t size)
 
 void node_open(struct node *node, size_t size)
 {
-	*node = (struct node){ .context = made(context_try_open()) };
+	node_open_as(node, IBV_QPT_RC, size);
+}
+
+void node_open_as(struct node *node, enum ibv_qp_type type, size_t size)
+{
+	*node = (struct node){ .context = made(context_try_open()), .type = type };
 	node->pd = made(verbs->alloc_pd(node->context));
 	node->channel = made(verbs->create_comp_channel(node->context));
 	node_replace_cq(node, CQ_DEPTH);
@@ -173,9 +179,12 @@ void node_open(struct node *node, size_t size)
 
 void node_open_beside(struct node *node, const struct node *first, size_t size)
 {
-	struct ibv_qp_init_attr init = node_qp_defaults(first);
-
 	*node = *first;
+	node->srq = NULL;
+	node->ah = NULL;
+
+	struct ibv_qp_init_attr init = node_qp_defaults(node);
+
 	node->qp = made(verbs->create_qp(node->pd, &init));
 	add_region(node, size);
 }
@@ -184,6 +193,10 @@ void node_close_beside(struct node *node)
 {
 	if (node->qp)
 		assert_ok(verbs->destroy_qp(node->qp));
+	if (node->srq)
+		assert_ok(verbs->destroy_srq(node->srq));
+	if (node->ah)
+		assert_ok(verbs->destroy_ah(node->ah));
 	if (node->mr)
 		region_destroy(node->mr);
 }
@@ -207,6 +220,7 @@ struct ibv_qp_attr connection_defaults(void)
 	return (struct ibv_qp_attr){
 		.port_num = PORT,
 		.qp_access_flags = REMOTE_ACCESS,
+		.qkey = QKEY,
 		.ah_attr.port_num = PORT,
 		.path_mtu = IBV_MTU_1024,
 		/* Shortly before the numbers wrap. */
@@ -221,20 +235,25 @@ struct ibv_qp_attr connection_defaults(void)
 	};
 }
 
-int required_attributes(enum ibv_qp_state state)
+int required_attributes(enum ibv_qp_type type, enum ibv_qp_state state)
 {
-	switch (state) {
-	case IBV_QPS_INIT:
-		return IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-	case IBV_QPS_RTR:
-		return IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-		       IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-	case IBV_QPS_RTS:
-		return IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT |
-		       IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT;
-	default:
-		return IBV_QP_STATE;
-	}
+	enum {
+		PLACE = IBV_QP_PKEY_INDEX | IBV_QP_PORT,
+		RIGHTS = PLACE | IBV_QP_ACCESS_FLAGS,
+		PATH = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+		RESPONDER = PATH | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+		REQUESTER = IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT |
+			    IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT,
+	};
+	static const int steps[][IBV_QPS_ERR + 1] = {
+		[IBV_QPT_RC] = { 0, RIGHTS, RESPONDER, REQUESTER },
+		[IBV_QPT_UC] = { 0, RIGHTS, PATH, IBV_QP_SQ_PSN },
+		[IBV_QPT_UD] = { 0, PLACE | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN },
+		[IBV_QPT_XRC_SEND] = { 0, RIGHTS, PATH, REQUESTER },
+		[IBV_QPT_XRC_RECV] = { 0, RIGHTS, RESPONDER, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT },
+	};
+
+	return IBV_QP_STATE | steps[type][state];
 }
 
 static void modify(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
@@ -245,7 +264,7 @@ static void modify(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 void qp_advance(struct ibv_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state goal)
 {
 	for (attr.qp_state = qp_state(qp) + 1; attr.qp_state <= goal; attr.qp_state++)
-		modify(qp, &attr, required_attributes(attr.qp_state));
+		modify(qp, &attr, required_attributes(qp->qp_type, attr.qp_state));
 }
 
 void qp_move(struct ibv_qp *qp, enum ibv_qp_state state)
@@ -268,9 +287,28 @@ enum ibv_qp_state qp_state(struct ibv_qp *qp)
 	return qp_attributes(qp).qp_state;
 }
 
+bool route_through(struct ibv_context *context, uint32_t index, struct ibv_ah_attr *route)
+{
+	struct ibv_gid_entry entry;
+
+	if (verbs->query_gid_ex(context, PORT, index, &entry, 0))
+		return false;
+	*route = (struct ibv_ah_attr){
+		.grh = { .dgid = entry.gid, .sgid_index = (uint8_t)index, .hop_limit = 1 },
+		.is_global = 1,
+		.port_num = PORT,
+	};
+	return true;
+}
+
 struct address node_address(const struct node *node)
 {
-	return (struct address){ (uintptr_t)node->bytes, node->mr->rkey, node->qp->qp_num };
+	uint32_t srq_number = 0;
+
+	if (node->type == IBV_QPT_XRC_RECV)
+		assert_ok(ibv_get_srq_num(node->srq, &srq_number));
+	return (struct address){ (uintptr_t)node->bytes, node->mr->rkey, node->qp->qp_num,
+				 srq_number };
 }
 
 void node_connect(struct node *node, struct address remote, struct ibv_qp_attr attr)
@@ -278,6 +316,13 @@ void node_connect(struct node *node, struct address remote, struct ibv_qp_attr a
 	node->remote = remote;
 	attr.dest_qp_num = remote.qp_number;
 	qp_advance(node->qp, attr, IBV_QPS_RTS);
+	if (node->type != IBV_QPT_UD)
+		return;
+	if (!attr.ah_attr.is_global)
+		assert_true(route_through(node->context, 0, &attr.ah_attr));
+	if (node->ah)
+		assert_ok(verbs->destroy_ah(node->ah));
+	node->ah = made(verbs->create_ah(node->pd, &attr.ah_attr));
 }
 
 void node_connect_to_peer(struct node *node, struct peer *peer)
@@ -303,7 +348,13 @@ void pair_open_apart(struct node *a, struct node *b, size_t size)
 
 void pair_open(struct node *a, struct node *b, size_t size)
 {
-	pair_open_apart(a, b, size);
+	pair_open_as(a, b, IBV_QPT_RC, size);
+}
+
+void pair_open_as(struct node *a, struct node *b, enum ibv_qp_type type, size_t size)
+{
+	node_open_as(a, type, size);
+	node_open_as(b, type, size);
 	nodes_connect(a, b, connection_defaults());
 }
 

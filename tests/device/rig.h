@@ -16,7 +16,8 @@ enum {
 	CQ_DEPTH = 1024,
 	READ_DEPTH = 4,
 	RNR_FOR_EVER = 7,
-	REMOTE_ACCESS = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+	QKEY = 0x1234abcd,
+	REMOTE_ACCESS = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
 	FULL_ACCESS = IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS,
 };
 
@@ -38,6 +39,9 @@ void rig_init(void);
 		assert_int_equal(errno, code); \
 	} while (0)
 
+/* Returns `object`, or fails the test with the device's reason if it is NULL. */
+void *made(void *object);
+
 /* NULL with errno set if the device refuses. */
 struct ibv_context *context_try_open(void);
 struct ibv_device_attr device_limits(struct ibv_context *context);
@@ -53,6 +57,7 @@ struct address {
 	uint64_t memory;
 	uint32_t rkey;
 	uint32_t qp_number;
+	uint64_t srq_number; /* for XRC; wide, so that there is no padding to send */
 };
 
 /* One end: a context with one of everything. Sends and receives share the CQ. */
@@ -65,9 +70,14 @@ struct node {
 	struct ibv_mr *mr;
 	uint8_t *bytes;
 	struct address remote;
+	enum ibv_qp_type type;
+	struct ibv_srq *srq; /* if the node has one of its own */
+	struct ibv_ah *ah;   /* for UD */
 };
 
+/* With an RC QP. */
 void node_open(struct node *node, size_t size);
+void node_open_as(struct node *node, enum ibv_qp_type type, size_t size);
 /* A test that has destroyed the QP or the region sets it to NULL. */
 void node_close(struct node *node);
 /* A further QP and region on the context, PD and CQ of `first`. */
@@ -87,7 +97,7 @@ void node_settle(const struct node *node);
 /* The attributes of every step from RESET to RTS. Nothing times out unless a test says so. */
 struct ibv_qp_attr connection_defaults(void);
 /* The attributes that the step up to INIT, RTR or RTS requires. */
-int required_attributes(enum ibv_qp_state state);
+int required_attributes(enum ibv_qp_type type, enum ibv_qp_state state);
 /* Takes the steps up to `goal`, from wherever the QP is on the way. */
 void qp_advance(struct ibv_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state goal);
 /* For the changes that take no attributes. */
@@ -95,7 +105,11 @@ void qp_move(struct ibv_qp *qp, enum ibv_qp_state state);
 struct ibv_qp_attr qp_attributes(struct ibv_qp *qp);
 enum ibv_qp_state qp_state(struct ibv_qp *qp);
 
+/* From GID `index` to the same GID, on this host. False if the table has no such entry. */
+bool route_through(struct ibv_context *context, uint32_t index, struct ibv_ah_attr *route);
+
 struct address node_address(const struct node *node);
+/* A UD node gets an address handle, from `attr` if that has a GRH. */
 void node_connect(struct node *node, struct address remote, struct ibv_qp_attr attr);
 /* Both processes call it; it returns once both are ready. */
 void node_connect_to_peer(struct node *node, struct peer *peer);
@@ -103,6 +117,7 @@ void nodes_connect(struct node *a, struct node *b, struct ibv_qp_attr attr);
 
 /* Two connected contexts in this process. */
 void pair_open(struct node *a, struct node *b, size_t size);
+void pair_open_as(struct node *a, struct node *b, enum ibv_qp_type type, size_t size);
 /* The same, with the QPs left in RESET. */
 void pair_open_apart(struct node *a, struct node *b, size_t size);
 void pair_close(struct node *a, struct node *b);

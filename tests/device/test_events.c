@@ -12,16 +12,6 @@ static void provoke_access_error(struct node *requester)
 	post(requester, IBV_WR_RDMA_WRITE, 1, 0, 8);
 }
 
-static void assert_no_async_event(const struct node *node)
-{
-	struct ibv_async_event event;
-
-	set_nonblocking(node->context->async_fd);
-	assert_int_equal(verbs->get_async_event(node->context, &event), -1);
-	assert_int_equal(errno, EAGAIN);
-	assert_false(becomes_readable(node->context->async_fd, 0));
-}
-
 TEST(no_event_follows_a_destroyed_qp)
 {
 	struct prng prng = prng_seeded();
@@ -36,7 +26,7 @@ TEST(no_event_follows_a_destroyed_qp)
 		else
 			pause_for((int64_t)prng_below(&prng, 100 * MICROSECOND));
 		node_replace_cq(&b, 1);
-		assert_no_async_event(&b);
+		expect_no_async_event(&b);
 		node_replace_cq(&a, 1);
 	}
 	pair_close(&a, &b);

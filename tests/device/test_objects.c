@@ -69,14 +69,8 @@ TEST(every_listed_gid_carries_traffic)
 	pair_open_apart(&a, &b, KIB);
 	assert_ok(verbs->query_port(a.context, PORT, &port));
 	for (uint32_t index = 0; index < (uint32_t)port.gid_tbl_len; index++) {
-		struct ibv_gid_entry entry;
-
-		if (verbs->query_gid_ex(a.context, PORT, index, &entry, 0) == ENODATA)
+		if (!route_through(a.context, index, &attr.ah_attr))
 			continue;
-		attr.ah_attr.is_global = 1;
-		attr.ah_attr.grh = (struct ibv_global_route){ .dgid = entry.gid,
-							      .sgid_index = (uint8_t)index,
-							      .hop_limit = 1 };
 		nodes_connect(&a, &b, attr);
 		deliver(&a, &b, index, KIB);
 		qp_move(a.qp, IBV_QPS_RESET);

@@ -136,25 +136,63 @@ TEST(limit_raises_one_event)
 	star_close(&star);
 }
 
-TEST(resizing_works_if_advertised)
+TEST(resizing_keeps_the_receives_and_their_order)
+{
+	enum { LEFT = 3 };
+	struct star star;
+	const struct node *hub = &star.receivers[0];
+	uint64_t posted = 0, used = 0;
+
+	star_open(&star);
+	assert_true(device_limits(hub->context).device_cap_flags & IBV_DEVICE_SRQ_RESIZE);
+	/* What is left lies across the end of the queue. */
+	while (posted < star.depth + 1) {
+		post_receive(hub, posted++, 0, 8);
+		if (posted > LEFT)
+			consume(&star, 0, used++);
+	}
+	for (uint32_t size = 4 * star.depth; size > LEFT; size /= 2) {
+		struct ibv_srq_attr attr = { .max_wr = size };
+
+		assert_ok(verbs->modify_srq(star.srq, &attr, IBV_SRQ_MAX_WR));
+		assert_ok(verbs->query_srq(star.srq, &attr));
+		assert_true(attr.max_wr >= size);
+		while (posted - used < attr.max_wr)
+			post_receive(hub, posted++, 0, 8);
+		assert_int_equal(try_receive(hub, 0, piece_of(hub->mr, 0, 8)), ENOMEM);
+		for (; posted - used > LEFT; used++)
+			consume(&star, used % LINKS, used);
+	}
+	star_close(&star);
+}
+
+TEST(refused_resize_changes_nothing)
 {
 	struct star star;
 	const struct node *hub = &star.receivers[0];
 
 	star_open(&star);
-
-	struct ibv_srq_attr attr = { .max_wr = 4 * star.depth };
-	const bool advertised =
-		device_limits(hub->context).device_cap_flags & IBV_DEVICE_SRQ_RESIZE;
-
 	post_receive(hub, 0, 0, 8);
-	assert_int_equal(verbs->modify_srq(star.srq, &attr, IBV_SRQ_MAX_WR) == 0, advertised);
-	assert_ok(verbs->query_srq(star.srq, &attr));
-	assert_true(attr.max_wr >= (advertised ? 4 : 1) * star.depth);
-	for (uint32_t id = 1; id < attr.max_wr; id++)
-		post_receive(hub, id, 0, 8);
-	for (uint32_t id = 0; id < attr.max_wr; id++)
-		consume(&star, 0, id);
+	post_receive(hub, 1, 0, 8);
+
+	struct ibv_srq_attr bad[] = {
+		{ .max_wr = 1, .srq_limit = 1 }, /* fewer than are posted */
+		{ .max_wr = (uint32_t)device_limits(hub->context).max_srq_wr + 1, .srq_limit = 1 },
+		{ .max_wr = 2 * star.depth, .srq_limit = UINT32_MAX },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+		struct ibv_srq_attr now;
+
+		assert_int_equal(
+			verbs->modify_srq(star.srq, &bad[i], IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT),
+			EINVAL);
+		assert_ok(verbs->query_srq(star.srq, &now));
+		assert_int_equal(now.max_wr, star.depth);
+		assert_int_equal(now.srq_limit, 0);
+	}
+	consume(&star, 0, 0);
+	consume(&star, 1, 1);
 	star_close(&star);
 }
 
@@ -185,7 +223,8 @@ int main(int argc, char **argv)
 		cmocka_unit_test(srq_feeds_its_qps_in_order),
 		cmocka_unit_test(long_messages_at_once_keep_their_own_receives),
 		cmocka_unit_test(limit_raises_one_event),
-		cmocka_unit_test(resizing_works_if_advertised),
+		cmocka_unit_test(resizing_keeps_the_receives_and_their_order),
+		cmocka_unit_test(refused_resize_changes_nothing),
 		cmocka_unit_test(one_failed_qp_leaves_the_rest_working),
 	};
 

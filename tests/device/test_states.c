@@ -57,12 +57,14 @@ TEST(every_pair_of_states)
 	for (size_t i = 0; i < ARRAY_SIZE(states) - 1; i++) {
 		for (size_t j = 0; j < ARRAY_SIZE(states); j++) {
 			const enum ibv_qp_state from = states[i], to = states[j];
-			const int mask = from < to ? required_attributes(to) : IBV_QP_STATE;
+			const int mask =
+				from < to ? required_attributes(IBV_QPT_RC, to) : IBV_QP_STATE;
 			struct ibv_qp_attr attr = enter(&node, from);
 
 			attr.qp_state = to;
 			if (!may_change(from, to)) {
-				assert_change_refused(&node, attr, required_attributes(to));
+				assert_change_refused(&node, attr,
+						      required_attributes(IBV_QPT_RC, to));
 				assert_change_refused(&node, attr, IBV_QP_STATE);
 				continue;
 			}
@@ -81,7 +83,7 @@ TEST(each_required_attribute_is_required)
 
 	node_open(&node, KIB);
 	for (enum ibv_qp_state to = IBV_QPS_INIT; to <= IBV_QPS_RTS; to++) {
-		const int required = required_attributes(to);
+		const int required = required_attributes(IBV_QPT_RC, to);
 		struct ibv_qp_attr attr = enter(&node, to - 1);
 
 		attr.qp_state = to;
@@ -104,7 +106,7 @@ TEST(each_required_attribute_is_required)
 \
 		attr.qp_state = (to); \
 		attr.field = (value); \
-		assert_change_refused(node, attr, required_attributes(to)); \
+		assert_change_refused(node, attr, required_attributes(IBV_QPT_RC, to)); \
 	} while (0)
 
 TEST(values_out_of_range_are_refused)

@@ -21,7 +21,16 @@ struct work work_for(const struct node *node, enum ibv_wr_opcode opcode, uint64_
 		.opcode = opcode,
 		.send_flags = IBV_SEND_SIGNALED,
 		.wr.rdma = { node->remote.memory + offset, node->remote.rkey },
+		.qp_type.xrc.remote_srqn = (uint32_t)node->remote.srq_number,
 	};
+	if (node->type == IBV_QPT_UD) {
+		work.wr.wr.ud.ah = node->ah;
+		work.wr.wr.ud.remote_qpn = node->remote.qp_number;
+		work.wr.wr.ud.remote_qkey = QKEY;
+	} else if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
+		work.wr.wr.atomic.compare_add = 1;
+		work.wr.wr.atomic.rkey = node->remote.rkey;
+	}
 	return work;
 }
 
@@ -48,8 +57,9 @@ void post(const struct node *node, enum ibv_wr_opcode opcode, uint64_t id, size_
 int try_receive(const struct node *node, uint64_t id, struct ibv_sge piece)
 {
 	struct ibv_recv_wr wr = { .wr_id = id, .sg_list = &piece, .num_sge = 1 }, *refused = NULL;
-	int ret = node->qp->srq ? ibv_post_srq_recv(node->qp->srq, &wr, &refused)
-				: ibv_post_recv(node->qp, &wr, &refused);
+	struct ibv_srq *srq = node->srq ? node->srq : node->qp->srq;
+	int ret = srq ? ibv_post_srq_recv(srq, &wr, &refused)
+		      : ibv_post_recv(node->qp, &wr, &refused);
 
 	require(ret == 0 || refused == &wr, "error %d does not name the request", ret);
 	return ret;
@@ -118,13 +128,29 @@ void transfer(const struct node *node, enum ibv_wr_opcode opcode, size_t length)
 
 void deliver(const struct node *from, const struct node *to, uint64_t id, size_t length)
 {
+	const size_t header = to->type == IBV_QPT_UD ? GRH_SIZE : 0;
+
 	pattern_fill(from->bytes, length, id, 0);
 	node_settle(from);
-	post_receive(to, id, 0, length);
+	post_receive(to, id, 0, header + length);
 	post(from, IBV_WR_SEND, id, 0, length);
-	assert_int_equal(expect_success(to, id).byte_len, length);
-	assert_pattern(to->bytes, length, id, 0);
+	assert_int_equal(expect_success(to, id).byte_len, header + length);
+	assert_pattern(to->bytes + header, length, id, 0);
 	expect_success(from, id);
+}
+
+/* What one CQ's QPs send to one context arrives in order. */
+void await_arrivals(const struct node *from, const struct node *to)
+{
+	struct node reliable_from = *from, reliable_to = *to, a, b;
+
+	reliable_from.type = reliable_to.type = IBV_QPT_RC;
+	node_open_beside(&a, &reliable_from, KIB);
+	node_open_beside(&b, &reliable_to, KIB);
+	nodes_connect(&a, &b, connection_defaults());
+	deliver(&a, &b, UINT64_MAX, 8);
+	node_close_beside(&a);
+	node_close_beside(&b);
 }
 
 const char *path_counter(enum path path)
@@ -171,6 +197,16 @@ void expect_async_event(const struct node *node, enum ibv_event_type type, const
 	verbs->ack_async_event(&event);
 	assert_int_equal(event.event_type, type);
 	assert_ptr_equal(event.element.qp, object);
+}
+
+void expect_no_async_event(const struct node *node)
+{
+	struct ibv_async_event event;
+
+	set_nonblocking(node->context->async_fd);
+	assert_int_equal(verbs->get_async_event(node->context, &event), -1);
+	assert_int_equal(errno, EAGAIN);
+	assert_false(becomes_readable(node->context->async_fd, 0));
 }
 
 void expect_cq_event(const struct node *node)

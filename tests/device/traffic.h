@@ -6,6 +6,9 @@
 /* How long a wrong thing is given to happen. Too short could only miss a fault. */
 #define QUIET_SPELL (20 * MILLISECOND)
 
+/* What a UD receive holds before the message. */
+enum { GRH_SIZE = sizeof(struct ibv_grh) };
+
 struct ibv_sge piece_of(const struct ibv_mr *mr, size_t offset, size_t length);
 
 /* A request with one piece, to adjust before posting. */
@@ -14,7 +17,7 @@ struct work {
 	struct ibv_sge piece;
 };
 
-/* Signalled, and at the same offset in this node's region and the remote one. */
+/* Signalled, and at the same offset in this node's region and the remote one. An atomic adds 1. */
 struct work work_for(const struct node *node, enum ibv_wr_opcode opcode, uint64_t id, size_t offset,
 		     size_t length);
 /* Returns what ibv_post_send() does, having checked that a refusal names the request. */
@@ -42,6 +45,8 @@ bool stays_empty(const struct node *node);
 void transfer(const struct node *node, enum ibv_wr_opcode opcode, size_t length);
 /* A send within one process, with both completions and the bytes checked. */
 void deliver(const struct node *from, const struct node *to, uint64_t id, size_t length);
+/* Returns once `to` has dealt with all that `from` has completed, even if it was unreliable. */
+void await_arrivals(const struct node *from, const struct node *to);
 /* Repeats a one-sided transfer until it takes the expected path, as the first ones need not. */
 void warm_up(const struct node *node, enum ibv_wr_opcode opcode, size_t length);
 const char *path_counter(enum path path);
@@ -50,6 +55,7 @@ bool becomes_readable(int fd, int64_t patience);
 void set_nonblocking(int fd);
 /* Waits for the next asynchronous event, checks its type and object, and acknowledges it. */
 void expect_async_event(const struct node *node, enum ibv_event_type type, const void *object);
+void expect_no_async_event(const struct node *node);
 /* Waits for an event of the node's CQ and acknowledges it. */
 void expect_cq_event(const struct node *node);
 /* Takes the next completion as ibv_get_cq_event(3) prescribes; a lost wake-up fails the test. */

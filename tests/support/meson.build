@@ -3,6 +3,7 @@ test_support = declare_dependency(
   link_with: static_library(
     'test_support',
     'census.c',
+    'container.c',
     'harness.c',
     'pattern.c',
     'peer.c',
