@@ -10,6 +10,7 @@ foreach name, options : {
   'lookup': {'links': [ibverbs_headers], 'suite': ['preload', 'sanitize']},
   # The sanitizers' runtimes have threads, a heap and hooks of their own.
   'bystander': {'links': [], 'suite': ['preload']},
+  'cm_device': {'links': [], 'suite': ['preload']},
 }
   program = executable(
     'test_preload_' + name,
