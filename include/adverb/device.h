@@ -96,6 +96,9 @@ uint64_t adv_device_domain(struct ibv_context *context);
  */
 struct ibv_mr *adv_device_alloc_mr(struct ibv_pd *pd, size_t length, unsigned access);
 
+/* From now on the SRQ uses the receive posted last first, whose buffer is still in the cache. */
+int adv_device_reuse_receives(struct ibv_srq *srq);
+
 /* Counter number `i` of a context and its static name; ENOENT past the last. Names are stable,
  * numbers are not. */
 int adv_device_counter(struct ibv_context *context, unsigned i, const char **name, uint64_t *value);

@@ -3,9 +3,9 @@
 #include "device/context.h"
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/thread.h"
 
 #include <poll.h>
-#include <signal.h>
 
 #define FIRST_TICK MILLISECOND
 #define LONGEST_TICK (4 * MILLISECOND)
@@ -180,19 +180,15 @@ static void *run(void *argument)
 int engine_start(struct context *context)
 {
 	struct engine *engine = &context->engine;
-	sigset_t all, kept;
 
 	if (engine->started)
 		return 0;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &kept);
 
-	int ret = pthread_create(&engine->thread, NULL, run, context);
+	int ret = thread_start(&engine->thread, "adverb-engine", run, context);
 
-	pthread_sigmask(SIG_SETMASK, &kept, NULL);
 	if (ret)
 		return fail(ENOMEM, "cannot start the device's engine thread: %s", strerror(ret));
-	pthread_setname_np(engine->thread, "adverb-engine");
+
 	engine->started = true;
 	return 0;
 }

@@ -27,6 +27,7 @@ int receive_queue_resize(struct receive_queue *queue, uint32_t max_wr)
 	for (uint32_t position = queue->taken; position != queue->posted; position++)
 		memcpy(receive_at(&resized, resized.posted++), receive_at(queue, position),
 		       queue->stride);
+	resized.newest_first = queue->newest_first;
 	receive_queue_free(queue);
 	*queue = resized;
 	return 0;
@@ -58,7 +59,8 @@ int receive_queue_post(struct receive_queue *queue, struct ibv_recv_wr *wr,
 			return refuse(queue, wr);
 		}
 
-		struct receive *receive = receive_at(queue, queue->posted++);
+		struct receive *receive =
+			receive_at(queue, queue->newest_first ? --queue->taken : queue->posted++);
 
 		for (uint32_t i = 0; i < count; i++) {
 			receive->sge[i] = wr->sg_list[i];

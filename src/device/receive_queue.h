@@ -17,6 +17,7 @@ struct receive_queue {
 	uint32_t limit;		/* an SRQ's: raise an event when fewer than this are left */
 	uint32_t pd;
 	uint32_t max_wr, max_sge;
+	bool newest_first;
 };
 
 struct srq {

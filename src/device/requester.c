@@ -239,19 +239,52 @@ static int enqueue(struct qp *qp, const struct ibv_send_wr *wr)
 	return ret;
 }
 
-HOT_PATH int qp_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr,
-			  struct ibv_send_wr **bad_wr)
+HOT_PATH NOINLINE static int post_list(struct qp *qp, struct ibv_send_wr *wr,
+				       struct ibv_send_wr **bad_wr)
 {
-	struct qp *qp = qp_of(ibv_qp);
-	struct biased_lock *lock = &qp->context->lock;
-	struct lock_seat *seat = biased_lock_acquire(lock);
 	int ret = 0;
 
 	while (wr && (ret = enqueue(qp, wr)) == 0)
 		wr = wr->next;
 	dispatch(qp);
-	biased_lock_release(lock, seat);
 	if (unlikely(ret))
 		*bad_wr = wr;
 	return -ret;
+}
+
+/* A lone tiny send with nothing before it leaves first, and is entered in the queue afterwards. */
+static bool post_at_once(struct qp *qp, const struct ibv_send_wr *wr)
+{
+	struct flow *flow = &qp->flow;
+	void *bytes;
+
+	if (unlikely(!wr || wr->next || !work_is_plain_send(qp, wr) ||
+		     wr->send_flags & IBV_SEND_FENCE || qp->state != IBV_QPS_RTS ||
+		     flow->next != qp->posted || qp->posted - qp->freed == qp->cap.max_send_wr))
+		return false;
+
+	const struct sge_list list = { wr->sg_list, 1, flow->pd, flow->rights };
+	uint32_t length = wr->sg_list->length, psn = flow->psn;
+
+	if (!sge_resolve_one(&list, 0, 0, length, &bytes) ||
+	    !link_send_at_once(flow, bytes, length, (uint8_t)(wr->send_flags | qp->forced_flags)))
+		return false;
+
+	struct work *work = flow_work(flow, qp->posted++);
+
+	work_encode_plain_send(qp, wr, work);
+	work->psn = psn;
+	flow->limit = qp->posted;
+	return true;
+}
+
+HOT_PATH int qp_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr,
+			  struct ibv_send_wr **bad_wr)
+{
+	struct qp *qp = qp_of(ibv_qp);
+	struct lock_seat *seat = biased_lock_acquire(&qp->context->lock);
+	int ret = post_at_once(qp, wr) ? 0 : post_list(qp, wr, bad_wr);
+
+	biased_lock_release(&qp->context->lock, seat);
+	return ret;
 }

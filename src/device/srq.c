@@ -1,4 +1,5 @@
 /* Shared receive queues, plain and XRC. */
+#include "adverb/device.h"
 #include "device/memory.h"
 #include "device/xrc.h"
 
@@ -131,6 +132,18 @@ int srq_modify(struct ibv_srq *ibv_srq, struct ibv_srq_attr *attr, int mask)
 	if (!context_enter(srq->context))
 		return EIO;
 	return context_leave_with(srq->context, modify(srq, attr, mask));
+}
+
+EXPORT int adv_device_reuse_receives(struct ibv_srq *ibv_srq)
+{
+	struct srq *srq = srq_of(ibv_srq);
+
+	if (!adv_device_owns(ibv_srq->context))
+		return verbs_status(fail(EOPNOTSUPP, "the SRQ is another device's"));
+	if (!context_enter(srq->context))
+		return EIO;
+	srq->queue.newest_first = true;
+	return context_leave_with(srq->context, 0);
 }
 
 int srq_query(struct ibv_srq *ibv_srq, struct ibv_srq_attr *attr)

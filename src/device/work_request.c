@@ -143,19 +143,36 @@ NOINLINE static int encode_any(const struct qp *qp, const struct ibv_send_wr *wr
 					     : encode_remote(qp, wr, work);
 }
 
-int work_encode(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
+bool work_is_plain_send(const struct qp *qp, const struct ibv_send_wr *wr)
+{
+	return wr->opcode == IBV_WR_SEND && wr->num_sge == 1 &&
+	       !(wr->send_flags & IBV_SEND_INLINE) && wr->sg_list->length <= MAX_MESSAGE &&
+	       flow_has_one_peer(&qp->flow);
+}
+
+static void encode_start(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
 {
 	work->wr_id = wr->wr_id;
 	work->opcode = (uint8_t)wr->opcode;
 	work->flags = (uint8_t)((wr->send_flags & SEND_FLAGS) | qp->forced_flags);
 	work->sge_count = 1;
 	work->fault = IBV_WC_SUCCESS;
-	if (unlikely(wr->opcode != IBV_WR_SEND || wr->num_sge != 1 ||
-		     wr->send_flags & IBV_SEND_INLINE || wr->sg_list->length > MAX_MESSAGE ||
-		     !flow_has_one_peer(&qp->flow)))
-		return encode_any(qp, wr, work);
+}
+
+void work_encode_plain_send(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
+{
+	encode_start(qp, wr, work);
 	work->sge[0].addr = wr->sg_list->addr;
 	work->sge[0].length = work->length = wr->sg_list->length;
 	work->sge[0].lkey = wr->sg_list->lkey;
-	return 0;
+}
+
+int work_encode(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
+{
+	if (likely(work_is_plain_send(qp, wr))) {
+		work_encode_plain_send(qp, wr, work);
+		return 0;
+	}
+	encode_start(qp, wr, work);
+	return encode_any(qp, wr, work);
 }

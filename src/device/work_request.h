@@ -7,5 +7,8 @@
 uint64_t work_operations_of(enum ibv_qp_type type);
 enum ibv_wc_opcode work_completion_opcode(uint8_t opcode);
 
+/* A send from one SGE to the QP's one peer, which needs no further check. */
+bool work_is_plain_send(const struct qp *qp, const struct ibv_send_wr *wr);
+void work_encode_plain_send(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work);
 /* Under the lock. */
 int work_encode(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work);

@@ -49,6 +49,9 @@ void link_disconnect(struct flow *flow);
 /* Sends work up to flow->limit, now or as room appears. Returns true if it stopped only to keep
  * the call short, and so needs link_progress() without anything else happening. */
 bool link_transmit(struct flow *flow);
+/* Sends these bytes as the work at flow->next, a plain send with these IBV_SEND flags, if that
+ * is quick; otherwise does nothing. No work is waiting before it, and no upcall is made. */
+bool link_send_at_once(struct flow *flow, const void *bytes, uint32_t length, uint8_t flags);
 /* Completes what the peer has acknowledged, asked for or not. Not from within an upcall. */
 void link_collect(struct flow *flow);
 /* Asks to hear of the end of all that has been sent, signalled or not. */

@@ -39,15 +39,6 @@ const struct piece *buffer_find(const struct buffer *buffer, uint64_t offset);
 void buffer_gather(const struct buffer *buffer, uint8_t *to);
 void buffer_scatter_pieces(const struct buffer *buffer, const uint8_t *from, uint64_t length);
 
-static inline void buffer_init_one(struct buffer *buffer, void *base, size_t length)
-{
-	buffer->length = length;
-	buffer->pieces = buffer->own;
-	buffer->count = 1;
-	buffer->own[0].base = base;
-	buffer->own[0].length = length;
-}
-
 /* `length` is at most the buffer's. */
 static inline void buffer_scatter(const struct buffer *buffer, const uint8_t *from, uint64_t length)
 {

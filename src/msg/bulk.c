@@ -15,9 +15,7 @@ int bulk_add(struct conn *conn, struct op *op, bool is_read, uint64_t offset,
 {
 	struct transfer *transfer = &op->transfer;
 
-	*transfer = (struct transfer){ .is_read = is_read,
-				       .offset = offset,
-				       .extent_count = extent_count };
+	*transfer = (struct transfer){ .is_read = is_read, .offset = offset };
 	transfer->extents =
 		extent_count == 1 ? &transfer->own_extent : malloc(extent_count * sizeof(*extents));
 	if (!transfer->extents)

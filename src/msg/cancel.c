@@ -4,10 +4,8 @@
 /* Returns whether it had not begun. */
 static bool take_from_queue(struct op *op)
 {
-	struct adv_ep *ep = op->ep;
-
 	if (op->state == OP_POSTED)
-		op_table_remove(op->kind == OP_SERVE ? &ep->serves : &ep->receives, op);
+		op_table_remove(op);
 	else if (op->state == OP_QUEUED && op->kind == OP_SEND)
 		list_remove(&op->conn->queued, &op->in_queue);
 	return op->state != OP_STARTED || op->kind == OP_FLUSH;
@@ -19,6 +17,7 @@ COLD void op_stop(struct op *op, int status, bool tell_peer)
 
 	if (op->state >= OP_STOPPING)
 		return;
+	op_promote(op);
 	op->event.body.len = 0;
 	if (take_from_queue(op)) {
 		if (op->kind != OP_SERVE || !op->has_served)

@@ -85,6 +85,8 @@ struct conn *conn_for_posting(struct adv_ep *ep, adv_peer peer)
 {
 	struct conn *conn = conn_find(ep, peer);
 
+	if (conn)
+		conn_close_bundle(conn);
 	if (conn && conn->state >= CONN_CLOSING) {
 		conn_refuse_post(conn);
 		return NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "msg/bulk.h"
+#include "msg/bundle.h"
 #include "msg/inbox.h"
 #include "msg/lane.h"
 #include "msg/outbox.h"
@@ -42,6 +43,7 @@ struct conn {
 	struct list_mark active;
 	struct inbox inbox;
 	struct outbox outbox;
+	struct bundle bundle;
 	struct lane lanes[LANE_KINDS];
 
 	struct bulk bulk;
@@ -104,6 +106,13 @@ static inline void conn_attend_if_hungry(struct conn *conn)
 {
 	if (unlikely(conn->hungry))
 		conn_attend(conn);
+}
+
+/* Comes before anything else that uses the outbox or the control QP. */
+static inline void conn_close_bundle(struct conn *conn)
+{
+	if (unlikely(conn->bundle.packet))
+		bundle_close(conn);
 }
 
 /* ending.c. None of these finishes an operation; conn_finalise() does, from conn_service(). */

@@ -13,6 +13,7 @@ static bool has_unconfirmed_sends(const struct conn *conn)
 
 COLD void conn_end(struct conn *conn, int status, enum farewell farewell, const char *reason)
 {
+	conn_close_bundle(conn);
 	if (conn->state >= CONN_ENDING)
 		return;
 	conn->sends_lost = has_unconfirmed_sends(conn);
@@ -104,6 +105,7 @@ void conn_disconnect(struct conn *conn, int64_t linger)
 {
 	int64_t due = clock_after(linger);
 
+	conn_close_bundle(conn);
 	conn->discards = true;
 	messages_discard_waiting(conn);
 	if (conn->state >= CONN_ENDING)
@@ -134,6 +136,9 @@ void conn_finalise(struct conn *conn)
 	sends_advance(conn);
 	conn->state = CONN_ENDED;
 	conn->hungry = false;
+	for (struct op_search search = { 0 };
+	     op_table_next_from(&ep->receives, conn->handle, &search);)
+		op_stop(search.found, -ECONNRESET, false);
 	while (!list_empty(&conn->ops))
 		op_stop(list_first(&conn->ops, struct op, in_conn), -ECONNRESET, false);
 	conn->down.body.len = messages_orphan(conn);

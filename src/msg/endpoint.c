@@ -86,6 +86,7 @@ static int open_nics(struct adv_ep *ep, const char *names)
 /* Every connection has ended. */
 static void free_endpoint(struct adv_ep *ep)
 {
+	bundler_stop(&ep->bundler);
 	listen_stop(ep);
 	for (uint32_t i = 0; i < ep->conn_limit; i++)
 		free(ep->conns[i].conn);
@@ -237,6 +238,7 @@ static int counter(const struct adv_ep *ep, unsigned i, const char **name, uint6
 		{ "messages_sent", counters->messages_sent },
 		{ "messages_received", counters->messages_received },
 		{ "rendezvous_sent", counters->rendezvous_sent },
+		{ "bundles_sent", counters->bundles_sent },
 		{ "held_bytes", ep->held.held + ep->held.withheld_bytes },
 		{ "peers", counters->peers },
 		{ "links_replaced", counters->links_replaced },
@@ -256,5 +258,6 @@ static int counter(const struct adv_ep *ep, unsigned i, const char **name, uint6
 EXPORT int adv_counter(struct adv_ep *ep, unsigned i, const char **name, uint64_t *value)
 {
 	endpoint_enter(ep);
+	bundles_close_all(&ep->bundler);
 	return (int)endpoint_leave(ep, counter(ep, i, name, value));
 }

@@ -17,7 +17,7 @@ struct conn_slot {
 };
 
 struct counters {
-	uint64_t messages_sent, messages_received, rendezvous_sent;
+	uint64_t messages_sent, messages_received, rendezvous_sent, bundles_sent;
 	uint64_t peers; /* connections that have not ended */
 	uint64_t links_replaced, packets_replayed, acks_sent;
 };
@@ -42,8 +42,14 @@ struct adv_ep {
 	struct timers timers;
 	int64_t tick;
 	uint32_t idle_polls, polls_skipped;
+	uint32_t sending_turns; /* polls that followed a send */
+	uint64_t sent_at_last_poll;
+	/* Inside adv_poll(): where events can go without passing through the queue. */
+	struct adv_event *outlet, *outlet_end;
+	bool outlet_is_low; /* another bundle would overflow it, and can wait for the next poll */
 	struct counters counters;
 	struct op_pool ops;
+	struct bundler bundler;
 	struct nic_set nics;
 
 	struct chunk_pool chunks;

@@ -5,8 +5,8 @@
 #include "util/list.h"
 
 struct event {
-	struct list_mark queued;
 	struct adv_event body;
+	struct list_mark queued;
 };
 
 struct event_queue {

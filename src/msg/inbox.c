@@ -23,7 +23,39 @@ COLD static void blame(struct adv_ep *ep, const struct nic *nic, uint32_t qpn, c
 	}
 }
 
+static bool spend_credit(struct inbox *inbox)
+{
+	return likely(++inbox->messages - inbox->credit <= inbox->credit_limit);
+}
+
 /* These return NULL, or what the peer did wrong. */
+HOT_PATH NOINLINE static const char *take_bundle(struct conn *conn, const uint8_t *entry,
+						 size_t left)
+{
+	struct inbox *inbox = &conn->inbox;
+	const uint32_t before = inbox->messages;
+
+	while (left > 0 && likely(!conn->deaf)) {
+		if (unlikely(left < BUNDLE_ENTRY_HEADER ||
+			     get_le64(entry + 8) > left - BUNDLE_ENTRY_HEADER))
+			return "a bundle is malformed";
+		if (!spend_credit(inbox))
+			return "it sent a message without credit";
+
+		uint32_t length = get_le32(entry + 8);
+
+		receive_eager(conn, get_le64(entry), entry + BUNDLE_ENTRY_HEADER, length);
+		entry += bundle_entry_size(length);
+		left -= bundle_entry_size(length);
+	}
+	conn->ep->outlet_is_low = (uintptr_t)conn->ep->outlet_end - (uintptr_t)conn->ep->outlet <
+				  BUNDLE_MESSAGES * sizeof(struct adv_event);
+	inbox->unacknowledged += inbox->messages - before;
+	if (inbox->unacknowledged >= inbox->acknowledge_at)
+		conn_acknowledge_soon(conn);
+	return NULL;
+}
+
 NOINLINE static const char *take_other(struct conn *conn, const uint8_t *bytes)
 {
 	const struct packet packet = packet_peek(bytes);
@@ -41,6 +73,9 @@ NOINLINE static const char *take_other(struct conn *conn, const uint8_t *bytes)
 		fault = large_request_decode(body, &arrival.request);
 		arrival.length = arrival.request.source.length;
 		break;
+	case PACKET_BUNDLE:
+		return packet.length > ADV_SMALL ? "a bundle is too long"
+						 : take_bundle(conn, body, packet.length);
 	case PACKET_PING:
 		return NULL;
 	default:
@@ -71,8 +106,7 @@ static const char *take_packet(struct conn *conn, const uint8_t *bytes)
 	if (unlikely(++inbox->unacknowledged >= inbox->acknowledge_at ||
 		     packet.flags & PACKET_ACK_NOW))
 		conn_acknowledge_soon(conn);
-	if (likely(packet.type <= PACKET_REQUEST) &&
-	    unlikely(++inbox->messages - inbox->credit > inbox->credit_limit))
+	if (likely(packet.type <= PACKET_REQUEST) && !spend_credit(inbox))
 		return "it sent a message without credit";
 	if (unlikely(packet.type != PACKET_EAGER))
 		return take_other(conn, bytes);

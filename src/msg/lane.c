@@ -144,6 +144,7 @@ COLD void lane_break(struct lane *lane)
 	struct conn *conn = lane->conn;
 	struct ibv_qp_attr error = { .qp_state = IBV_QPS_ERR };
 
+	conn_close_bundle(conn);
 	if (lane->state == LANE_EMPTY || lane->state == LANE_DRAINING)
 		return;
 	lane->state = LANE_DRAINING;

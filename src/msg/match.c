@@ -6,33 +6,48 @@ static uint32_t bucket_of(adv_peer peer, uint64_t tag)
 {
 	const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
 
-	return (uint32_t)(((tag + peer * UINT64_C(0x10001)) * golden_ratio) >>
-			  (64 - MATCH_BUCKET_BITS));
-}
-
-static struct list *list_of(struct op_table *table, const struct op *op, uint32_t change)
-{
-	const struct adv_event *wish = &op->event.body;
-
-	if (unlikely(op->ignore))
-		return &table->masked;
-	if (wish->peer == ADV_ANY_PEER)
-		table->from_anyone_count += change;
-	else
-		table->from_peer_count += change;
-	return &table->buckets[bucket_of(wish->peer, wish->tag)];
+	return (uint32_t)(((tag + (peer << 32)) * golden_ratio) >> (64 - MATCH_BUCKET_BITS));
 }
 
 void op_table_add(struct op_table *table, struct op *op)
 {
+	const struct adv_event *wish = &op->event.body;
+
+	if (!op->plain && op->ignore) {
+		op->match_list = &table->masked;
+		op->match_count = &table->counts[MATCH_MASKED];
+	} else {
+		op->match_list = &table->buckets[bucket_of(wish->peer, wish->tag)];
+		op->match_count = &table->counts[wish->peer == ADV_ANY_PEER ? MATCH_FROM_ANYONE
+									    : MATCH_FROM_PEER];
+	}
 	op->state = OP_POSTED;
 	op->order = table->next_order++;
-	list_append(list_of(table, op, 1), &op->in_queue);
+	++*op->match_count;
+	list_append(op->match_list, &op->in_queue);
 }
 
-void op_table_remove(struct op_table *table, struct op *op)
+void op_table_remove(struct op *op)
 {
-	list_remove(list_of(table, op, UINT32_MAX), &op->in_queue);
+	--*op->match_count;
+	/* A stream matches the next one next; unlinking touches only its first line. */
+	if (op->in_queue.next)
+		__builtin_prefetch(&container_of(op->in_queue.next, struct op, in_queue)->event);
+	list_remove(op->match_list, &op->in_queue);
+}
+
+bool op_table_next_from(struct op_table *table, adv_peer peer, struct op_search *search)
+{
+	for (; search->bucket < MATCH_BUCKETS && table->counts[MATCH_FROM_PEER] > 0;
+	     search->bucket++) {
+		list_for_each(struct op, op, &table->buckets[search->bucket], in_queue) {
+			if (op->event.body.peer == peer) {
+				search->found = op;
+				return true;
+			}
+		}
+	}
+	return false;
 }
 
 static struct op *find_exact(struct op_table *table, adv_peer peer, uint64_t tag)
@@ -61,9 +76,9 @@ NOINLINE static struct op *find_masked(struct op_table *table, adv_peer peer, ui
 
 struct op *op_table_find(struct op_table *table, adv_peer peer, uint64_t tag)
 {
-	struct op *best = table->from_peer_count ? find_exact(table, peer, tag) : NULL;
+	struct op *best = table->counts[MATCH_FROM_PEER] ? find_exact(table, peer, tag) : NULL;
 
-	if (table->from_anyone_count) {
+	if (table->counts[MATCH_FROM_ANYONE]) {
 		struct op *op = find_exact(table, ADV_ANY_PEER, tag);
 
 		if (op && (!best || op->order < best->order))
@@ -81,6 +96,11 @@ static struct list *exact_bucket(struct message_table *table, const struct messa
 static struct list *tag_bucket(struct message_table *table, uint64_t tag)
 {
 	return &table->by_tag[bucket_of(ADV_ANY_PEER, tag)];
+}
+
+bool message_table_may_have(struct message_table *table, uint64_t tag)
+{
+	return !list_empty(&table->all) && !list_empty(tag_bucket(table, tag));
 }
 
 void message_table_add(struct message_table *table, struct message *message)

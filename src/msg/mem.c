@@ -105,7 +105,10 @@ static bool mem_is_in_use(const struct adv_mem *mem)
 	const struct op_pool *pool = &mem->ep->ops;
 
 	for (uint32_t i = 0; mem->region.origin != REGION_BORROWED && i < pool->touched; i++) {
-		const struct op *op = &pool->ops[i];
+		struct op *op = &pool->ops[i];
+
+		if (op->state == OP_POSTED)
+			op_promote(op);
 
 		for (uint32_t n = 0;
 		     op->state != OP_FREE && op->state != OP_DONE && n < op->buffer.count; n++)

@@ -2,6 +2,7 @@ msg_sources = files(
   'address.c',
   'buffer.c',
   'bulk.c',
+  'bundle.c',
   'cancel.c',
   'conn.c',
   'dial.c',

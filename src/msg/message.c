@@ -164,7 +164,7 @@ bool message_offer(struct message *message, struct op *serve)
 	serve->has_served = true;
 	if (!(serve->flags & ADV_ONCE))
 		return true;
-	op_table_remove(&ep->serves, serve);
+	op_table_remove(serve);
 	op_finish(ep, serve, 0);
 	return false;
 }

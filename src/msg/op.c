@@ -59,24 +59,47 @@ void op_bind(struct op *op, struct conn *conn)
 		list_append(&conn->ops, &op->in_conn);
 }
 
-struct op *op_new(struct adv_ep *ep, enum op_kind kind, struct conn *conn, void *user)
+static void renew(struct op *op, enum op_kind kind, bool plain, void *user)
 {
-	struct op *op = list_entry(ep->ops.free, struct op, in_queue);
-
-	if (likely(op))
-		ep->ops.free = op->in_queue.next;
-	else
-		op = take_untouched(ep, conn);
-	if (unlikely(!op))
-		return NULL;
-	op->event.body.op = (adv_op)(((uint64_t)op_id(op) + NEXT_GENERATION) & INT64_MAX);
-	op->event.body.flags = 0;
-	op->event.body.user = user;
-	op->event.body.len = op->event.body.full_len = 0;
 	op->kind = (uint8_t)kind;
 	op->awaited = false;
-	op_bind(op, conn);
+	op->plain = plain;
+	op->event.body.op = (adv_op)(((uint64_t)op_id(op) + NEXT_GENERATION) & INT64_MAX);
+	op->event.body.user = user;
+}
+
+static struct op *take_free(struct op_pool *pool)
+{
+	struct op *op = container_of(pool->free, struct op, in_queue);
+
+	pool->free = op->in_queue.next;
 	return op;
+}
+
+struct op *op_new_plain(struct adv_ep *ep, void *bytes, size_t length, void *user)
+{
+	struct op *op = take_free(&ep->ops);
+
+	renew(op, OP_RECEIVE, true, user);
+	op->plain_buffer = (struct iovec){ bytes, length };
+	return op;
+}
+
+static void clear_results(struct op *op)
+{
+	op->event.body.flags = 0;
+	op->event.body.len = op->event.body.full_len = 0;
+}
+
+void op_promote(struct op *op)
+{
+	if (!op->plain)
+		return;
+	op->plain = false;
+	op->flags = 0;
+	op->conn = NULL;
+	clear_results(op);
+	buffer_init(&op->buffer, &op->plain_buffer, 1);
 }
 
 COLD static void feed_the_starved(struct adv_ep *ep)
@@ -102,7 +125,7 @@ void op_free(struct adv_ep *ep, struct op *op)
 }
 
 /* Deregistering here is what keeps the peer out of the buffer after the event. */
-NOINLINE static void release_resources(struct op *op)
+static void release_resources(struct op *op)
 {
 	struct conn *conn = op->conn;
 
@@ -112,31 +135,18 @@ NOINLINE static void release_resources(struct op *op)
 	op->mem = NULL;
 	op->awaits_written = op->has_served = false;
 	if (conn) {
+		list_remove(&conn->ops, &op->in_conn);
 		bulk_remove(conn, op);
 		list_unmark(&conn->outgoing, &op->outgoing);
-		conn->flushes -= op->kind == OP_FLUSH && op->state != OP_FREE;
+		conn->flushes -= op->kind == OP_FLUSH;
 		conn_attend_if_hungry(conn);
 	}
 	buffer_release(&op->buffer, conn ? conn->nic : NULL);
 }
 
-static void unbind(struct op *op)
-{
-	if (unlikely(!op->plain))
-		release_resources(op);
-	if (op->conn)
-		list_remove(&op->conn->ops, &op->in_conn);
-}
-
-void op_discard(struct adv_ep *ep, struct op *op)
-{
-	unbind(op);
-	op_free(ep, op);
-}
-
 void op_finish(struct adv_ep *ep, struct op *op, int status)
 {
-	unbind(op);
+	release_resources(op);
 	op->state = OP_DONE;
 	op->event.body.status = status;
 	if (likely(!op->awaited))
@@ -168,18 +178,21 @@ int op_create(struct adv_ep *ep, enum op_kind kind, struct conn *conn, const str
 	if (options->mem && !mem_holds(options->mem, iov, count))
 		return fail(EINVAL, "a buffer lies outside the memory named in the options");
 
-	struct op *op = op_new(ep, kind, conn, user);
+	struct op *op = ep->ops.free ? take_free(&ep->ops) : take_untouched(ep, conn);
 
 	if (!op)
 		return -EAGAIN;
-	op->plain = false;
+	if (buffer_init(&op->buffer, iov, count)) {
+		op_free(ep, op);
+		return -ENOMEM;
+	}
+	renew(op, kind, false, user);
+	clear_results(op);
+	op_bind(op, conn);
 	op->flags = options->flags;
 	op->ignore = options->ignore;
 	op->event.body.tag = 0;
-	if (buffer_init(&op->buffer, iov, count)) {
-		op_discard(ep, op);
-		return -ENOMEM;
-	}
+
 	op->mem = options->mem;
 	if (op->mem)
 		op->mem->users++;

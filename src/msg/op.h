@@ -6,6 +6,8 @@
 #include "msg/wire/ticket.h"
 #include "util/timer.h"
 
+#include <stdalign.h>
+
 struct conn;
 
 enum op_kind { OP_RECEIVE, OP_SERVE, OP_SEND, OP_PUT, OP_GET, OP_FLUSH };
@@ -22,26 +24,35 @@ enum op_state {
 /* Bytes [offset, offset + length) of an operation's buffer, to or from the peer's extents. */
 struct transfer {
 	struct list_mark in_bulk;
-	bool is_read;
 	uint64_t offset, length;
 	uint64_t posted;       /* bytes; if not 0 the device may be using the buffer */
 	uint32_t end_position; /* of its latest work request */
-	uint32_t extent_count;
+	bool is_read;
 	struct extent *extents;
 	struct extent own_extent;
 };
 
+/*
+ * A plain receive, one buffer and no options, lives in the first two cache lines. It becomes a
+ * full operation, with op_promote(), only if it does not end in the simplest way.
+ */
 struct op {
-	struct event event; /* its body also holds the id, and a receive's peer and tag */
-	uint8_t kind;	    /* enum op_kind */
-	uint8_t state;	    /* enum op_state */
-	bool awaited;	    /* by adv_wait(), so adv_poll() is not to have its event */
-	bool plain;	    /* a receive that uses no member after `buffer` */
+	alignas(CACHE_LINE) struct list_node
+		in_queue; /* a match table, conn->queued or the free ones */
+	struct list *match_list;
+	uint32_t *match_count;
+	uint64_t order;
+	struct iovec plain_buffer;
+	uint8_t kind;  /* enum op_kind */
+	uint8_t state; /* enum op_state */
+	bool awaited;  /* by adv_wait(), so adv_poll() is not to have its event */
+	bool plain;
 	uint32_t flags;
-	struct conn *conn; /* NULL for a receive from anyone, until a large message matches it */
+	struct event event; /* its body also holds the id, and a receive's peer and tag */
+
+	struct conn *conn; /* a receive may have none until a large message matches it */
 	struct list_node in_conn;
-	struct list_node in_queue; /* a match table, conn->queued or the free ones */
-	uint64_t order, ignore;
+	uint64_t ignore;
 	struct buffer buffer;
 
 	/* All of these are idle in a free operation. */
@@ -50,15 +61,23 @@ struct op {
 	struct adv_mem *mem;
 	struct list_mark outgoing;
 	struct transfer transfer;
-
-	/* A large message. */
-	uint64_t peer_op;      /* the id at the other end */
-	uint64_t granted_to;   /* a receive: the offset up to which the sender has been asked */
-	bool awaits_written;   /* a receive: a grant is out */
-	struct remote_key key; /* a put or a get */
+	bool awaits_written; /* a receive: a grant is out */
 	bool has_served;
-	uint32_t until_sequence; /* a flush */
+
+	union {
+		struct {		     /* a large message */
+			uint64_t peer_op;    /* the id at the other end */
+			uint64_t granted_to; /* a receive: how far the sender has been asked to
+						write */
+		};
+		struct remote_key key;	 /* a put or a get */
+		uint32_t until_sequence; /* a flush */
+	};
 };
+
+/* Or all first lines would fall in a few sets of the cache. */
+_Static_assert(sizeof(struct op) / CACHE_LINE % 2 == 1 || sizeof(void *) < 8,
+	       "an odd number of cache lines");
 
 struct op_pool {
 	struct op *ops;
@@ -72,14 +91,13 @@ struct op_pool {
 int op_pool_init(struct op_pool *pool, uint32_t capacity);
 void op_pool_free(struct op_pool *pool);
 
-/* NULL, with -EAGAIN described. `conn` may be NULL. The caller sets the state. */
-struct op *op_new(struct adv_ep *ep, enum op_kind kind, struct conn *conn, void *user);
-/* Undoes op_new(), for a post that is refused after all. */
-void op_discard(struct adv_ep *ep, struct op *op);
+/* There is a free one. The caller sets the peer, the tag and the state. */
+struct op *op_new_plain(struct adv_ep *ep, void *bytes, size_t length, void *user);
+void op_promote(struct op *op);
 /* Checks the options for a call that takes `allowed_flags`. */
 int op_read_options(struct adv_ep *ep, const struct adv_op_opts *given, uint32_t allowed_flags,
 		    struct adv_op_opts *options);
-/* op_new(), with a measured iovec and checked options. */
+/* From a measured iovec and checked options. `conn` may be NULL. The caller sets the state. */
 int op_create(struct adv_ep *ep, enum op_kind kind, struct conn *conn, const struct iovec *iov,
 	      size_t count, void *user, const struct adv_op_opts *options, struct op **out);
 void op_bind(struct op *op, struct conn *conn);

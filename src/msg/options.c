@@ -42,6 +42,7 @@ static int set_one(struct tune *tune, const char *source, const char *key, const
 		{ "window", &tune->window, 1, GIB },
 		{ "slots", &tune->slots, 1, UINT16_MAX },
 		{ "split", &tune->split, 1, UINT64_MAX },
+		{ "bundle", &tune->bundle, 0, GIB },
 		{ "fragments", &tune->fragments, 1, GRANT_EXTENTS_MAX },
 	};
 
@@ -62,10 +63,10 @@ static int set_one(struct tune *tune, const char *source, const char *key, const
 			    numbers[i].key, (unsigned long long)numbers[i].least,
 			    (unsigned long long)numbers[i].most, value);
 	}
-	return fail(
-		EINVAL,
-		"%s: '%s' is not one of eager, depth, window, slots, split, fragments, checksum",
-		source, key);
+	return fail(EINVAL,
+		    "%s: '%s' is not one of eager, depth, window, slots, split, fragments, bundle, "
+		    "checksum",
+		    source, key);
 }
 
 static int set_all(struct tune *tune, const char *source, const char *text)
@@ -85,9 +86,10 @@ static int set_all(struct tune *tune, const char *source, const char *text)
 int tune_read(struct tune *tune, const char *text)
 {
 	*tune = (struct tune){ .eager = (uint64_t)8 * KIB,
-			       .depth = 128,
+			       .depth = 256,
 			       .window = (uint64_t)256 * KIB,
 			       .split = (uint64_t)32 * KIB,
+			       .bundle = 500,
 			       .fragments = GRANT_EXTENTS_MAX };
 
 	int ret = set_all(tune, "ADVERB_TUNE", secure_getenv("ADVERB_TUNE"));

@@ -18,6 +18,7 @@ struct tune {
 	uint64_t slots;	    /* receive slots on each device */
 	uint64_t split;	    /* from this size, both ends copy half of a message */
 	uint64_t fragments; /* pieces of a receive buffer in one grant */
+	uint64_t bundle;    /* tiny sends less than this many nanoseconds apart are bundled */
 	bool checksum;
 };
 

@@ -29,7 +29,7 @@ static uint32_t in_flight(const struct outbox *outbox)
 	return outbox->next_sequence - outbox->unposted - outbox->acknowledged;
 }
 
-static uint32_t credits(const struct conn *conn)
+uint32_t outbox_free_credits(const struct conn *conn)
 {
 	uint32_t used = conn->outbox.messages - conn->outbox.credit;
 
@@ -44,11 +44,17 @@ static uint32_t postable(const struct conn *conn)
 	return min_u32(window - in_flight(&conn->outbox), lane_room(&conn->lanes[LANE_CONTROL]));
 }
 
+bool outbox_is_clear(const struct conn *conn)
+{
+	return conn->state == CONN_UP && !conn->checksum && conn->outbox.unposted == 0 &&
+	       list_empty(&conn->queued) && postable(conn) > 0;
+}
+
 bool outbox_has_room(const struct conn *conn, uint32_t length)
 {
 	const struct outbox *outbox = &conn->outbox;
 
-	return credits(conn) > 0 &&
+	return outbox_free_credits(conn) > 0 &&
 	       (fits_last_chunk(outbox, length) || outbox->chunk_count < conn->ep->chunks_per_conn);
 }
 
@@ -88,6 +94,7 @@ uint8_t *outbox_add(struct conn *conn, enum packet_type type, uint8_t flags, uin
 {
 	struct outbox *outbox = &conn->outbox;
 
+	conn_close_bundle(conn);
 	if (outbox->next_sequence - outbox->acknowledged >= RETAINED_PACKETS_MAX)
 		return fail_null(EPROTO, "the peer asks for replies and never acknowledges them");
 	if (!fits_last_chunk(outbox, length)) {
@@ -181,26 +188,45 @@ static uint8_t *take_unposted(struct outbox *outbox, const struct chunk **chunk)
 	return packet;
 }
 
+/* Readies the first unposted packet for the device, and returns it. */
+static uint8_t *prepare_next(struct conn *conn, struct ibv_send_wr *work, struct ibv_sge *sge)
+{
+	const struct chunk *chunk;
+	uint8_t *bytes = take_unposted(&conn->outbox, &chunk);
+	struct packet packet = packet_peek(bytes);
+
+	address_packet(conn, bytes, &packet);
+	if (conn->checksum)
+		packet_seal(bytes);
+	*sge = (struct ibv_sge){ (uintptr_t)bytes, PACKET_HEADER + packet.length,
+				 lkey_of(conn, chunk) };
+	*work = make_work(conn, sge, 0);
+	return bytes;
+}
+
 static void post_retained(struct conn *conn, uint32_t count)
 {
 	struct ibv_send_wr works[POST_BATCH];
 	struct ibv_sge sges[POST_BATCH];
 
 	for (uint32_t i = 0; i < count; i++) {
-		const struct chunk *chunk;
-		uint8_t *bytes = take_unposted(&conn->outbox, &chunk);
-		struct packet packet = packet_peek(bytes);
-
-		address_packet(conn, bytes, &packet);
-		if (conn->checksum)
-			packet_seal(bytes);
-		sges[i] = (struct ibv_sge){ (uintptr_t)bytes, PACKET_HEADER + packet.length,
-					    lkey_of(conn, chunk) };
-		works[i] = make_work(conn, &sges[i], 0);
+		prepare_next(conn, &works[i], &sges[i]);
 		if (i > 0)
 			works[i - 1].next = &works[i];
 	}
 	post(conn, works);
+}
+
+uint8_t *outbox_reserve(struct conn *conn, uint32_t length, struct ibv_send_wr *work,
+			struct ibv_sge *sge)
+{
+	return outbox_add(conn, PACKET_BUNDLE, 0, 0, length) ? prepare_next(conn, work, sge) : NULL;
+}
+
+void outbox_settle(struct conn *conn, uint32_t reserved, uint32_t length, uint32_t messages)
+{
+	conn->outbox.write_at -= stride_of(reserved) - stride_of(length);
+	conn->outbox.messages += messages;
 }
 
 static void post_acknowledgement(struct conn *conn)
@@ -222,10 +248,9 @@ static void open_express(struct conn *conn)
 	uint32_t unsignalled = conn->lanes[LANE_CONTROL].posted - outbox->signalled_at;
 
 	outbox->express = 0;
-	if (conn->state != CONN_UP || conn->checksum || outbox->unposted > 0 ||
-	    outbox->chunk_count == 0 || !list_empty(&conn->queued))
+	if (!outbox_is_clear(conn) || outbox->chunk_count == 0)
 		return;
-	outbox->express = min_u32(min_u32(credits(conn), postable(conn)),
+	outbox->express = min_u32(min_u32(outbox_free_credits(conn), postable(conn)),
 				  OUTBOX_SIGNAL_EVERY - 1 - unsignalled);
 	outbox->sge.lkey = lkey_of(conn, chunk_at(outbox->chunks.last));
 }
@@ -234,6 +259,7 @@ NOINLINE void outbox_push(struct conn *conn)
 {
 	struct outbox *outbox = &conn->outbox;
 
+	conn_close_bundle(conn);
 	for (uint32_t count; (count = min_u32(outbox->unposted, postable(conn))) > 0;)
 		post_retained(conn, min_u32(count, POST_BATCH));
 	if (conn->inbox.ack_due && lane_room(&conn->lanes[LANE_CONTROL]) > 0)

@@ -29,6 +29,9 @@ struct outbox {
 	uint32_t signalled_at;
 };
 
+uint32_t outbox_free_credits(const struct conn *conn);
+/* Whether a packet added now could be posted at once, as it is. */
+bool outbox_is_clear(const struct conn *conn);
 /* Whether a message with this body can go in now. */
 bool outbox_has_room(const struct conn *conn, uint32_t length);
 /* Adds a packet, and returns where its body goes. NULL, with the failure described. */
@@ -38,6 +41,13 @@ uint8_t *outbox_add(struct conn *conn, enum packet_type type, uint8_t flags, uin
 void outbox_reply(struct conn *conn, enum packet_type type, uint8_t flags, uint64_t id);
 /* Posts what it can, and an acknowledgement if one is due. */
 void outbox_push(struct conn *conn);
+/*
+ * For a bundle, if the outbox is clear: adds a packet of up to `length` bytes that counts as
+ * posted, and fills in the work that will post it. It is settled before any other call here.
+ */
+uint8_t *outbox_reserve(struct conn *conn, uint32_t length, struct ibv_send_wr *work,
+			struct ibv_sge *sge);
+void outbox_settle(struct conn *conn, uint32_t reserved, uint32_t length, uint32_t messages);
 /* Sends a plain message if nothing stands in its way. */
 bool outbox_try_express(struct conn *conn, uint64_t tag, const void *bytes, uint32_t length);
 

@@ -30,10 +30,10 @@ static void copy_event(struct adv_event *to, const struct adv_event *from)
 	to->full_len = from->full_len;
 }
 
-static int take_events(struct adv_ep *ep, struct adv_event *events, int max)
+/* `count` are there already. */
+NOINLINE static int take_events(struct adv_ep *ep, struct adv_event *events, int count, int max)
 {
 	struct event *event;
-	int count = 0;
 
 	while (count < max && (event = list_first(&ep->events.events, struct event, queued.node))) {
 		event_withdraw(&ep->events, event);
@@ -67,7 +67,7 @@ NOINLINE static int block(struct adv_ep *ep, int64_t timeout)
 
 HOT_PATH EXPORT int adv_poll(struct adv_ep *ep, struct adv_event *ev, int max, int64_t timeout)
 {
-	int ret = 0;
+	int count = 0;
 
 	if (unlikely(max <= 0 || !ev))
 		return fail(EINVAL, "polling needs room for at least one event");
@@ -79,11 +79,18 @@ HOT_PATH EXPORT int adv_poll(struct adv_ep *ep, struct adv_event *ev, int max, i
 	if (unlikely(!list_empty(&ep->departed)))
 		free_departed(ep);
 	if (list_empty(&ep->events.events) || !list_empty(&ep->attention) ||
-	    ++ep->polls_skipped % POLLS_SKIPPED_MAX == 0)
+	    !list_empty(&ep->bundler.open) || ++ep->polls_skipped % POLLS_SKIPPED_MAX == 0) {
+		ep->outlet = ev;
+		ep->outlet_end = ev + max;
 		progress(ep);
-	if (unlikely(timeout != 0) && list_empty(&ep->events.events))
-		ret = block(ep, timeout);
-	return (int)endpoint_leave(ep, ret ? ret : take_events(ep, ev, max));
+		count = (int)(ep->outlet - ev);
+		ep->outlet_end = ep->outlet = NULL;
+	}
+	if (unlikely(timeout != 0) && count == 0 && list_empty(&ep->events.events))
+		count = block(ep, timeout);
+	if (count >= 0 && !list_empty(&ep->events.events))
+		count = take_events(ep, ev, count, max);
+	return (int)endpoint_leave(ep, count);
 }
 
 static bool is_done(struct adv_ep *ep, void *op)

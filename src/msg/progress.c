@@ -2,7 +2,7 @@
 #include "msg/endpoint.h"
 
 enum {
-	COMPLETION_BATCH = 32,
+
 	/* Looking at the sockets is a system call, so it waits for the clock's tick or for quiet.
 	 */
 	IDLE_POLLS_PER_CHECK = 256,
@@ -47,23 +47,42 @@ COLD static void fail_conns(struct adv_ep *ep, const struct nic *nic, const char
 				  fail(EIO, "%s failed: %s", nic->context->device->name, what));
 }
 
-bool progress_completions(struct adv_ep *ep, struct nic *nic)
+static void poll_device(struct adv_ep *ep, struct nic *nic)
 {
-	struct ibv_wc completions[COMPLETION_BATCH];
-	int count = ibv_poll_cq(nic->cq, COMPLETION_BATCH, completions);
+	int count = ibv_poll_cq(nic->cq, COMPLETION_BATCH, nic->completions);
 
-	for (int i = 0; i < count; i++) {
-		if (likely((completions[i].wr_id & WORK_KIND_MASK) == WORK_RECEIVE))
-			inbox_take(ep, nic, &completions[i]);
-		else
-			take_send_completion(ep, nic, &completions[i]);
-	}
+	nic->next_completion = 0;
+	nic->completion_count = likely(count >= 0) ? (uint32_t)count : 0;
 	if (unlikely(count < 0))
 		fail_conns(ep, nic, "its CQ cannot be polled");
+}
+
+static bool take_completions(struct adv_ep *ep, struct nic *nic)
+{
+	if (nic->next_completion == nic->completion_count)
+		poll_device(ep, nic);
+
+	bool any = nic->next_completion < nic->completion_count;
+
+	ep->outlet_is_low = false;
+	while (nic->next_completion < nic->completion_count && !ep->outlet_is_low) {
+		const struct ibv_wc *wc = &nic->completions[nic->next_completion++];
+
+		if (likely((wc->wr_id & WORK_KIND_MASK) == WORK_RECEIVE))
+			inbox_take(ep, nic, wc);
+		else
+			take_send_completion(ep, nic, wc);
+	}
 	/* Not after each message, where it would delay the program's answer. */
-	if (nic->spent && (count <= 0 || nic->spent_count >= nic->repost_at))
+	if (nic->spent && (!any || nic->spent_count >= nic->repost_at))
 		nic_repost(nic);
-	return count > 0;
+	return any;
+}
+
+bool progress_completions(struct adv_ep *ep, struct nic *nic)
+{
+	bundles_close_all(&ep->bundler);
+	return take_completions(ep, nic);
 }
 
 /* Bounded, since other peers may keep the CQ from ever being empty. */
@@ -171,11 +190,15 @@ bool progress(struct adv_ep *ep)
 	int64_t tick = clock_coarse();
 	bool moved = false;
 
+	if (unlikely(!list_empty(&ep->bundler.open)))
+		bundles_close_all(&ep->bundler);
+	ep->sending_turns += ep->counters.messages_sent != ep->sent_at_last_poll;
+	ep->sent_at_last_poll = ep->counters.messages_sent;
 	if (unlikely(tick != ep->tick || ep->check_descriptors ||
 		     ep->idle_polls >= IDLE_POLLS_PER_CHECK))
 		moved = check_descriptors(ep, tick);
 	for (uint32_t i = 0; i < ep->nics.count; i++)
-		moved |= progress_completions(ep, &ep->nics.nics[i]);
+		moved |= take_completions(ep, &ep->nics.nics[i]);
 	if (unlikely(ep->timers.earliest) && timers_next(&ep->timers) - LONGEST_TICK <= tick)
 		moved |= timers_run(&ep->timers, clock_now());
 	if (!list_empty(&ep->attention)) {

@@ -26,6 +26,7 @@ static void fill(struct adv_ep *ep, struct op *op, const uint8_t *bytes)
 /* The receive is in no match table. */
 static void deliver(struct op *op, struct conn *conn, const struct arrival *arrival)
 {
+	op_promote(op);
 	if (arrival->type == PACKET_REQUEST && !op->conn)
 		op_bind(op, conn);
 	note_match(op, conn, arrival->tag, arrival->length);
@@ -45,22 +46,49 @@ static struct op *claim_receive(struct conn *conn, uint64_t tag)
 
 	ep->counters.messages_received++;
 	if (likely(op)) {
-		op_table_remove(&ep->receives, op);
+		op_table_remove(op);
 		conn->inbox.credit++;
 	}
 	return op;
 }
 
+NOINLINE static void receive_by_queue(struct conn *conn, struct op *op, uint64_t tag,
+				      const uint8_t *bytes, uint32_t length)
+{
+	const struct arrival arrival = {
+		.type = PACKET_EAGER, .tag = tag, .length = length, .bytes = bytes
+	};
+
+	if (op)
+		deliver(op, conn, &arrival);
+	else
+		message_hold(conn, &arrival);
+}
+
 void receive_eager(struct conn *conn, uint64_t tag, const uint8_t *bytes, uint32_t length)
 {
+	struct adv_ep *ep = conn->ep;
 	struct op *op = claim_receive(conn, tag);
 
-	if (unlikely(!op)) {
-		message_hold(conn, &(struct arrival){ PACKET_EAGER, tag, length, bytes, { 0 } });
+	if (unlikely(!op || !op->plain || op->awaited || length > op->plain_buffer.iov_len ||
+		     ep->outlet == ep->outlet_end || !list_empty(&ep->events.events))) {
+		receive_by_queue(conn, op, tag, bytes, length);
 		return;
 	}
-	note_match(op, conn, tag, length);
-	fill(conn->ep, op, bytes);
+
+	struct adv_event *event = ep->outlet++;
+
+	event->type = ADV_EV_DONE;
+	event->flags = 0;
+	event->status = 0;
+	event->op = op_id(op);
+	event->user = op->event.body.user;
+	event->peer = conn->handle;
+	event->tag = tag;
+	event->len = event->full_len = length;
+	event->data = NULL;
+	op_free(ep, op);
+	copy_bytes(op->plain_buffer.iov_base, bytes, length);
 }
 
 void receive_arrival(struct conn *conn, const struct arrival *arrival)
@@ -143,28 +171,32 @@ NOINLINE EXPORT adv_op adv_recvv(struct adv_ep *ep, adv_peer from, uint64_t tag,
 	return endpoint_leave(ep, receive(ep, from, tag, iov, n, user, opts));
 }
 
+NOINLINE static adv_op receive_one(struct adv_ep *ep, adv_peer from, uint64_t tag, void *bytes,
+				   size_t length, void *user, const struct adv_op_opts *given)
+{
+	return adv_recvv(ep, from, tag, &(struct iovec){ bytes, length }, 1, user, given);
+}
+
 HOT_PATH EXPORT adv_op adv_recv(struct adv_ep *ep, adv_peer from, uint64_t tag, void *buf,
 				size_t len, void *user, const struct adv_op_opts *opts)
 {
-	if (likely(!opts && buf && endpoint_is_plain(ep) && ep->ops.free)) {
-		struct conn *conn = from == ADV_ANY_PEER ? NULL : conn_at(ep, ADV_PEER_INDEX(from));
+	if (unlikely(!endpoint_is_plain(ep)))
+		return receive_one(ep, from, tag, buf, len, user, opts);
 
-		if (likely((from == ADV_ANY_PEER ||
-			    (conn && conn->handle == from && conn->state == CONN_UP)) &&
-			   (list_empty(&ep->waiting.all) ||
-			    !message_table_find(&ep->waiting, conn, tag, 0)))) {
-			struct op *op = op_new(ep, OP_RECEIVE, conn, user);
+	const struct conn *conn = conn_at(ep, ADV_PEER_INDEX(from));
 
-			op->plain = true;
-			op->flags = 0;
-			op->ignore = 0;
-			op->event.body.tag = tag;
-			buffer_init_one(&op->buffer, buf, len);
-			op_table_add(&ep->receives, op);
-			return op_id(op);
-		}
-	}
-	return adv_recvv(ep, from, tag, &(struct iovec){ buf, len }, 1, user, opts);
+	if (unlikely(opts || !buf || !ep->ops.free ||
+		     (from != ADV_ANY_PEER &&
+		      (!conn || conn->handle != from || conn->state != CONN_UP)) ||
+		     message_table_may_have(&ep->waiting, tag)))
+		return receive_one(ep, from, tag, buf, len, user, opts);
+
+	struct op *op = op_new_plain(ep, buf, len, user);
+
+	op->event.body.peer = from;
+	op->event.body.tag = tag;
+	op_table_add(&ep->receives, op);
+	return op_id(op);
 }
 
 static adv_op serve(struct adv_ep *ep, adv_peer from, uint64_t tag, void *user,

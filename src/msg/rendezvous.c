@@ -97,7 +97,6 @@ void rendezvous_accept(struct op *receive, const struct large_request *request)
 			       request->source.key };
 	unsigned access = IBV_ACCESS_LOCAL_WRITE;
 
-	receive->plain = false;
 	receive->state = OP_STARTED;
 	receive->peer_op = request->send_id;
 	receive->granted_to = read.length;

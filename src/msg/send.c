@@ -161,19 +161,42 @@ NOINLINE EXPORT adv_op adv_sendv(struct adv_ep *ep, adv_peer to, uint64_t tag,
 	return endpoint_leave(ep, send_any(ep, to, tag, iov, n, user, opts));
 }
 
+/* The way of a plain send that could not simply follow the one before. */
+NOINLINE static adv_op send_afresh(struct conn *conn, uint64_t tag, const void *bytes,
+				   size_t length, void *user)
+{
+	conn_close_bundle(conn);
+	if (length <= BUNDLED_MESSAGE_MAX && bundle_open(conn) &&
+	    bundle_add(&conn->ep->bundler, &conn->bundle, tag, bytes, (uint32_t)length))
+		return 0;
+	return adv_sendv(conn->ep, conn->handle, tag, &(struct iovec){ (void *)bytes, length }, 1,
+			 user, NULL);
+}
+
+HOT_PATH NOINLINE static adv_op send_alone(struct conn *conn, uint64_t tag, const void *bytes,
+					   size_t length, void *user)
+{
+	if (unlikely(length > conn->small_max ||
+		     (conn->bundle.streaming && length <= BUNDLED_MESSAGE_MAX) ||
+		     !outbox_try_express(conn, tag, bytes, (uint32_t)length)))
+		return send_afresh(conn, tag, bytes, length, user);
+	conn->ep->counters.messages_sent++;
+	return 0;
+}
+
 HOT_PATH EXPORT adv_op adv_send(struct adv_ep *ep, adv_peer to, uint64_t tag, const void *buf,
 				size_t len, void *user, const struct adv_op_opts *opts)
 {
-	if (likely(!opts && buf && endpoint_is_plain(ep))) {
-		struct conn *conn = conn_at(ep, ADV_PEER_INDEX(to));
+	struct conn *conn = likely(!opts && buf && endpoint_is_plain(ep))
+				    ? conn_at(ep, ADV_PEER_INDEX(to))
+				    : NULL;
 
-		if (likely(conn && conn->handle == to && len <= conn->small_max &&
-			   outbox_try_express(conn, tag, buf, (uint32_t)len))) {
-			ep->counters.messages_sent++;
-			return 0;
-		}
-	}
-	return adv_sendv(ep, to, tag, &(struct iovec){ (void *)buf, len }, 1, user, opts);
+	if (unlikely(!conn || conn->handle != to))
+		return adv_sendv(ep, to, tag, &(struct iovec){ (void *)buf, len }, 1, user, opts);
+	if (conn->bundle.room > 0 && len <= BUNDLED_MESSAGE_MAX &&
+	    bundle_add(&ep->bundler, &conn->bundle, tag, buf, (uint32_t)len))
+		return 0;
+	return send_alone(conn, tag, buf, len, user);
 }
 
 static adv_op flush(struct adv_ep *ep, adv_peer peer, void *user, const struct adv_op_opts *given)

@@ -71,7 +71,8 @@ int sleep_set_up(struct adv_ep *ep)
 static bool would_miss_work(const struct adv_ep *ep, int64_t until)
 {
 	for (uint32_t i = 0; i < ep->nics.count; i++)
-		if (!ep->nics.nics[i].armed)
+		if (!ep->nics.nics[i].armed ||
+		    ep->nics.nics[i].next_completion < ep->nics.nics[i].completion_count)
 			return true;
 	return ep->events.raised != ep->raised_when_told || !list_empty(&ep->attention) ||
 	       timers_next(&ep->timers) < until || (until == NEVER && !list_empty(&ep->active));
@@ -176,6 +177,7 @@ EXPORT int adv_fd(struct adv_ep *ep)
 static int arm(struct adv_ep *ep)
 {
 	ep->armed = false;
+	bundles_close_all(&ep->bundler);
 	if (!list_empty(&ep->events.events) || !prepare_to_sleep(ep) ||
 	    !list_empty(&ep->events.events)) {
 		error_point_at("there is work to do: poll again before arming");

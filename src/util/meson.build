@@ -7,6 +7,7 @@ util_library = static_library(
   'parse.c',
   'random.c',
   'reactor.c',
+  'thread.c',
   'timer.c',
   include_directories: internal_includes,
   dependencies: threads,

@@ -5,7 +5,7 @@
 
 enum {
 	WINDOW = 32,	       /* operations outstanding at the source, as in ucx_perftest */
-	RECEIVES_POSTED = 256, /* small sends complete at once, so they run ahead of WINDOW */
+	RECEIVES_POSTED = 128, /* small sends complete at once, so they run ahead of WINDOW */
 	EVENT_BATCH = 64,
 };
 

@@ -42,12 +42,14 @@ static bool put(struct shm_sender *sender, struct flow *flow, const struct work 
 	work_gather(flow, work, 0, data + GRH_SIZE, work->length);
 	slot_next(sender)->fragment = fragment;
 	flow->link->counters.bytes_ring += work->length;
-	slot_publish(sender, flow, work, SLOT_DATAGRAM,
-		     (struct in_flight){ .data_end = sender->data_head });
+	slot_publish(
+		sender, flow,
+		(struct slot_label){ SLOT_DATAGRAM, work->opcode, work->flags, work->target, 0 },
+		(struct in_flight){ .data_end = sender->data_head });
 	return true;
 }
 
-enum outcome datagram_step(struct flow *flow, const struct work *work)
+NOINLINE enum outcome datagram_step(struct flow *flow, const struct work *work)
 {
 	const struct datagram_route *route = work_route(flow, work);
 	struct qpn_block block = names_block_of(work->target);

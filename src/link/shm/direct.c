@@ -60,7 +60,8 @@ static uint8_t *mapped_at(struct shm_sender *sender, const struct permit *permit
 				permit->access == IBV_ACCESS_REMOTE_WRITE);
 }
 
-enum way direct_way(struct shm_sender *sender, const struct flow *flow, const struct work *work)
+NOINLINE enum way direct_way(struct shm_sender *sender, const struct flow *flow,
+			     const struct work *work)
 {
 	struct permit permit;
 

@@ -259,7 +259,7 @@ static struct shm_sender *find_sender(struct link *link, struct qpn_block block)
 	return NULL;
 }
 
-int sender_switch(struct flow *flow, struct qpn_block block)
+NOINLINE int sender_switch(struct flow *flow, struct qpn_block block)
 {
 	struct shm_sender *sender = flow->sender;
 

@@ -11,6 +11,14 @@ enum outcome {
 	TURN_OVER,
 };
 
+/* What goes into a slot's head and route. */
+struct slot_label {
+	enum slot_kind kind;
+	uint8_t opcode, flags; /* the work's */
+	uint32_t qpn;
+	uint32_t tiny_length;
+};
+
 static inline struct shm_slot *slot_next(struct shm_sender *sender)
 {
 	return &sender->channel->slots[sender->head % RING_SLOTS];
@@ -24,22 +32,18 @@ void slot_ring_doorbell(struct shm_sender *sender);
 
 /* Hands over the next slot, whose body is filled in. */
 static ALWAYS_INLINE void slot_publish(struct shm_sender *sender, struct flow *flow,
-				       const struct work *work, enum slot_kind kind,
-				       struct in_flight sent)
+				       struct slot_label label, struct in_flight sent)
 {
 	struct shm_slot *slot = slot_next(sender);
 	uint32_t position = sender->head;
-	uint32_t qpn = kind == SLOT_DATAGRAM ? work->target : flow->peer_qpn;
-	uint64_t head =
-		slot_head(position, kind, work->opcode,
-			  (uint8_t)(flow->transport |
-				    (work->flags & IBV_SEND_SOLICITED ? HEAD_SOLICITED : 0)),
-			  kind == SLOT_TINY ? work->length : 0);
+	uint8_t mode = (uint8_t)(flow->transport |
+				 (label.flags & IBV_SEND_SOLICITED ? HEAD_SOLICITED : 0));
 
-	if ((sent.ends_work && work->flags & IBV_SEND_SIGNALED) || sent.fetch_length)
+	if ((sent.ends_work && label.flags & IBV_SEND_SIGNALED) || sent.fetch_length)
 		sender_await(sender, position + 1);
-	store_relaxed(&slot->route, qpn | (uint64_t)flow->psn << 32);
-	store_release(&slot->head, head);
+	store_relaxed(&slot->route, label.qpn | (uint64_t)flow->psn << 32);
+	store_release(&slot->head,
+		      slot_head(position, label.kind, label.opcode, mode, label.tiny_length));
 
 	sender->head = position + 1;
 	sender->in_flight[position % RING_SLOTS] = sent;

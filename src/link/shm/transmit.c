@@ -21,21 +21,41 @@ static bool is_tiny(const struct flow *flow, const struct work *work)
 	       flow_has_one_peer(flow);
 }
 
-static bool send_tiny(struct shm_sender *sender, struct flow *flow, struct work *work)
+/* The bytes are in the next slot. */
+static ALWAYS_INLINE void publish_tiny(struct shm_sender *sender, struct flow *flow,
+				       uint32_t length, uint8_t flags)
 {
+	slot_publish(sender, flow,
+		     (struct slot_label){ SLOT_TINY, IBV_WR_SEND, flags, flow->peer_qpn, length },
+		     (struct in_flight){ flow, sender->data_head, 0, .ends_work = true });
+
 	struct link *link = sender->peer.link;
 
-	if (unlikely(!work_gather(flow, work, 0, slot_next(sender)->payload, work->length)))
-		return false;
-	work->psn = flow->psn;
-	slot_publish(sender, flow, work, SLOT_TINY,
-		     (struct in_flight){ flow, sender->data_head, 0, .ends_work = true });
 	flow->next++;
-	link->counters.bytes_ring += work->length;
+	link->counters.bytes_ring += length;
 	/* Only in a stream: in a ping-pong it would make the responder's look ahead a miss. */
 	if (++link->burst > BURST_TO_PREFETCH)
 		prefetch_for_write(
 			&sender->channel->slots[(sender->head + PREFETCH_SLOTS) % RING_SLOTS]);
+}
+
+static bool send_tiny(struct shm_sender *sender, struct flow *flow, struct work *work)
+{
+	if (unlikely(!work_gather(flow, work, 0, slot_next(sender)->payload, work->length)))
+		return false;
+	work->psn = flow->psn;
+	publish_tiny(sender, flow, work->length, work->flags);
+	return true;
+}
+
+bool link_send_at_once(struct flow *flow, const void *bytes, uint32_t length, uint8_t flags)
+{
+	struct shm_sender *sender = flow->sender;
+
+	if (length > SLOT_PAYLOAD || unlikely(!serial_before(sender->head, sender->easy_until)))
+		return false;
+	copy_bytes(slot_next(sender)->payload, bytes, length);
+	publish_tiny(sender, flow, length, flags);
 	return true;
 }
 
@@ -69,7 +89,9 @@ static void send_fragment(struct shm_sender *sender, struct flow *flow, const st
 	if (work_fetches(work->opcode))
 		sent.fetch_length = (uint16_t)fragment->length;
 	slot_next(sender)->fragment = *fragment;
-	slot_publish(sender, flow, work, kind, sent);
+	slot_publish(sender, flow,
+		     (struct slot_label){ kind, work->opcode, work->flags, flow->peer_qpn, 0 },
+		     sent);
 	flow->offset = sent.ends_work ? 0 : end;
 	flow->next += sent.ends_work;
 }
@@ -112,8 +134,8 @@ static enum outcome step_segment(struct shm_sender *sender, struct flow *flow,
 	return SENT;
 }
 
-static enum outcome step_direct(struct shm_sender *sender, struct flow *flow,
-				const struct work *work, uint32_t *budget)
+NOINLINE static enum outcome step_direct(struct shm_sender *sender, struct flow *flow,
+					 const struct work *work, uint32_t *budget)
 {
 	uint32_t length = min_u32(work->length - flow->offset, DIRECT_STEP);
 
@@ -211,7 +233,7 @@ static bool follow_srq(struct flow *flow, const struct work *work, enum outcome 
 }
 
 /* Sends one fragment of the next work, or copies one stretch of it. */
-NOINLINE static enum outcome step(struct flow *flow, uint32_t *budget)
+static enum outcome step(struct flow *flow, uint32_t *budget)
 {
 	struct work *work = flow_work(flow, flow->next);
 	bool follows_work = flow->done != flow->next;
@@ -265,7 +287,7 @@ static void await_all(struct shm_sender *sender)
 		sender->resume = true;
 }
 
-NOINLINE static enum outcome take_turn(struct flow *flow)
+HOT_PATH NOINLINE static enum outcome take_turn(struct flow *flow)
 {
 	uint32_t budget = TURN_BYTES;
 	enum outcome outcome = SENT;
@@ -304,17 +326,7 @@ NOINLINE void transmit_waiting(struct shm_sender *sender)
 
 bool link_transmit(struct flow *flow)
 {
-	struct shm_sender *sender = flow->sender;
-	struct work *work = flow_work(flow, flow->next);
-
-	if (unlikely(flow->waiting.listed))
-		return false;
-	if (likely(flow->next + 1 == flow->limit && is_tiny(flow, work) &&
-		   !(work->flags & IBV_SEND_FENCE) &&
-		   serial_before(sender->head, sender->easy_until) &&
-		   send_tiny(sender, flow, work)))
-		return false;
-	return take_turn(flow) != SENT && flow->sender->resume;
+	return !flow->waiting.listed && take_turn(flow) != SENT && flow->sender->resume;
 }
 
 void link_await(struct flow *flow)

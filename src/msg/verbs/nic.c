@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { REPOST_BATCH = 16, READ_DEPTH_WANTED = 16 };
+enum { REPOST_BATCH = 4, READ_DEPTH_WANTED = 16 };
 
 int nic_fail(const struct nic *nic, int code, const char *action)
 {
@@ -158,6 +158,8 @@ static int make_queues(struct nic *nic, const struct nic_needs *needs)
 	nic->srq = verbs->create_srq(nic->pd, &srq);
 	if (!nic->srq || srq.attr.max_wr < needs->slot_count)
 		return nic_fail(nic, nic->srq ? ENOSPC : errno, "create a large enough SRQ");
+	if (nic->built_in)
+		adv_device_reuse_receives(nic->srq);
 	return make_slots(nic, needs);
 }
 

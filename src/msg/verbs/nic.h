@@ -6,7 +6,7 @@
 
 /* The low bits of a wr_id. Above them a receive has its slot's number. */
 enum work_kind { WORK_RECEIVE, WORK_CONTROL, WORK_BULK, WORK_MARKER };
-enum { WORK_KIND_BITS = 2, WORK_KIND_MASK = 3 };
+enum { WORK_KIND_BITS = 2, WORK_KIND_MASK = 3, COMPLETION_BATCH = 32 };
 
 struct receive_slot {
 	struct ibv_recv_wr wr;
@@ -26,6 +26,8 @@ struct nic {
 	uint32_t spent_count, repost_at;
 	uint32_t slot_count;
 	bool armed;
+	uint32_t next_completion, completion_count; /* polled, and not yet all taken */
+	struct ibv_wc completions[COMPLETION_BATCH];
 
 	const struct adv_verbs *verbs;
 	struct ibv_context *context;

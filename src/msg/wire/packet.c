@@ -24,6 +24,8 @@ static bool body_size_fits(const struct packet *packet)
 	switch (packet->type) {
 	case PACKET_EAGER:
 		return true;
+	case PACKET_BUNDLE:
+		return packet->length % 8 == 0;
 	case PACKET_SYNC:
 		return packet->length >= PACKET_ID;
 	case PACKET_REQUEST:
@@ -52,7 +54,7 @@ NOINLINE const char *packet_check_fully(const uint8_t *bytes, size_t size)
 		return "a packet's length is not the one in its header";
 	if (packet.checksum != 0 && packet.checksum != checksum_of(bytes, size))
 		return "a packet has the wrong checksum";
-	if (packet.type < PACKET_EAGER || packet.type > PACKET_ACK)
+	if (packet.type < PACKET_EAGER || packet.type > PACKET_BUNDLE)
 		return "a packet is of an unknown type";
 	if (packet.flags & ~(PACKET_ACK_NOW | PACKET_ABANDONED))
 		return "a packet has unknown flags";

@@ -19,6 +19,7 @@ enum {
 	GRANT_START = 16,
 	GRANT_EXTENT = 20,
 	GRANT_EXTENTS_MAX = 32,
+	BUNDLE_ENTRY_HEADER = 16,
 };
 
 enum packet_type {
@@ -33,6 +34,8 @@ enum packet_type {
 	PACKET_CANCEL = 7,   /* from a send */
 	PACKET_PING = 8,     /* only asks for an acknowledgement */
 	PACKET_ACK = 9,	     /* only gives one; it alone is neither numbered nor retained */
+	/* Several messages, each costing a credit: tag, length and bytes, padded to 8. */
+	PACKET_BUNDLE = 10,
 };
 
 enum packet_flag {
@@ -74,6 +77,11 @@ static inline void packet_set_progress(uint8_t *bytes, uint32_t sequence, uint16
 				       uint16_t credit)
 {
 	put_le64(bytes + 16, sequence | (uint64_t)ack << 32 | (uint64_t)credit << 48);
+}
+
+static inline void packet_set_length(uint8_t *bytes, uint32_t length)
+{
+	put_le32(bytes + 4, length);
 }
 
 static inline void packet_encode(uint8_t *bytes, const struct packet *packet)
@@ -123,4 +131,9 @@ void grant_encode(uint8_t *body, const struct grant *grant);
 static inline uint32_t grant_size(uint32_t count)
 {
 	return GRANT_START + count * GRANT_EXTENT;
+}
+
+static inline size_t bundle_entry_size(size_t length)
+{
+	return BUNDLE_ENTRY_HEADER + ((length + 7) & ~(size_t)7);
 }

@@ -235,7 +235,7 @@ static bool accepts_packet(const uint8_t *bytes, size_t size)
 	const struct packet packet = packet_peek(bytes);
 
 	assert_int_equal(PACKET_HEADER + packet.length, size);
-	assert_in_range(packet.type, PACKET_EAGER, PACKET_ACK);
+	assert_in_range(packet.type, PACKET_EAGER, PACKET_BUNDLE);
 	if (packet.type == PACKET_GRANT)
 		return accepts_grant(bytes + PACKET_HEADER, packet.length);
 	if (packet.type == PACKET_REQUEST && !large_request_decode(bytes + PACKET_HEADER, &request))
