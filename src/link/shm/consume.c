@@ -167,7 +167,12 @@ bool receiver_consume(struct shm_receiver *receiver)
 		if ((uint32_t)head != slot_stamp(position))
 			break;
 
-		unsigned verdict = likely((uint8_t)(head >> HEAD_KIND) == SLOT_TINY)
+		bool is_tiny = (uint8_t)(head >> HEAD_KIND) == SLOT_TINY;
+
+		if (!is_tiny) /* it crosses over while these bytes are copied */
+			__builtin_prefetch(receiver_slot(receiver, position + 1));
+
+		unsigned verdict = likely(is_tiny)
 					   ? take_tiny(receiver, slot, head)
 					   : take_fragment(receiver, slot, head, &bytes);
 
