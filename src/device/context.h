@@ -40,6 +40,7 @@ struct context {
 	struct qpn_block block;
 	struct timers timers;
 	uint32_t empty_polls;
+	_Atomic bool yield_due; /* read without the lock */
 	struct engine engine;
 
 	struct object_set sets[OBJECT_KINDS];

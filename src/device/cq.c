@@ -176,11 +176,16 @@ HOT_PATH int cq_poll(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc)
 	struct cq *cq = cq_of(ibv_cq);
 	struct context *context = cq->context;
 	struct engine *engine = &context->engine;
-	bool moved = false, yield = false;
+	bool moved = false;
 	int count = 0;
 
 	if (unlikely(wanted <= 0))
 		return wanted == 0 ? 0 : -EINVAL;
+	/* Before looking, not after: "empty" must not be a whole time slice old when it returns. */
+	if (unlikely(load_relaxed(&context->yield_due))) {
+		store_relaxed(&context->yield_due, false);
+		sched_yield();
+	}
 
 	struct lock_seat *seat = biased_lock_acquire(&context->lock);
 
@@ -199,10 +204,8 @@ HOT_PATH int cq_poll(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc)
 		context->empty_polls = 0;
 	} else if (unlikely(++context->empty_polls >= EMPTY_POLLS_BEFORE_YIELD)) {
 		context->empty_polls -= EMPTY_POLLS_BETWEEN_YIELDS;
-		yield = true;
+		store_relaxed(&context->yield_due, true);
 	}
 	biased_lock_release(&context->lock, seat);
-	if (unlikely(yield))
-		sched_yield();
 	return count;
 }
