@@ -1,6 +1,7 @@
 /* Polling the channels, and telling peers whether anybody is. */
 #include "link/shm/receiver.h"
 #include "link/shm/sender.h"
+#include "link/shm/slots.h"
 
 enum { POLLS_PER_HOUSEKEEPING = 512 };
 
@@ -22,6 +23,20 @@ NOINLINE static void housekeeping(struct link *link)
 		sender_housekeeping(sender);
 }
 
+/*
+ * In a conversation a message is soon followed by one the other way. Claiming its slot now lets
+ * the cache line cross over while the program is still being told.
+ */
+static void expect_answer(struct link *link, const struct shm_receiver *receiver)
+{
+	struct shm_sender *sender = link->asker;
+
+	if (sender && sender->peer.block.first == receiver->peer.block.first) {
+		prefetch_for_write(slot_next(sender));
+		link->asker = NULL;
+	}
+}
+
 bool link_progress(struct link *link)
 {
 	bool moved = false;
@@ -36,7 +51,8 @@ bool link_progress(struct link *link)
 			moved |= sender_progress(sender);
 	list_for_each(struct shm_receiver, receiver, &link->polled, in_set) {
 		if (receiver_has_news(receiver)) {
-			receiver_consume(receiver);
+			if (receiver_consume(receiver))
+				expect_answer(link, receiver);
 			moved = true;
 		}
 	}

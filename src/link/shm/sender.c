@@ -141,6 +141,7 @@ static void close_sender(struct shm_sender *sender)
 
 	sender->state = SENDER_ENDED;
 	sender->easy_until = sender->head;
+	link->asker = NULL;
 	note_room(sender);
 	list_unmark(&link->busy, &sender->busy);
 	list_remove(&link->senders, &sender->in_link);

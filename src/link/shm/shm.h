@@ -14,7 +14,8 @@ struct link {
 	struct list busy;   /* senders with something in flight or waiting */
 	struct shm_doorbell *doorbell;
 	uint32_t polls_to_housekeeping;
-	uint32_t burst; /* tiny sends since the last poll */
+	uint32_t burst;		  /* tiny sends since the last poll */
+	struct shm_sender *asker; /* has sent a tiny message since the last one came in */
 	struct link_host host;
 	struct shm_board *board;
 	struct link_counters counters;

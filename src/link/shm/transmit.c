@@ -33,6 +33,7 @@ static ALWAYS_INLINE void publish_tiny(struct shm_sender *sender, struct flow *f
 
 	flow->next++;
 	link->counters.bytes_ring += length;
+	link->asker = sender;
 	/* Only in a stream: in a ping-pong it would make the responder's look ahead a miss. */
 	if (++link->burst > BURST_TO_PREFETCH)
 		prefetch_for_write(
