@@ -31,6 +31,11 @@ for job in "$@"; do
 		library libseccomp-dev libseccomp
 		program ibverbs-utils ibv_rc_pingpong
 		program perftest ib_send_lat
+		program libfabric-bin fi_pingpong
+		program ucx-utils ucx_perftest
+		program openmpi-bin mpirun
+		library libopenmpi-dev ompi-c
+		program iproute2 ss
 		program jq
 		program procps pgrep
 		program bsdutils script

@@ -1,0 +1,27 @@
+# These programs do not bring the runtime that a sanitized preload needs.
+if get_option('b_sanitize') != 'none'
+  subdir_done()
+endif
+
+middleware_environment = {'ADVERB': adverb_program.full_path()}
+middleware_needs = [adverb_program, preload_library]
+middleware_scripts = ['libfabric', 'ucx']
+
+open_mpi = dependency('ompi-c', required: get_option('tests'), include_type: 'system')
+if open_mpi.found()
+  mpi_check = executable('mpi_check', 'mpi_check.c', dependencies: open_mpi)
+  middleware_environment += {'MPI_CHECK': mpi_check.full_path()}
+  middleware_needs += mpi_check
+  middleware_scripts += 'mpi'
+endif
+
+foreach script : middleware_scripts
+  test(
+    'middleware_' + script,
+    find_program(script + '.sh'),
+    env: middleware_environment,
+    depends: middleware_needs,
+    suite: 'middleware',
+    timeout: 900,
+  )
+endforeach
