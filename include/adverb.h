@@ -26,12 +26,15 @@
  *
  * FAST PATH. On an established connection, small sends, receives and a
  * non-blocking poll allocate nothing once their pools have grown to the load,
- * and this layer takes no lock and makes no system call per message.
+ * and this layer makes no system call per message. A long, quick run of tiny
+ * sends to one peer shares packets; the last of them leave with the next poll,
+ * or within about 2 ms by a thread that the library starts for that alone.
  *
  * ABI. Structs that start with `size` grow at the end, with no padding. Set it
  * to sizeof; zero fields, or a NULL pointer, mean defaults. An older library
- * answers -E2BIG to a non-zero option it does not know and -EINVAL to an unknown
- * flag. The other structs never change. New event types are opt-in.
+ * answers -E2BIG to a non-zero option it does not know and -EINVAL to a flag
+ * that is unknown or means nothing to the call. The other structs never change.
+ * New event types are opt-in.
  *
  * WHAT A COMPLETED SEND MEANS
  *   default      The buffer may be reused, and the message will arrive unless
@@ -120,7 +123,7 @@ struct adv_ep_opts {
 	uint64_t max_held;    /* bytes of messages not yet received or freed; default 64 MiB */
 	int64_t peer_timeout; /* how long a link may take to come up, or back; default 30 s */
 	/* Devices in order of preference, separated by commas: "adverb0" (built in),
-	 * "system:NAME" (through libibverbs) or "system" (its first active port).
+	 * "system:NAME" (through libibverbs) or "system" (its first active port). Each must open.
 	 * Default: $ADVERB_DEVICE, else "adverb0". */
 	const char *device;
 	/* Speed only, e.g. "eager=4k,depth=8"; applied on top of $ADVERB_TUNE. */
@@ -168,7 +171,8 @@ int adv_connect(struct adv_ep *ep, const char *address, const struct adv_peer_op
 		adv_peer *peer);
 /* Peer to peer: two endpoints get one connection, and one handle each, no
  * matter who dials or how often. A blob names one incarnation: another one at
- * its address gives DOWN with -ESTALE. */
+ * its address gives DOWN with -ESTALE. An endpoint's own blob gives it both
+ * ends of a connection, and so two handles. */
 int adv_connect_blob(struct adv_ep *ep, const void *blob, size_t len,
 		     const struct adv_peer_opts *opts, adv_peer *peer);
 /* End the connection once completed sends have arrived or `linger` has passed
@@ -299,10 +303,11 @@ int adv_wait(struct adv_ep *ep, adv_op op, struct adv_event *ev);
 adv_op adv_flush(struct adv_ep *ep, adv_peer peer, void *user, const struct adv_op_opts *opts);
 /* The event follows without any help from the peer: -ECANCELED, or the real
  * result if that came first. -ENOENT if it has finished. Stopping a transfer
- * never costs the connection; the peer's half of it fails with -ENOMSG. */
+ * never costs the connection; the peer's half of it fails with -ENOMSG, a message
+ * not yet matched is withdrawn, and later puts and gets may wait for the peer to poll. */
 int adv_cancel(struct adv_ep *ep, adv_op op);
 /* A sentence about a failed event from the latest poll or wait; valid until this
- * thread's next adv_explain(). */
+ * thread's next adv_explain() or adv_wait(). */
 const char *adv_explain(struct adv_ep *ep, const struct adv_event *ev);
 
 /* For your own event loop. Watch the fd for POLLIN; never read or close it.

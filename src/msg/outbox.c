@@ -305,6 +305,7 @@ static void acknowledge(struct conn *conn, uint32_t count)
 	struct outbox *outbox = &conn->outbox;
 
 	outbox->acknowledged += count;
+	conn->lanes[LANE_CONTROL].fruitless = 0;
 	if (unlikely(outbox->chunk_count > 1))
 		drop_acknowledged_chunks(conn);
 	if (outbox->acknowledged == outbox->next_sequence) /* a ping-pong stays in one cache line */
@@ -336,10 +337,8 @@ bool outbox_rewind(struct conn *conn, uint32_t received)
 	if (arrived > in_flight(outbox))
 		return false;
 	conn->ep->counters.packets_replayed += in_flight(outbox) - arrived;
-	if (arrived > 0) {
-		conn->lanes[LANE_CONTROL].fruitless = 0;
+	if (arrived > 0)
 		acknowledge(conn, arrived);
-	}
 	outbox->wr = (struct ibv_send_wr){ .sg_list = &outbox->sge,
 					   .num_sge = 1,
 					   .opcode = IBV_WR_SEND };

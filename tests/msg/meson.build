@@ -37,6 +37,7 @@ msg_sources = {
   'faults': files(
     'faults/bad_packets.c',
     'faults/broken_links.c',
+    'faults/bundles.c',
     'faults/failing_verbs.c',
     'faults/processes.c',
     'faults/spy.c',
