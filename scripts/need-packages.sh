@@ -36,6 +36,7 @@ for job in "$@"; do
 		program openmpi-bin mpirun
 		library libopenmpi-dev ompi-c
 		program iproute2 ss
+		need python3-pyverbs /usr/bin/python3 -c "import pyverbs"
 		program jq
 		program procps pgrep
 		program bsdutils script

@@ -3,8 +3,8 @@
 
 #include "support/census.h"
 
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { SLOT = 2 * KIB, LENGTH = KIB, MEMBERS = 3, MULTICAST_QPN = 0xffffff, MLID = 0xc001 };
 
@@ -251,15 +251,15 @@ TEST(sender_and_its_neighbour_get_one_copy_each)
 
 TEST(groups_keys_and_fabrics_keep_apart)
 {
-	char *fabric = strdup(getenv("ADVERB_FABRIC")), other[64] = "other-";
+	char other[64];
 	struct node sender, member, stranger;
 
+	snprintf(other, sizeof(other), "x%s", getenv("ADVERB_FABRIC"));
 	member_open(&sender);
 	member_open(&member);
-	setenv("ADVERB_FABRIC", strncat(other, fabric, sizeof(other) / 2), 1);
+	setenv("ADVERB_FABRIC", other, 1);
 	member_open(&stranger);
-	setenv("ADVERB_FABRIC", fabric, 1);
-	free(fabric);
+	setenv("ADVERB_FABRIC", other + 1, 1);
 	join(&member, 0);
 	join(&stranger, 0);
 

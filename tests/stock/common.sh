@@ -5,8 +5,18 @@ set -euo pipefail
 readonly SKIPPED=77
 scratch=$(mktemp -d)
 server=
-trap '[[ -z $server ]] || kill "$server" 2>/dev/null || true; rm -rf "$scratch"' EXIT
 export ADVERB_FABRIC=stock-$$-$RANDOM
+
+clean_up() {
+	local file
+	[[ -z $server ]] || kill "$server" 2>/dev/null || true
+	rm -rf "$scratch"
+	# The XRC programs leave these, and another user's next run could not open them.
+	for file in /tmp/xrc_domain{,_server,_client}; do
+		[[ ! -O $file ]] || rm -f "$file"
+	done
+}
+trap clean_up EXIT
 
 need() {
 	command -v "$1" >/dev/null || {
@@ -27,11 +37,14 @@ expect_line() {
 }
 
 # Connecting to find out would use up the one connection that these servers accept.
+# The server is the launcher's child.
 server_listens() {
-	local inode
+	local inode program
+	program=$(pgrep --parent "$server") || return 1
 	while read -r inode; do
-		[[ -z $(find "/proc/$server/fd" -lname "socket:\[$inode\]" 2>/dev/null) ]] || return 0
-	done < <(cat /proc/net/tcp{,6} 2>/dev/null | awk '$4 == "0A" { print $10 }')
+		[[ -z $(find "/proc/$program/fd" -lname "socket:\[$inode\]" 2>/dev/null) ]] || return 0
+	done < <(cat /proc/net/tcp{,6} 2>/dev/null |
+		awk -v port="$(printf ':%04X$' "$port")" '$4 == "0A" && $2 ~ port { print $10 }')
 	return 1
 }
 
@@ -40,7 +53,7 @@ start_server() {
 	local deadline=$((SECONDS + 30))
 	for _ in 1 2 3 4 5; do
 		port=$((20000 + RANDOM % 10000))
-		"$ADVERB" run -- "$@" -p "$port" >"$scratch/server" 2>&1 &
+		"$ADVERB" run --require-traffic -- "$@" -p "$port" >"$scratch/server" 2>&1 &
 		server=$!
 		while kill -0 "$server" 2>/dev/null; do
 			! server_listens || return 0
@@ -56,7 +69,8 @@ start_server() {
 run_pair() {
 	echo "$*"
 	start_server "$@"
-	timeout 60 "$ADVERB" run -- "$@" -p "$port" 127.0.0.1 >"$scratch/client" 2>&1 ||
+	timeout 60 "$ADVERB" run --require-traffic -- "$@" -p "$port" 127.0.0.1 \
+		>"$scratch/client" 2>&1 ||
 		fail "the client of '$*' ended with status $?"
 	timeout 60 tail --pid="$server" --sleep-interval=0.01 -f /dev/null ||
 		fail "the server of '$*' does not end"

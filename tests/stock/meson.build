@@ -28,12 +28,22 @@ if get_option('b_sanitize') != 'none'
 endif
 
 test('devinfo', find_program('devinfo.sh'), kwargs: stock)
-foreach name, command : {
-  'pingpong': [files('pingpong.sh')],
-  'perftest-send': [files('perftest.sh'), 'send'],
-  'perftest-write': [files('perftest.sh'), 'write'],
-  'perftest-read': [files('perftest.sh'), 'read'],
-}
-  test(name, find_program('bash'), args: command, kwargs: stock)
-  test(name + '-seccomp', without_process_vm, args: command, kwargs: stock)
+hasty_clock = shared_module('hasty_clock', 'hasty_clock.c', dependencies: util)
+
+bash = find_program('bash')
+
+foreach type : ['rc', 'uc', 'ud', 'xsrq']
+  test('pingpong-' + type, bash, args: [files('pingpong.sh'), type], kwargs: stock)
+endforeach
+test('pingpong-rc-seccomp', without_process_vm, args: [files('pingpong.sh'), 'rc'], kwargs: stock)
+
+foreach operation : ['send', 'write', 'read', 'atomic']
+  foreach kind : ['lat', 'bw']
+    name = 'perftest-@0@-@1@'.format(operation, kind)
+    command = [files('perftest.sh'), hasty_clock, operation, kind]
+    test(name, bash, args: command, kwargs: stock)
+    if operation in ['write', 'read'] and kind == 'bw'
+      test(name + '-seccomp', without_process_vm, args: command, kwargs: stock)
+    endif
+  endforeach
 endforeach
