@@ -29,6 +29,8 @@ for job in "$@"; do
 	test)
 		library libcmocka-dev cmocka
 		library libseccomp-dev libseccomp
+		library librdmacm-dev librdmacm
+		program rdmacm-utils rping
 		program ibverbs-utils ibv_rc_pingpong
 		program perftest ib_send_lat
 		program libfabric-bin fi_pingpong

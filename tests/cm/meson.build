@@ -1,0 +1,47 @@
+cm_core = declare_dependency(
+  link_with: static_library('cm_core', cm_core_sources, dependencies: [util, ibverbs_headers]),
+  dependencies: [test_support, ibverbs_headers],
+)
+cm_suites = {'suite': ['cm', 'sanitize'], 'timeout': 300}
+
+foreach topic : ['messages', 'simulation', 'steps']
+  test(
+    'cm-' + topic,
+    executable('test_' + topic, 'test_@0@.c'.format(topic), dependencies: cm_core),
+    kwargs: cm_suites,
+  )
+endforeach
+
+rdmacm = dependency('librdmacm')
+cm_rig = declare_dependency(
+  link_with: static_library('cm_rig', 'rig.c', dependencies: [test_support, rdmacm]),
+  dependencies: [cm_core, rdmacm, ibverbs],
+)
+
+foreach topic : ['addresses', 'channels', 'connections', 'datagrams', 'peers']
+  test(
+    'cm-' + topic,
+    adverb_program,
+    args: [
+      'run',
+      '--',
+      executable('test_' + topic, 'test_@0@.c'.format(topic), dependencies: cm_rig),
+    ],
+    depends: preload_library,
+    kwargs: cm_suites,
+  )
+endforeach
+
+# The stock programs do not bring the runtime that a sanitized preload needs.
+if get_option('b_sanitize') != 'none'
+  subdir_done()
+endif
+
+foreach part : ['multicast', 'perftest', 'rsockets', 'tools']
+  test(
+    'cm-stock-' + part,
+    find_program('stock.sh'),
+    args: part,
+    kwargs: stock + {'suite': ['cm', 'stock']},
+  )
+endforeach

@@ -1,0 +1,97 @@
+#!/usr/bin/env bash
+# Usage: stock.sh tools|rsockets|multicast|perftest
+# librdmacm's own programs, and perftest through the connection manager.
+# shellcheck source=../stock/common.sh
+source "$(dirname "$0")/../stock/common.sh"
+readonly HOST=127.0.0.1
+
+# The fabric is ours alone, so any such name is the server's.
+await_name() {
+	local deadline=$((SECONDS + 30))
+	until grep -aq "@adverb/$ADVERB_FABRIC/cm/$1" /proc/net/unix; do
+		if ! kill -0 "$server" 2>/dev/null || ((SECONDS > deadline)); then
+			fail "the server does not start"
+		fi
+		sleep 0.01
+	done
+}
+
+# converse SERVER CLIENT [OPTION]...
+# Each command is one string of words, and both get the options.
+converse() {
+	local run=(timeout 60 "$ADVERB" run --require-traffic --) serving calling status=0
+	read -ra serving <<<"$1"
+	read -ra calling <<<"$2"
+	echo "$2 ${*:3}"
+	need "${serving[0]}"
+	"${run[@]}" "${serving[@]}" "${@:3}" >"$scratch/server" 2>&1 &
+	server=$!
+	await_name "${ready:-in/}"
+	"${run[@]}" "${calling[@]}" "${@:3}" >"$scratch/client" 2>&1 ||
+		fail "the client ended with status $?"
+	wait "$server" || status=$?
+	server=
+	((status == 0)) || fail "the server ended with status $status"
+}
+
+tools() {
+	converse "rping -s" "rping -c -v" -a "$HOST" -C 10 -V
+	expect_line client 'rdma-ping-9:'
+	converse "rping -s" "rping -c -v" -a "$HOST" -C 10 -V -q
+	expect_line client 'rdma-ping-9:'
+	if grep -qs '^0\{31\}1 ' /proc/net/if_inet6; then
+		converse "rping -s -a ::" "rping -c -v -a ::1" -C 10 -V
+		expect_line client 'rdma-ping-9:'
+	fi
+	converse ucmatose "ucmatose -s $HOST"
+	expect_line server 'data transfers complete'
+	converse ucmatose "ucmatose -s $HOST" -c 4 -m -t 32 -a 14
+	expect_line client 'data transfers complete'
+	converse udaddy "udaddy -s $HOST" -c 2
+	expect_line client 'data transfers complete'
+	converse rdma_server "rdma_client -s $HOST"
+	expect_line server 'end 0'
+	converse rdma_xserver "rdma_xclient -s $HOST"
+	expect_line server 'end 0'
+}
+
+# Not mode a, whose client takes a quick server's hang-up for an error.
+rsockets() {
+	for mode in v b n; do
+		converse rstream "rstream -s $HOST" -S 4096 -C 10 -I 5 -T "$mode"
+		expect_line client '^custom +4k +10 +5 '
+	done
+	converse rstream "rstream -s $HOST" -S 1000000 -C 2 -I 2 -T v
+	expect_line client '^custom '
+	converse riostream "riostream -s $HOST" -S 4096 -C 10 -I 5
+	expect_line client '^custom +4k +10 +5 '
+}
+
+# It listens to nothing, but its sender waits three seconds for the receiver.
+multicast() {
+	ready=00/ converse mckey "mckey -s -o" -m 239.1.2.3 -b "$HOST"
+	expect_line server 'data transfers complete'
+}
+
+# measure PROGRAM ITERATIONS [OPTION]...
+measure() {
+	converse "$1" "$1 $HOST" --CPU-freq --rdma_cm -n "$2" "${@:3}"
+	expect_line client "^ *[0-9]+ +$((${qps:-1} * $2)) +[0-9]"
+}
+
+perftest() {
+	for program in ib_{send,write,read,atomic}_{lat,bw}; do
+		measure "$program" 20
+	done
+	measure ib_send_lat 20 --events
+	measure ib_send_bw 20 -c UD -s 1024
+	qps=8 measure ib_write_bw 20 --bidirectional -q 8
+}
+
+case $1 in
+tools) tools ;;
+rsockets) rsockets ;;
+multicast) multicast ;;
+perftest) perftest ;;
+*) fail "there is no part '$1'" ;;
+esac
