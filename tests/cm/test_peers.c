@@ -74,6 +74,8 @@ static void check_death(enum heir heir)
 	assert_ptr_equal(expect(clients, RDMA_CM_EVENT_DISCONNECTED).id, client);
 	assert_int_equal(expect(clients, RDMA_CM_EVENT_REJECTED).status, REJECT_CONSUMER);
 	assert_works(rdma_disconnect(client));
+	call(HOST, PORT + 1);
+	assert_int_equal(expect(clients, RDMA_CM_EVENT_REJECTED).status, REJECT_NO_LISTENER);
 	if (heir == NO_HEIR)
 		listen_on(RDMA_PS_TCP, HOST, PORT + 1);
 	close(heirs_lifeline);

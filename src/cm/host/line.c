@@ -173,8 +173,9 @@ static int watch_line(struct line *line)
 	    other.uid != geteuid())
 		return -ECONNREFUSED;
 	/* A child made without libc's fork keeps the socket open, and would hide the death. */
-	if (other.pid != getpid())
-		line->process.fd = fd_own((int)syscall(SYS_pidfd_open, other.pid, 0));
+	line->process.fd = fd_own((int)syscall(SYS_pidfd_open, other.pid, 0));
+	if (line->process.fd < 0 && errno == ESRCH)
+		return -ECONNREFUSED;
 
 	int ret = reactor_watch(&manager->reactor, &line->socket, EPOLLIN, socket_ready);
 
