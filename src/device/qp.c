@@ -228,6 +228,9 @@ struct ibv_qp *qp_create_extended(struct ibv_context *ibv_context, struct ibv_qp
 		qp = make_handle(init->xrcd, 0, init->qp_context);
 	else if (check_queues(ibv_context, &used) == 0)
 		qp = make_qp(ibv_context, &used);
+	/* librdmacm makes the id's SRQ in its QP's PD, which a target otherwise ignores. */
+	if (qp && init->qp_type == IBV_QPT_XRC_RECV && init->comp_mask & IBV_QP_INIT_ATTR_PD)
+		qp->pd = init->pd;
 	if (qp)
 		init->cap = qp_of(qp)->cap;
 	return qp;

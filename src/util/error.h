@@ -18,9 +18,9 @@ const char *error_sentence(void);
 
 static inline int negative_errno(void)
 {
-	int code = errno;
+	int code = 0 - errno;
 
-	return code > 0 ? -code : -EIO;
+	return code < 0 ? code : -EIO;
 }
 
 /* Describe a failure and yield the negated code, or NULL. */
