@@ -41,7 +41,7 @@ foreach part : ['multicast', 'perftest', 'rsockets', 'tools']
   test(
     'cm-stock-' + part,
     find_program('stock.sh'),
-    args: part,
+    args: [hasty_clock, part],
     kwargs: stock + {'suite': ['cm', 'stock']},
   )
 endforeach

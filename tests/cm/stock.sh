@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Usage: stock.sh tools|rsockets|multicast|perftest
+# Usage: stock.sh HASTY_CLOCK tools|rsockets|multicast|perftest
 # librdmacm's own programs, and perftest through the connection manager.
 # shellcheck source=../stock/common.sh
 source "$(dirname "$0")/../stock/common.sh"
 readonly HOST=127.0.0.1
+hasty_clock=$(realpath "$1")
 
 # The fabric is ours alone, so any such name is the server's.
 await_name() {
@@ -75,7 +76,7 @@ multicast() {
 
 # measure PROGRAM ITERATIONS [OPTION]...
 measure() {
-	converse "$1" "$1 $HOST" --CPU-freq --rdma_cm -n "$2" "${@:3}"
+	LD_PRELOAD=$hasty_clock converse "$1" "$1 $HOST" --CPU-freq --rdma_cm -n "$2" "${@:3}"
 	expect_line client "^ *[0-9]+ +$((${qps:-1} * $2)) +[0-9]"
 }
 
@@ -88,10 +89,10 @@ perftest() {
 	qps=8 measure ib_write_bw 20 --bidirectional -q 8
 }
 
-case $1 in
+case $2 in
 tools) tools ;;
 rsockets) rsockets ;;
 multicast) multicast ;;
 perftest) perftest ;;
-*) fail "there is no part '$1'" ;;
+*) fail "there is no part '$2'" ;;
 esac
