@@ -121,7 +121,7 @@ int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_
 		.state = IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
-		.gid_tbl_len = (int)context_of(context)->gids.count,
+		.gid_tbl_len = GID_TABLE_SIZE,
 		.port_cap_flags = IBV_PORT_IP_BASED_GIDS,
 		.max_msg_sz = MAX_MESSAGE,
 		.pkey_tbl_len = 1,
@@ -157,8 +157,8 @@ int query_gid(struct ibv_context *context, uint32_t port, uint32_t index,
 	if (flags)
 		return verbs_status(fail(EINVAL, "unknown query flags %#x", flags));
 	if (index >= gids->count)
-		return verbs_status(
-			fail(EINVAL, "GID index %u is not below %u", index, gids->count));
+		return verbs_status(fail(index < GID_TABLE_SIZE ? ENODATA : EINVAL,
+					 "GID index %u is not below %u", index, gids->count));
 	*entry = gids->entries[index];
 	return 0;
 }
