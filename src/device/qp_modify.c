@@ -163,8 +163,10 @@ static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, int 
 			       (const uint8_t *)attr + attributes[i].offset, attributes[i].size);
 	if (mask & IBV_QP_RQ_PSN)
 		qp->expected_psn = qp->attr.rq_psn &= PSN_MASK;
-	if (mask & IBV_QP_SQ_PSN)
+	if (mask & IBV_QP_SQ_PSN) {
 		qp->flow.psn = qp->attr.sq_psn &= PSN_MASK;
+		qp->flow.opening = opening_of(qp->flow.transport, qp->flow.psn);
+	}
 }
 
 static void enter(struct qp *qp, enum ibv_qp_state to, int mask)

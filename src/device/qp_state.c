@@ -26,6 +26,7 @@ void qp_publish_rights(struct qp *qp)
 	store_relaxed(&rights->pd, qp->flow.pd);
 	store_relaxed(&rights->peer_qpn, qp->flow.peer_qpn);
 	store_relaxed(&rights->access, access);
+	store_relaxed(&rights->opening, opening_of(qp->flow.transport, qp->attr.rq_psn));
 	if (!open) {
 		store_relaxed(&rights->epoch, 0);
 	} else if (!was_open) {

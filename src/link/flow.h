@@ -42,6 +42,7 @@ struct flow {
 	uint32_t qpn, peer_qpn, pd;
 	const struct rights *rights;
 	uint8_t transport; /* enum ibv_qp_type */
+	uint32_t opening;  /* see opening_of() */
 
 	/* The link's own. */
 	struct link *link;

@@ -47,12 +47,20 @@ struct qp_rights {
 	_Atomic uint32_t pd;
 	_Atomic uint32_t peer_qpn;
 	_Atomic uint32_t access;
+	_Atomic uint32_t
+		opening; /* what it expects of the peer's first request; see opening_of() */
 };
 
 struct rights {
 	struct region regions[REGION_COUNT];
 	struct qp_rights qps[QPN_BLOCK_MAX]; /* by QPN, less the block's first */
 };
+
+/* A direct copy passes no responder, so the two ends compare these instead. */
+static inline uint32_t opening_of(uint8_t transport, uint32_t first_psn)
+{
+	return (uint32_t)transport << 24 | first_psn;
+}
 
 static inline bool block_holds(struct qpn_block block, uint32_t qpn)
 {

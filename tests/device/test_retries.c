@@ -156,6 +156,24 @@ TEST(qp_hears_only_its_own_peer)
 	pair_close(&a, &b);
 }
 
+TEST(wrong_first_psn_gets_no_answer)
+{
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND, IBV_WR_RDMA_WRITE,
+						      IBV_WR_RDMA_READ };
+	struct ibv_qp_attr attr = connection_defaults();
+	struct node a, b;
+
+	pair_open(&a, &b, SIZE);
+	transfer(&a, IBV_WR_RDMA_WRITE, SIZE); /* direct copies are possible from here on */
+	qp_move(b.qp, IBV_QPS_RESET);
+	attr.rq_psn -= 1000;
+	node_connect(&b, node_address(&a), attr);
+	post_receive(&b, 1, 0, SIZE);
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
+		expect_unreachable(&a, node_address(&b), opcodes[i]);
+	pair_close(&a, &b);
+}
+
 TEST(qp_that_is_gone_is_unreachable)
 {
 	struct node a, b;
@@ -270,6 +288,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(silent_qp_is_retried_as_often_as_asked),
 		cmocka_unit_test(send_reaches_a_qp_that_is_ready_late),
 		cmocka_unit_test(qp_hears_only_its_own_peer),
+		cmocka_unit_test(wrong_first_psn_gets_no_answer),
 		cmocka_unit_test(qp_that_is_gone_is_unreachable),
 		cmocka_unit_test(fabrics_do_not_reach_each_other),
 		cmocka_unit_test(error_flushes_all_work_in_order),

@@ -241,6 +241,42 @@ TEST(sends_to_a_dead_process_succeed)
 	}
 }
 
+static void send_across(enum ibv_qp_type from, enum ibv_qp_type to, enum ibv_wr_opcode opcode)
+{
+	struct ibv_qp_attr attr = connection_defaults();
+	struct node a, b;
+
+	node_open_as(&a, from, KIB);
+	node_open_as(&b, to, SIZE);
+	attr.timeout = 8;
+	attr.retry_cnt = 1;
+	nodes_connect(&a, &b, attr);
+	pattern_fill(b.bytes, SIZE, THEIRS, 0);
+	post_receive(&b, 1, 0, SIZE);
+	await_arrivals(&a, &b);
+	post(&a, opcode, 1, 0, MESSAGE);
+	expect_status(&a, 1, from == IBV_QPT_RC ? IBV_WC_RETRY_EXC_ERR : IBV_WC_SUCCESS);
+	await_arrivals(&a, &b);
+	assert_pattern(b.bytes, SIZE, THEIRS, 0);
+	assert_int_equal(qp_state(b.qp), IBV_QPS_RTS);
+	pair_close(&a, &b);
+}
+
+TEST(qp_ignores_other_transports)
+{
+	static const enum ibv_qp_type all[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD };
+
+	for (size_t from = 0; from < ARRAY_SIZE(all); from++) {
+		for (size_t to = 0; to < ARRAY_SIZE(all); to++) {
+			if (from == to)
+				continue;
+			send_across(all[from], all[to], IBV_WR_SEND);
+			if (all[from] != IBV_QPT_UD)
+				send_across(all[from], all[to], IBV_WR_RDMA_WRITE);
+		}
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -254,6 +290,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(both_ends_can_sleep_on_their_channels),
 		cmocka_unit_test(completed_send_no_longer_needs_its_sender),
 		cmocka_unit_test(sends_to_a_dead_process_succeed),
+		cmocka_unit_test(qp_ignores_other_transports),
 	};
 
 	return run_device_tests(argc, argv, tests);

@@ -39,6 +39,7 @@ static bool get_permit(const struct shm_sender *sender, const struct flow *flow,
 	permit->access =
 		work->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
 	return permit->epoch != 0 && load_relaxed(&qp->peer_qpn) == flow->qpn &&
+	       load_relaxed(&qp->opening) == flow->opening &&
 	       load_relaxed(&qp->access) & permit->access &&
 	       region_resolve_remote(rights, flow->peer_qpn, load_relaxed(&qp->pd), permit->access,
 				     range, &permit->address);
