@@ -3,6 +3,7 @@
 
 #include "device/cq.h"
 #include "device/receive_queue.h"
+#include "link/xrc.h"
 
 struct request;
 
@@ -58,6 +59,7 @@ struct qp {
 	struct xrcd *xrcd;
 	struct xrc_target *target;
 	uint32_t target_epoch;
+	uint32_t events_seen[XRC_EVENTS]; /* a handle's */
 	bool is_proxy;
 };
 

@@ -77,6 +77,10 @@ HOT_PATH int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
 
 COLD static void establish(struct qp *qp)
 {
+	if (qp->is_proxy) {
+		xrc_establish(qp);
+		return;
+	}
 	qp->established = true;
 	qp_publish_rights(qp);
 	qp_raise(qp, IBV_EVENT_COMM_EST);

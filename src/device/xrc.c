@@ -67,6 +67,7 @@ static void reset_target(struct xrc_target *target)
 {
 	store_relaxed(&target->state, IBV_QPS_RESET);
 	atomic_fetch_add(&target->epoch, 1);
+	store_relaxed(&target->established, false);
 	target->attr = (struct ibv_qp_attr){ 0 };
 }
 
@@ -83,6 +84,8 @@ int xrc_attach_handle(struct qp *handle, uint32_t qpn)
 	handle->xrcd->users++;
 	if (create)
 		reset_target(handle->target);
+	for (size_t i = 0; i < XRC_EVENTS; i++)
+		handle->events_seen[i] = load_relaxed(&handle->target->raised[i]);
 	xrc_load(handle);
 	handle->ibv.state = handle->state;
 	return 0;
@@ -122,6 +125,8 @@ void xrc_save(const struct qp *handle)
 	target->attr = handle->attr;
 	if (load_relaxed(&target->state) < IBV_QPS_RTR) /* afterwards the proxies move it */
 		store_relaxed(&target->expected_psn, handle->expected_psn);
+	if (handle->state == IBV_QPS_RTS)
+		store_relaxed(&target->established, true);
 	store_release(&target->state, handle->state);
 }
 
@@ -139,7 +144,7 @@ static struct qp *new_proxy(struct srq *srq)
 	proxy->ibv.qp_type = IBV_QPT_XRC_RECV;
 	proxy->context = srq->context;
 	proxy->xrcd = srq->xrcd;
-	proxy->is_proxy = proxy->established = true;
+	proxy->is_proxy = true;
 	proxy->receives = &srq->queue;
 	proxy->receive_cq = srq->cq;
 	proxy->flow.pd = srq->queue.pd;
@@ -167,6 +172,51 @@ static struct qp *choose_proxy(struct srq *srq, const struct xrc_target *target)
 	return idle ? idle : new_proxy(srq);
 }
 
+COLD void responder_xrc_news(struct context *context)
+{
+	static const enum ibv_event_type types[XRC_EVENTS] = {
+		[XRC_ESTABLISHED] = IBV_EVENT_COMM_EST,
+		[XRC_REQUEST_ERROR] = IBV_EVENT_QP_REQ_ERR,
+		[XRC_ACCESS_ERROR] = IBV_EVENT_QP_ACCESS_ERR,
+	};
+
+	list_for_each(struct qp, qp, &context->sets[OBJECT_QP].objects, object.node) {
+		for (size_t i = 0; qp->target && i < XRC_EVENTS; i++) {
+			uint32_t raised = load_acquire(&qp->target->raised[i]);
+
+			if (raised != qp->events_seen[i])
+				qp_raise(qp, types[i]);
+			qp->events_seen[i] = raised;
+		}
+	}
+}
+
+/* This context's handles hear of it before the requester has its answer. */
+static void announce(const struct xrcd *xrcd, struct xrc_target *target, enum xrc_event event)
+{
+	atomic_fetch_add(&target->raised[event], 1);
+	responder_xrc_news(context_of(xrcd->ibv.context));
+	xrc_store_ring(xrcd->store);
+}
+
+/* The request names no SRQ of its target's domain. That fails the target, if it is within reach. */
+COLD static enum verdict reject_srq(struct context *context, struct destination to)
+{
+	list_for_each(struct xrcd, xrcd, &context->sets[OBJECT_XRCD].objects, object.node) {
+		struct qp copy = { .target = xrc_target_at(xrcd->store, to.qpn) };
+
+		if (!copy.target)
+			continue;
+		xrc_load(&copy);
+		if (!qp_receives(&copy) || !block_holds(to.from, copy.flow.peer_qpn))
+			return VERDICT_UNANSWERED;
+		store_release(&copy.target->state, IBV_QPS_ERR);
+		announce(xrcd, copy.target, XRC_REQUEST_ERROR);
+		break;
+	}
+	return VERDICT_INVALID;
+}
+
 NOINLINE struct qp *xrc_find_proxy(struct context *context, struct destination to,
 				   enum verdict *verdict)
 {
@@ -176,23 +226,30 @@ NOINLINE struct qp *xrc_find_proxy(struct context *context, struct destination t
 	struct xrc_target *target = srq ? xrc_target_at(srq->xrcd->store, to.qpn) : NULL;
 	struct qp *proxy = target ? choose_proxy(srq, target) : NULL;
 
-	*verdict = target ? VERDICT_UNANSWERED : VERDICT_INVALID; /* no such SRQ in that domain */
+	*verdict = target ? VERDICT_UNANSWERED : reject_srq(context, to);
 	if (!proxy)
 		return NULL;
 	proxy->target = target;
 	proxy->target_epoch = load_relaxed(&target->epoch);
 	proxy->flow.qpn = to.qpn;
 	xrc_load(proxy);
+	proxy->established = load_relaxed(&target->established);
 	return proxy;
+}
+
+COLD void xrc_establish(struct qp *proxy)
+{
+	if (!atomic_exchange(&proxy->target->established, true))
+		announce(proxy->xrcd, proxy->target, XRC_ESTABLISHED);
 }
 
 COLD void xrc_fail_target(struct qp *proxy, const enum ibv_event_type *event)
 {
 	store_release(&proxy->target->state, IBV_QPS_ERR);
 	responder_flush(proxy);
-	list_for_each(struct qp, qp, &proxy->context->sets[OBJECT_QP].objects, object.node)
-		if (event && qp->target && qp->flow.qpn == proxy->flow.qpn)
-			qp_raise(qp, *event);
+	if (event)
+		announce(proxy->xrcd, proxy->target,
+			 *event == IBV_EVENT_QP_ACCESS_ERR ? XRC_ACCESS_ERROR : XRC_REQUEST_ERROR);
 }
 
 void xrc_free_proxies(struct srq *srq)

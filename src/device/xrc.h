@@ -31,6 +31,8 @@ void xrc_load(struct qp *qp);
 void xrc_save(const struct qp *handle);
 
 struct qp *xrc_find_proxy(struct context *context, struct destination to, enum verdict *verdict);
-/* Fails a proxy's target, and tells this context's handles on it. */
+/* Fails a proxy's target, and tells every handle on it of `event`, if there is one. */
 void xrc_fail_target(struct qp *proxy, const enum ibv_event_type *event);
+/* A proxy has taken a request. */
+void xrc_establish(struct qp *proxy);
 void xrc_free_proxies(struct srq *srq);

@@ -46,6 +46,8 @@ void responder_commit(struct qp *qp, const struct request *request);
 /* Delivers or drops it. `data` starts with the GRH area, and request->rkey is the Q_Key. */
 void responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
 			     const struct request *request, const uint8_t *data);
+/* Some XRC target, in one of the context's domains, has raised an event. */
+void responder_xrc_news(struct context *context);
 
 /* The work at flow->done has succeeded. */
 void requester_complete(struct flow *flow);

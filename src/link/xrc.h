@@ -6,11 +6,15 @@
 
 #include "link/link.h"
 
+enum xrc_event { XRC_ESTABLISHED, XRC_REQUEST_ERROR, XRC_ACCESS_ERROR, XRC_EVENTS };
+
 /* Any opener may write it, so it is input. */
 struct xrc_target {
 	_Atomic uint32_t state; /* enum ibv_qp_state */
 	_Atomic uint32_t epoch; /* changes with each reset */
 	_Atomic uint32_t expected_psn;
+	_Atomic uint32_t established;
+	_Atomic uint32_t raised[XRC_EVENTS]; /* how often; a reset keeps them */
 	struct ibv_qp_attr attr;
 };
 
@@ -23,6 +27,8 @@ struct xrc_store;
 int xrc_store_open(struct link *link, int fd, int flags, struct xrc_store **out);
 int xrc_store_share(struct xrc_store *store);
 void xrc_store_close(struct xrc_store *store);
+/* Has the engine of every opener call responder_xrc_news(). */
+void xrc_store_ring(const struct xrc_store *store);
 
 /* NULL if the number is not in the domain's block. */
 struct xrc_target *xrc_target_at(const struct xrc_store *store, uint32_t qpn);

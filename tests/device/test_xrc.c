@@ -90,6 +90,47 @@ TEST(each_request_picks_its_srq_and_with_it_the_pd)
 	xrc_pair_close(&a, &receiver);
 }
 
+enum bad_srq { OTHER_DOMAIN, DESTROYED, NEVER_MADE, ZERO, BAD_SRQS };
+
+static void send_to_bad_srq(enum bad_srq fault, enum ibv_wr_opcode opcode)
+{
+	struct node a;
+	struct receiver receiver;
+	const struct node *b = &receiver.node;
+
+	xrc_pair_open(&a, &receiver, PRIVATE_DOMAIN, SIZE);
+	deliver(&a, b, 1, 8);
+
+	struct ibv_xrcd *other = made(domain_try_open(b->context, PRIVATE_DOMAIN, O_CREAT));
+	struct node sibling = sibling_open(b, fault == OTHER_DOMAIN ? other : receiver.xrcd);
+
+	a.remote = node_address(&sibling);
+	post_receive(&sibling, 1, 0, SIZE);
+	if (fault == DESTROYED) {
+		assert_ok(verbs->destroy_srq(sibling.srq));
+		sibling.srq = NULL;
+	} else if (fault != OTHER_DOMAIN) {
+		a.remote.srq_number = fault == ZERO ? 0 : a.remote.srq_number ^ 0x400;
+	}
+	post(&a, opcode, 1, 0, KIB);
+	if (fault == ZERO) /* it reaches no process that could fail the target */
+		expect_status(&a, 1, IBV_WC_REM_INV_REQ_ERR);
+	else
+		expect_rejection(&a, b, false);
+	assert_int_equal(*(uint64_t *)sibling.bytes, 0);
+	sibling_close(&sibling);
+	assert_ok(ibv_close_xrcd(other));
+	xrc_pair_close(&a, &receiver);
+}
+
+TEST(srq_must_exist_in_the_domain_of_the_target)
+{
+	for (enum bad_srq fault = 0; fault < BAD_SRQS; fault++) {
+		send_to_bad_srq(fault, IBV_WR_SEND);
+		send_to_bad_srq(fault, IBV_WR_RDMA_WRITE);
+	}
+}
+
 TEST(empty_srq_is_retried_and_raises_its_limit)
 {
 	struct ibv_srq_attr limit = { .srq_limit = 1 };
@@ -211,6 +252,8 @@ TEST(target_serves_several_processes_and_outlives_its_creator)
 			else
 				dismiss(&remotes[gone]);
 		}
+		post(&sender, IBV_WR_SEND, 1, 0, 8);
+		expect_status(&sender, 1, IBV_WC_RETRY_EXC_ERR);
 		node_close(&sender);
 	}
 	census_await(before);
@@ -261,6 +304,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_operation_reaches_the_memory_of_the_srq),
 		cmocka_unit_test(each_request_picks_its_srq_and_with_it_the_pd),
+		cmocka_unit_test(srq_must_exist_in_the_domain_of_the_target),
 		cmocka_unit_test(empty_srq_is_retried_and_raises_its_limit),
 		cmocka_unit_test(target_serves_several_processes_and_outlives_its_creator),
 		cmocka_unit_test(requests_to_different_processes_run_in_order),

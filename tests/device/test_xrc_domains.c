@@ -196,6 +196,40 @@ TEST(death_closes_the_handles_of_a_process)
 	close(file);
 }
 
+TEST(events_of_a_target_reach_every_handle)
+{
+	const int file = domain_file();
+	struct ibv_qp_attr attr = impatient();
+	struct receiver both[2];
+	struct node sender;
+
+	node_open_as(&sender, IBV_QPT_XRC_SEND, KIB);
+	receiver_open(&both[0], file, 0, KIB);
+	receiver_open(&both[1], file, both[0].node.qp->qp_num, KIB);
+	attr.dest_qp_num = sender.qp->qp_num;
+	qp_advance(both[0].node.qp, attr, IBV_QPS_RTR);
+	node_connect(&sender, node_address(&both[1].node), attr);
+	deliver(&sender, &both[1].node, 1, KIB);
+	for (size_t i = 0; i < ARRAY_SIZE(both); i++)
+		expect_async_event(&both[i].node, IBV_EVENT_COMM_EST, both[i].node.qp);
+	sender.remote.rkey = ~sender.remote.rkey;
+	post(&sender, IBV_WR_RDMA_WRITE, 2, 0, 8);
+	expect_status(&sender, 2, IBV_WC_REM_ACCESS_ERR);
+	for (size_t i = 0; i < ARRAY_SIZE(both); i++) {
+		expect_async_event(&both[i].node, IBV_EVENT_QP_ACCESS_ERR, both[i].node.qp);
+		assert_int_equal(qp_state(both[i].node.qp), IBV_QPS_ERR);
+	}
+
+	/* Either handle can bring it back. */
+	qp_move(both[1].node.qp, IBV_QPS_RESET);
+	qp_move(sender.qp, IBV_QPS_RESET);
+	nodes_connect(&sender, &both[0].node, attr);
+	deliver(&sender, &both[0].node, 3, KIB);
+	receiver_close(&both[1]);
+	xrc_pair_close(&sender, &both[0]);
+	close(file);
+}
+
 TEST(target_hears_only_its_own_sender_while_it_is_ready)
 {
 	struct node sender, intruder;
@@ -263,6 +297,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(target_opens_by_number_in_its_own_domain_only),
 		cmocka_unit_test(target_lives_until_its_last_handle_is_closed),
 		cmocka_unit_test(death_closes_the_handles_of_a_process),
+		cmocka_unit_test(events_of_a_target_reach_every_handle),
 		cmocka_unit_test(target_hears_only_its_own_sender_while_it_is_ready),
 		cmocka_unit_test(each_half_refuses_the_work_of_the_other),
 		cmocka_unit_test(objects_in_use_stay_intact),

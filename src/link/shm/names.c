@@ -132,6 +132,17 @@ int names_claim(const char *fabric, struct qpn_block *block)
 	return fail(errno, "cannot claim QP numbers with an abstract Unix socket: %m");
 }
 
+bool names_is_claimed(const char *fabric, struct qpn_block block)
+{
+	const struct name name = name_of(fabric, block);
+	int fd = names_bind(&name, SOCK_SEQPACKET);
+
+	if (fd < 0)
+		return fd == -EADDRINUSE;
+	fd_close(&fd);
+	return false;
+}
+
 int names_dial(const char *fabric, struct qpn_block block)
 {
 	const struct name name = name_of(fabric, block);

@@ -29,6 +29,8 @@ int names_connect(const struct name *name);
 /* Binds the name of a free block, without listening. */
 int names_claim(const char *fabric, struct qpn_block *block);
 int names_dial(const char *fabric, struct qpn_block block);
+/* Whether the block has an owner, listening or not. */
+bool names_is_claimed(const char *fabric, struct qpn_block block);
 
 struct qpn_block names_block_of(uint32_t qpn);
 /* Steps through every block that can have an owner, from a zeroed one. False after the last. */

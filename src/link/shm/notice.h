@@ -5,7 +5,9 @@
 
 #include <sys/types.h>
 
-enum { NOTICE_FDS_MAX = GREETING_FDS };
+enum { NOTICE_FDS_MAX = 4 };
+
+_Static_assert((int)GREETING_FDS <= (int)NOTICE_FDS_MAX, "one notice carries a greeting");
 
 /* Refuses a socket whose other end is another user's. */
 int notice_check_user(int socket, pid_t *pid);

@@ -209,9 +209,11 @@ static bool may_start(const struct flow *flow, const struct work *work)
 
 static enum outcome step_to_nobody(struct flow *flow)
 {
-	if (flow->transport == IBV_QPT_XRC_SEND) /* no process has that SRQ */
+	/* No process has that SRQ. While the target's domain exists, the target would say so. */
+	if (flow->transport == IBV_QPT_XRC_SEND &&
+	    names_is_claimed(flow->link->settings.fabric, names_block_of(flow->peer_qpn)))
 		return fail_in_turn(flow, IBV_WC_REM_INV_REQ_ERR);
-	if (flow->transport == IBV_QPT_RC)
+	if (flow_is_reliable(flow))
 		return fail_in_turn(flow, IBV_WC_RETRY_EXC_ERR);
 	flow->offset = 0;
 	flow->next++;

@@ -8,6 +8,7 @@
 #include "link/shm/names.h"
 #include "link/shm/notice.h"
 #include "link/shm/shm.h"
+#include "link/upcalls.h"
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/random.h"
@@ -16,10 +17,11 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-enum { STORE_MEMORY, STORE_BLOCK, STORE_LISTENER, STORE_FDS };
+enum { STORE_MEMORY, STORE_BLOCK, STORE_BELL, STORE_LISTENER, STORE_FDS };
 enum { JOIN_ATTEMPTS = 200, JOIN_PATIENCE_MS = 10000 };
 
 _Static_assert((int)STORE_FDS <= (int)NOTICE_FDS_MAX, "one notice carries a domain");
@@ -33,7 +35,7 @@ struct xrc_store {
 	int fds[STORE_FDS];
 	int locks; /* the memfd opened anew: locks belong to an opening */
 	int file;  /* keeps its inode number from being reused */
-	struct watch listener;
+	struct watch listener, bell;
 	uint32_t last_index;
 };
 
@@ -52,6 +54,9 @@ static int create(struct xrc_store *store)
 	store->fds[STORE_BLOCK] = names_claim(store->link->settings.fabric, &store->block);
 	if (store->fds[STORE_BLOCK] < 0)
 		return store->fds[STORE_BLOCK];
+	store->fds[STORE_BELL] = fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	if (store->fds[STORE_BELL] < 0)
+		return fail(errno, "cannot make an XRC domain's eventfd: %m");
 	store->fds[STORE_MEMORY] =
 		memfd_make("adverb-xrc", TARGETS_SIZE, MEMFD_PEERS_WRITE, &targets);
 	store->targets = targets;
@@ -134,7 +139,9 @@ int xrc_store_open(struct link *link, int fd, int flags, struct xrc_store **out)
 
 	if (!store)
 		return fail(ENOMEM, "no memory for an XRC domain");
-	*store = (struct xrc_store){ .link = link, .fds = { -1, -1, -1 }, .locks = -1, .file = -1 };
+	*store = (struct xrc_store){
+		.link = link, .fds = { -1, -1, -1, -1 }, .locks = -1, .file = -1
+	};
 
 	int ret = fd == -1 ? create(store) : open_by_file(store, fd, flags);
 
@@ -169,22 +176,35 @@ static void hand_over(struct watch *watch)
 	}
 }
 
+static void bell_rung(struct watch *watch)
+{
+	responder_xrc_news(container_of(watch, struct xrc_store, bell)->link->host.context);
+}
+
 int xrc_store_share(struct xrc_store *store)
 {
+	struct reactor *reactor = store->link->host.reactor;
+
+	/* By edge: nobody empties the bell, and an opener that is out of descriptors would spin. */
+	store->bell.fd = store->fds[STORE_BELL];
 	store->listener.fd = store->fds[STORE_LISTENER];
-	if (store->listener.fd < 0)
-		return 0;
 
-	/* By edge, or an opener that is out of descriptors would spin. */
-	int ret = reactor_watch(store->link->host.reactor, &store->listener, EPOLLIN | EPOLLET,
-				hand_over);
+	int ret = reactor_watch(reactor, &store->bell, EPOLLIN | EPOLLET, bell_rung);
 
-	return ret ? fail(-ret, "cannot watch an XRC domain's socket: %m") : 0;
+	if (ret == 0 && store->listener.fd >= 0)
+		ret = reactor_watch(reactor, &store->listener, EPOLLIN | EPOLLET, hand_over);
+	return ret ? fail(-ret, "cannot watch an XRC domain's descriptors: %m") : 0;
+}
+
+void xrc_store_ring(const struct xrc_store *store)
+{
+	eventfd_signal(store->fds[STORE_BELL]);
 }
 
 void xrc_store_close(struct xrc_store *store)
 {
 	reactor_forget(store->link->host.reactor, &store->listener);
+	reactor_forget(store->link->host.reactor, &store->bell);
 	memfd_unmap(store->targets, TARGETS_SIZE);
 	for (size_t i = 0; i < STORE_FDS; i++)
 		fd_close(&store->fds[i]);
