@@ -130,7 +130,8 @@ static void fill_in_verbs(struct context *context)
 				      .post_srq_recv = srq_post,
 				      .post_send = qp_post_send,
 				      .post_recv = qp_post_receive },
-			     .cmd_fd = -1,
+			     /* It takes no commands, but programs dup() it to try an import. */
+			     .cmd_fd = context->reactor.fd,
 			     .async_fd = context->async_events.fd,
 			     .num_comp_vectors = COMPLETION_VECTORS,
 			     .abi_compat = __VERBS_ABI_IS_EXTENDED },
