@@ -54,6 +54,8 @@ bool link_transmit(struct flow *flow);
 bool link_send_at_once(struct flow *flow, const void *bytes, uint32_t length, uint8_t flags);
 /* Completes what the peer has acknowledged, asked for or not. Not from within an upcall. */
 void link_collect(struct flow *flow);
+/* Whether some work is waiting only for a peer to answer the first call. */
+bool link_is_dialling(struct link *link);
 /* Asks to hear of the end of all that has been sent, signalled or not. */
 void link_await(struct flow *flow);
 

@@ -331,6 +331,20 @@ TEST(numbers_that_name_no_qp_are_dropped)
 	pair_close(&a, &b);
 }
 
+TEST(cq_cannot_shrink_below_the_sends_just_posted)
+{
+	struct node a, b;
+
+	pair_open_as(&a, &b, IBV_QPT_UD, SIZE);
+	for (uint64_t id = 0; id < 3; id++)
+		post(&a, IBV_WR_SEND, id, 0, 8);
+	assert_int_equal(verbs->resize_cq(a.cq, 2), EINVAL);
+	assert_ok(verbs->resize_cq(a.cq, 3));
+	for (uint64_t id = 0; id < 3; id++)
+		expect_success(&a, id);
+	pair_close(&a, &b);
+}
+
 TEST(bad_address_handles_are_refused)
 {
 	struct ibv_ah_attr good, bad[4];
@@ -393,6 +407,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(one_qp_serves_many_in_order),
 		cmocka_unit_test(stopped_or_dead_destination_holds_up_nothing),
 		cmocka_unit_test(numbers_that_name_no_qp_are_dropped),
+		cmocka_unit_test(cq_cannot_shrink_below_the_sends_just_posted),
 		cmocka_unit_test(bad_address_handles_are_refused),
 		cmocka_unit_test(address_handle_belongs_to_its_domain),
 	};

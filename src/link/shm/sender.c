@@ -293,6 +293,14 @@ int link_connect(struct link *link, struct flow *flow)
 	return sender_switch(flow, block);
 }
 
+bool link_is_dialling(struct link *link)
+{
+	list_for_each(struct shm_sender, sender, &link->senders, in_link)
+		if (sender->state == SENDER_GREETING && !list_empty(&sender->waiting))
+			return true;
+	return false;
+}
+
 void link_collect(struct flow *flow)
 {
 	struct shm_sender *sender = flow->sender;
