@@ -7,6 +7,7 @@
 
 #define TIMEOUT_UNIT INT64_C(4096) /* nanoseconds */
 #define LONGEST_RNR_BACKOFF (10 * MILLISECOND)
+#define LONGEST_WAIT_FOR_THE_DEAD (100 * MILLISECOND)
 
 enum {
 	RNR_RETRY_FOR_EVER = 7,
@@ -147,6 +148,25 @@ static void back_off(struct qp *qp, int64_t delay, void (*then)(struct timer *ti
 	flow->psn = flow_work(flow, flow->done)->psn;
 	qp->backing_off = true;
 	context_start_timer(qp->context, &qp->retry_timer, delay, then);
+}
+
+static void give_up(struct timer *timer)
+{
+	requester_fail(&container_of(timer, struct qp, retry_timer)->flow, IBV_WC_RETRY_EXC_ERR);
+}
+
+/*
+ * An adapter needs all its retries to find this out. Programs count on that time: to finish with
+ * surplus sends outstanding, or to hear of a disconnection first.
+ */
+COLD void requester_lost(struct flow *flow)
+{
+	struct qp *qp = qp_of_flow(flow);
+	int64_t retrying = (TIMEOUT_UNIT << qp->attr.timeout) * (qp->attr.retry_cnt + 1);
+
+	if (qp->attr.timeout == 0 || retrying > LONGEST_WAIT_FOR_THE_DEAD)
+		retrying = LONGEST_WAIT_FOR_THE_DEAD;
+	back_off(qp, retrying, give_up);
 }
 
 /* The specification's scale: 0.01, 0.02, 0.03, 0.04, 0.06, 0.08, 0.12 ... ms; 0 is the longest. */

@@ -55,5 +55,7 @@ void requester_complete(struct flow *flow);
 void requester_execute(struct flow *flow);
 /* It has failed; the QP goes to an error state and the flow is halted. */
 void requester_fail(struct flow *flow, enum ibv_wc_status status);
+/* Its responder has gone; the flow is halted, and fails shortly. */
+void requester_lost(struct flow *flow);
 /* The responder turned it down; the flow is halted, to be sent again later or failed. */
 void requester_refused(struct flow *flow, enum verdict verdict);

@@ -106,6 +106,22 @@ TEST(death_wakes_a_sleeping_requester)
 	node_close(&node);
 }
 
+TEST(failure_leaves_time_to_finish_as_on_an_adapter)
+{
+	struct node a, b;
+
+	pair_open(&a, &b, KIB);
+	deliver(&a, &b, 1, 8);
+
+	const int64_t start = clock_now();
+
+	node_close(&b);
+	post(&a, IBV_WR_SEND, 2, 0, 8);
+	expect_status(&a, 2, IBV_WC_RETRY_EXC_ERR);
+	assert_true(clock_now() - start >= 100 * MILLISECOND);
+	node_close(&a);
+}
+
 static void receive_one_and_die(struct peer *parent, void *unused)
 {
 	struct node node;
@@ -140,6 +156,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(requester_survives_its_responder),
 		cmocka_unit_test(responder_survives_its_requester),
 		cmocka_unit_test(death_wakes_a_sleeping_requester),
+		cmocka_unit_test(failure_leaves_time_to_finish_as_on_an_adapter),
 		cmocka_unit_test(send_that_was_received_succeeds_despite_the_death),
 	};
 

@@ -32,7 +32,7 @@ hasty_clock = shared_module('hasty_clock', 'hasty_clock.c', dependencies: util)
 
 bash = find_program('bash')
 
-foreach type : ['rc', 'uc', 'ud', 'xsrq']
+foreach type : ['rc', 'uc', 'ud', 'srq', 'xsrq']
   test('pingpong-' + type, bash, args: [files('pingpong.sh'), type], kwargs: stock)
 endforeach
 test('pingpong-rc-seccomp', without_process_vm, args: [files('pingpong.sh'), 'rc'], kwargs: stock)

@@ -167,7 +167,7 @@ COLD void sender_end(struct shm_sender *sender)
 		const struct in_flight *sent = &sender->in_flight[sender->reaped % RING_SLOTS];
 
 		if (sent->flow && flow_is_reliable(sent->flow))
-			requester_fail(sent->flow, IBV_WC_RETRY_EXC_ERR);
+			requester_lost(sent->flow);
 		else if (sent->flow && sent->ends_work)
 			requester_complete(sent->flow);
 	}

@@ -213,8 +213,10 @@ static enum outcome step_to_nobody(struct flow *flow)
 	if (flow->transport == IBV_QPT_XRC_SEND &&
 	    names_is_claimed(flow->link->settings.fabric, names_block_of(flow->peer_qpn)))
 		return fail_in_turn(flow, IBV_WC_REM_INV_REQ_ERR);
-	if (flow_is_reliable(flow))
-		return fail_in_turn(flow, IBV_WC_RETRY_EXC_ERR);
+	if (flow_is_reliable(flow)) { /* what it had in flight ended with the sender */
+		requester_lost(flow);
+		return SENT;
+	}
 	flow->offset = 0;
 	flow->next++;
 	requester_complete(flow);
