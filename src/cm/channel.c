@@ -10,6 +10,7 @@
 #include "util/error.h"
 
 #include <fcntl.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -74,7 +75,11 @@ static struct adv_cm_channel *channel_of(int fd)
 EXPORT int adv_cm_find_channel(int fd, struct adv_cm_channel **channel)
 {
 	*channel = channel_of(fd);
-	return *channel ? 0 : fail(EACCES, "descriptor %d is no channel of this process", fd);
+	if (*channel)
+		return 0;
+	if (manager_inherited_channel(fd))
+		return fail(EACCES, "channel %d belongs to the parent process", fd);
+	return fail(EBADF, "descriptor %d is no open channel", fd);
 }
 
 EXPORT bool adv_cm_close(int fd)
@@ -179,19 +184,33 @@ static int take_event(int fd, struct adv_cm_event *content)
 	return 0;
 }
 
+/*
+ * The kernel leaves a thread asleep on a channel that another closes. rping's event thread counts
+ * on that: it ends the process if its wait fails.
+ */
+static int sleep_on_closed_channel(void)
+{
+	sem_t never;
+
+	sem_init(&never, 0, 0);
+	sem_wait(&never);
+	return negative_errno();
+}
+
 EXPORT int adv_cm_next_event(int fd, struct adv_cm_event *event)
 {
-	for (;;) {
+	int flags = fcntl(fd, F_GETFL), ret = flags < 0 ? negative_errno() : 0;
+
+	while (ret == 0) {
 		char byte;
 
 		adv_cm_lock();
-
-		int ret = take_event(fd, event);
-
+		ret = take_event(fd, event);
 		adv_cm_unlock();
 		if (ret != -EAGAIN)
-			return ret;
-		if (recv(fd, &byte, 1, MSG_PEEK) < 0)
-			return negative_errno();
+			break;
+		ret = recv(fd, &byte, 1, MSG_PEEK) < 0 ? negative_errno() : 0;
 	}
+	return ret == -EBADF && flags >= 0 && !(flags & O_NONBLOCK) ? sleep_on_closed_channel()
+								    : ret;
 }

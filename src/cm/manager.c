@@ -39,7 +39,7 @@ static void in_parent(void)
 	pthread_mutex_unlock(&mutex);
 }
 
-/* The child starts afresh. Its copy stays listed, or leak checkers would complain of it. */
+/* The child starts afresh. Its copy stays listed, to tell which channels are the parent's. */
 static void in_child(void)
 {
 	if (manager) {
@@ -56,6 +56,14 @@ static void install_fork_handlers(void)
 	process = getpid();
 	fd_prepare_for_fork(); /* theirs is the inner lock, so its handler must prepare last */
 	pthread_atfork(before_fork, in_parent, in_child);
+}
+
+bool manager_inherited_channel(int fd)
+{
+	for (const struct manager *each = inherited; each; each = each->inherited)
+		if (index_owner(&each->channels, (uint32_t)fd, 0))
+			return true;
+	return false;
 }
 
 bool manager_is_ours(void)

@@ -36,5 +36,7 @@ int manager_open(void);
 int manager_start_thread(void);
 /* Unlocks, and ends the manager if it has no channel left. */
 void manager_unlock_and_tidy(void);
+/* Whether the descriptor was a channel when this process was forked. */
+bool manager_inherited_channel(int fd);
 /* False in a child of vfork(), which must change nothing. Needs no lock. */
 bool manager_is_ours(void);

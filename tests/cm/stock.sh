@@ -52,8 +52,10 @@ tools() {
 	expect_line client 'data transfers complete'
 	converse rdma_server "rdma_client -s $HOST"
 	expect_line server 'end 0'
-	converse rdma_xserver "rdma_xclient -s $HOST"
-	expect_line server 'end 0'
+	for transport in r x; do
+		converse rdma_xserver "rdma_xclient -s $HOST" -c "$transport"
+		expect_line server 'end 0'
+	done
 }
 
 # Not mode a, whose client takes a quick server's hang-up for an error.
