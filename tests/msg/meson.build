@@ -39,6 +39,7 @@ msg_sources = {
     'faults/broken_links.c',
     'faults/bundles.c',
     'faults/failing_verbs.c',
+    'faults/late_polls.c',
     'faults/processes.c',
     'faults/spy.c',
   ),
