@@ -26,8 +26,9 @@ demo: all
 test: with-tests
 	@scripts/test.sh '$(BUILD)'
 
-bench: all
+bench: with-tests
 	@scripts/need-packages.sh bench
+	@ninja -C '$(BUILD)'
 	@python3 -B bench/compare.py --build '$(BUILD)' --repetitions '$(REPETITIONS)' $(ROWS)
 
 install: configured

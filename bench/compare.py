@@ -153,6 +153,13 @@ ROWS = {
         1024,
         lambda run: run.helper("scale", "descriptors", "mesh"),
     ),
+    "allreduce": Row(
+        "allreduce of four spinning ranks on two cores",
+        MICROSECONDS,
+        "under",
+        1000,
+        Programs.mpi_allreduce,
+    ),
 }
 
 

@@ -14,6 +14,14 @@ from pathlib import Path
 TIME_LIMIT_SECONDS = 120
 MIB = 1 << 20
 TCP_LISTEN = "0A"
+MPI_SETTINGS = {
+    "btl": "self",
+    "pml": "ucx",
+    "pml_ucx_tls": "any",
+    "pml_ucx_devices": "any",
+    "mpi_yield_when_idle": "0",
+    "oob_tcp_if_include": "lo",
+}
 
 
 class MeasurementError(Exception):
@@ -81,6 +89,20 @@ class Programs:
 
     def stock_bandwidth(self) -> float:
         return self._perftest("ib_write_bw", MIB, 4000, "bandwidth") * MIB  # its "MB"
+
+    def mpi_allreduce(self) -> float:
+        """Open MPI over UCX. The ranks spin: only the device's own yielding shares the cores."""
+        command = ["taskset", "-c", ",".join(map(str, self.cpus)), str(self.build / "adverb")]
+        command += ["run", "--require-traffic", "--", "mpirun", "--allow-run-as-root", "-np", "4"]
+        command += ["--oversubscribe", "--bind-to", "none", "-x", "UCX_TLS=rc_verbs,ud_verbs,self"]
+        for name, value in MPI_SETTINGS.items():
+            command += ["--mca", name, value]
+        program = self.build / "tests" / "middleware" / "mpi_check"
+        output = output_of([*command, str(program), "time-allreduce"])
+        try:
+            return float(output.split()[-2])
+        except (LookupError, ValueError) as error:
+            raise MeasurementError(f"mpi_check printed no time: {output}") from error
 
     def _ucx(self, test: str, size: int, iterations: int, column: str) -> float:
         command = [self.ucx_perftest, "-t", test, "-s", str(size), "-n", str(iterations)]
