@@ -48,6 +48,7 @@ public_includes = include_directories('include')
 internal_includes = include_directories('include', 'src')
 
 subdir('src/util')
+subdir('src/diagnose')
 subdir('src/link')
 subdir('src/device')
 subdir('src/cm')
@@ -58,7 +59,7 @@ subdir('src/cli')
 # The products are defined here so that they land side by side in the build's root, as installed.
 device_library = shared_library(
   'adverb-device',
-  device_sources + link_sources + cm_sources,
+  device_sources + link_sources + cm_sources + diagnose_sources,
   dependencies: [util, ibverbs_headers],
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
@@ -92,7 +93,7 @@ preload_library = shared_library(
 
 adverb_program = executable(
   'adverb',
-  cli_sources,
+  cli_sources + diagnose_word_sources,
   dependencies: [util, device, adverb],
   install: true,
   install_rpath: '$ORIGIN' / '..' / get_option('libdir'),

@@ -55,14 +55,8 @@ static void print_settings(const char *const *names)
 
 static int env_main(int argc, char **argv)
 {
-	static const struct option options[] = { { "fabric", required_argument, NULL, 'f' },
-						 { "help", no_argument, NULL, 'h' },
-						 { 0 } };
-
-	while (next_option(argc, argv, options, OPTIONS_ANYWHERE) != -1)
-		choose_fabric(optarg);
+	take_launch_options(argc, argv, LAUNCH_ENV);
 	refuse_arguments_from(optind, argc, argv);
-	unsetenv("ADVERB_REQUIRE_TRAFFIC"); /* only a launcher can check it */
 	print_settings(prepare_environment());
 	exit_after_output();
 }
@@ -70,11 +64,10 @@ static int env_main(int argc, char **argv)
 const struct command env_command = {
 	.name = "env",
 	.summary = "print the settings of 'adverb run', for ssh, srun or a pod",
-	.help = "Usage: adverb env [--fabric NAME]\n"
+	.help = "Usage: adverb env [OPTION]...\n"
 		"Print the variables that 'adverb run' sets, and every ADVERB_* variable, as one\n"
 		"line of NAME=VALUE words quoted for a shell.\n\n"
-		"Options:\n"
-		"  --fabric NAME  reach only processes that give the same NAME (ADVERB_FABRIC)\n\n"
+		"Options:\n" DEVICE_OPTIONS_HELP "\n"
 		"Examples:\n"
 		"  eval \"export $(adverb env)\"\n"
 		"  ssh HOST \"env $(adverb env) PROGRAM\"\n",

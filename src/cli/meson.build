@@ -12,6 +12,7 @@ cli_sources = files(
   'progress.c',
   'run.c',
   'run/environment.c',
+  'run/options.c',
   'run/reach.c',
   'run/supervise.c',
   'session.c',

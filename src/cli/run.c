@@ -22,24 +22,13 @@ static bool take_traffic_variable(void)
 
 static int run_main(int argc, char **argv)
 {
-	static const struct option options[] = { { "fabric", required_argument, NULL, 'f' },
-						 { "require-traffic", no_argument, NULL, 't' },
-						 { "help", no_argument, NULL, 'h' },
-						 { 0 } };
-	bool require_traffic = false;
-
-	for (int option; (option = next_option(argc, argv, options, OPTIONS_FIRST)) != -1;) {
-		if (option == 'f')
-			choose_fabric(optarg);
-		else
-			require_traffic = true;
-	}
+	take_launch_options(argc, argv, LAUNCH_RUN);
 	if (optind == argc)
 		die(EXIT_USAGE, "no program given; try 'adverb run --help'");
 
 	const char *program = argv[optind];
+	const bool require_traffic = take_traffic_variable();
 
-	require_traffic |= take_traffic_variable();
 	prepare_environment();
 	warn_if_unreachable(program);
 	if (require_traffic)
@@ -53,12 +42,10 @@ const struct command run_command = {
 	.summary = "run an unmodified verbs program on the software device",
 	.help = "Usage: adverb run [OPTION]... [--] PROGRAM [ARGUMENT]...\n"
 		"Run PROGRAM so that it, and what it starts, find the RDMA device adverb0.\n\n"
-		"Options:\n"
-		"  --fabric NAME      reach only processes that give the same NAME\n"
+		"Options:\n" DEVICE_OPTIONS_HELP
 		"  --require-traffic  fail if no process of the run moves data on the device\n\n"
 		"Environment:\n"
-		"  ADVERB_FABRIC=NAME         as --fabric\n"
-		"  ADVERB_REQUIRE_TRAFFIC=on  as --require-traffic\n"
+		"  Each option has a variable, such as ADVERB_UDP_PORT for --udp-port. Also:\n"
 		"  ADVERB_COPY=LIST           allow only these copy paths: mapped, process_vm, "
 		"ring\n"
 		"  ADVERB_ALLOW_PTRACE=on     let peers use process_vm where Yama would forbid "

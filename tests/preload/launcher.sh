@@ -26,6 +26,9 @@ send_between() {
 test_the_flag_beats_the_variable() {
 	expect_equal "$(ADVERB_FABRIC=old "$ADVERB" run printenv ADVERB_FABRIC)" old
 	expect_equal "$(ADVERB_FABRIC=old "$ADVERB" run --fabric new printenv ADVERB_FABRIC)" new
+	expect_equal "$(ADVERB_LOG='' "$ADVERB" run printenv ADVERB_LOG)" error
+	expect_equal "$("$ADVERB" run --link shm --udp-port 4800 printenv ADVERB_LINK ADVERB_UDP_PORT)" \
+		$'shm\n4800'
 }
 
 test_fabrics_keep_runs_apart() {
@@ -38,6 +41,10 @@ test_bad_settings_are_refused() {
 	expect_refusal 2 "--fabric is empty" "$ADVERB" run --fabric '' true
 	expect_refusal 2 "needs a value" "$ADVERB" env --fabric
 	expect_refusal 2 "extra" "$ADVERB" env extra
+	expect_refusal 2 "--link: 'tcp' is not one of auto, shm, udp" "$ADVERB" run --link tcp true
+	expect_refusal 2 "--udp-port: '65536' .* 1 to 65535" "$ADVERB" env --udp-port 65536
+	expect_refusal 2 "--log: 'all' is not one of off, error, trace" "$ADVERB" run --log all true
+	expect_refusal 125 "ADVERB_LOG: 'all'" env ADVERB_LOG=all "$ADVERB" run true
 	expect_refusal 125 "longer than" "$ADVERB" run --fabric "$(printf %0500d 0)" true
 	expect_refusal 125 "ADVERB_COPY" env ADVERB_COPY=pigeon "$ADVERB" env
 	expect_refusal 125 "ADVERB_REQUIRE_TRAFFIC" env ADVERB_REQUIRE_TRAFFIC=maybe "$ADVERB" run true

@@ -1,6 +1,8 @@
 /* The variables that put a program on the software device. */
 #include "cli/command.h"
 #include "cli/run/launch.h"
+#include "diagnose/words.h"
+#include "util/error.h"
 
 #include <adverb/device.h>
 #include <dlfcn.h>
@@ -19,17 +21,14 @@ void set_variable(const char *name, const char *value)
 		die(EXIT_LAUNCHER_FAILED, "cannot set %s: %m", name);
 }
 
-void choose_fabric(const char *name)
-{
-	/* Most likely an unset shell variable, which would put separate runs on one fabric. */
-	if (*name == '\0')
-		die(EXIT_USAGE, "the name after --fabric is empty");
-	set_variable("ADVERB_FABRIC", name);
-}
-
 /* Verbs has only errno to report a bad ADVERB_* variable with, so find that out here. */
 static void check_device_opens(void)
 {
+	const char *log = variable_value("ADVERB_LOG");
+
+	if (log && word_choose(log, log_level_words) < 0)
+		die(EXIT_LAUNCHER_FAILED, "ADVERB_LOG: %s", error_sentence());
+
 	const struct adv_verbs *verbs = adv_device_verbs();
 	struct ibv_device **devices = verbs->get_device_list(NULL);
 	struct ibv_context *context = devices && devices[0] ? verbs->open_device(devices[0]) : NULL;

@@ -1,6 +1,15 @@
 /* The parts of `adverb run` and `adverb env`. Each exits if it cannot do its job. */
 #pragma once
 
+#include <stdbool.h>
+
+#define DEVICE_OPTIONS_HELP \
+	"  --fabric NAME      reach only processes that give the same NAME\n" \
+	"  --link LINK        auto; shm, which opens no UDP port; or udp, for RoCEv2 even\n" \
+	"                     on one host\n" \
+	"  --udp-port N       the port of RoCEv2, if it is not 4791\n" \
+	"  --log LEVEL        off; error, the default, to explain each failure; or trace\n"
+
 /* The last three are as env(1) and the shells have them. */
 enum {
 	EXIT_NO_TRAFFIC = 123,
@@ -10,7 +19,11 @@ enum {
 };
 
 void set_variable(const char *name, const char *value);
-void choose_fabric(const char *name);
+
+enum launch_kind { LAUNCH_RUN, LAUNCH_ENV };
+
+/* Checks the options and sets their variables. Leaves optind at the first other argument. */
+void take_launch_options(int argc, char **argv, enum launch_kind kind);
 /* Checks the ADVERB_* variables and adds the preload. Returns the names that it set, then NULL. */
 const char *const *prepare_environment(void);
 
