@@ -1,5 +1,7 @@
 #include "device/context.h"
 
+#define DIAL_PATIENCE SECOND
+
 bool context_enter(struct context *context)
 {
 	int cancel_state;
@@ -23,6 +25,23 @@ void context_leave(struct context *context)
 
 	biased_lock_release(&context->lock, context->seat);
 	pthread_setcancelstate(cancel_state, &cancel_state);
+}
+
+bool context_enter_caught_up(struct context *context)
+{
+	const int64_t deadline = clock_after(DIAL_PATIENCE);
+	const struct timespec nap = clock_timespec(100 * MICROSECOND);
+
+	while (context_enter(context)) {
+		if (!link_is_dialling(context->link) || clock_now() > deadline) {
+			if (link_sweep(context->link))
+				engine_nudge(context);
+			return true;
+		}
+		context_leave(context);
+		nanosleep(&nap, NULL);
+	}
+	return false;
 }
 
 int context_leave_with(struct context *context, int result)

@@ -76,6 +76,8 @@ static inline struct qp *context_find_qp(const struct context *context, uint32_t
 
 /* Locks it for a control verb. False, with EIO described, if it is inherited. */
 bool context_enter(struct context *context);
+/* The same, once it has done what an adapter would have by now: work waits for no first answer. */
+bool context_enter_caught_up(struct context *context);
 void context_leave(struct context *context);
 /* Leaves, and turns 0 or a negative errno into what most verbs return. */
 int context_leave_with(struct context *context, int result);

@@ -11,8 +11,6 @@ enum {
 	EMPTY_POLLS_BETWEEN_YIELDS = 128,
 };
 
-#define DIAL_PATIENCE SECOND
-
 static struct cq_entry *allocate_entries(int cqe)
 {
 	if (cqe < 1 || cqe > MAX_CQE)
@@ -80,29 +78,11 @@ static int resize(struct cq *cq, int cqe)
 	return 0;
 }
 
-/* Enters the context once the completions that an adapter would have by now are in their CQs. */
-static bool enter_caught_up(struct context *context)
-{
-	const int64_t deadline = clock_after(DIAL_PATIENCE);
-	const struct timespec nap = clock_timespec(100 * MICROSECOND);
-
-	while (context_enter(context)) {
-		if (!link_is_dialling(context->link) || clock_now() > deadline) {
-			if (link_sweep(context->link))
-				engine_nudge(context);
-			return true;
-		}
-		context_leave(context);
-		nanosleep(&nap, NULL);
-	}
-	return false;
-}
-
 int cq_resize(struct ibv_cq *ibv_cq, int cqe)
 {
 	struct cq *cq = cq_of(ibv_cq);
-	bool entered =
-		cqe < ibv_cq->cqe ? enter_caught_up(cq->context) : context_enter(cq->context);
+	bool entered = cqe < ibv_cq->cqe ? context_enter_caught_up(cq->context)
+					 : context_enter(cq->context);
 
 	return entered ? context_leave_with(cq->context, resize(cq, cqe)) : EIO;
 }

@@ -1,0 +1,21 @@
+/* The environment variables that the links obey. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { FABRIC_NAME_MAX = 64, ROCE_UDP_PORT = 4791 };
+
+enum link_choice { LINK_AUTO, LINK_SHM, LINK_UDP };
+
+struct link_settings {
+	char fabric[FABRIC_NAME_MAX + 1];
+	bool use_mapped, use_process_vm;
+	bool allow_ptrace;
+	enum link_choice choice;
+	uint16_t udp_port;
+	bool use_gso;
+	uint64_t witness; /* names the socket of `adverb run --require-traffic`, or is 0 */
+};
+
+int link_settings_read(struct link_settings *settings);
