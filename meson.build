@@ -60,7 +60,7 @@ subdir('src/cli')
 device_library = shared_library(
   'adverb-device',
   device_sources + link_sources + cm_sources + diagnose_sources,
-  dependencies: [util, ibverbs_headers],
+  dependencies: [util, ibverbs_headers, deflate],
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true,

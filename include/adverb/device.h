@@ -83,6 +83,10 @@ const struct adv_verbs *adv_device_verbs(void);
 /* Why this thread's last failed call on the device failed; valid until its next failure. */
 const char *adv_device_last_error(void);
 
+/* The likely reason that the QP has gone to ERR, or NULL if the device knows of none. It is valid
+ * until the QP is reset or destroyed. */
+const char *adv_device_qp_failure(struct ibv_qp *qp);
+
 /* Whether `context` is this device's, however it was opened. */
 bool adv_device_owns(const struct ibv_context *context);
 

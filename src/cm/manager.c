@@ -205,8 +205,8 @@ int manager_open(void)
 	if (manager)
 		return 0;
 
-	struct shm_settings settings;
-	int ret = shm_settings_read(&settings);
+	struct link_settings settings;
+	int ret = link_settings_read(&settings);
 	int timeout = ret ? ret : read_timeout();
 
 	if (timeout < 0)

@@ -6,13 +6,13 @@
 
 #include "cm/core/exchange.h"
 #include "device/gids.h"
-#include "link/shm/settings.h"
+#include "link/settings.h"
 #include "util/reactor.h"
 
 #include <pthread.h>
 
 struct manager {
-	struct shm_settings settings;
+	struct link_settings settings;
 	__be64 guid;
 	struct gid_table gids;
 	struct index channels, ids, groups;

@@ -2,35 +2,13 @@
 
 #include "device/memory.h"
 
-#include <arpa/inet.h>
-#include <netinet/ip.h>
 #include <stdlib.h>
 
-enum {
-	IPV4_IN_GID = 12,
-	IPV4_IN_GRH = GRH_SIZE - sizeof(struct iphdr),
-	ROCE_UD_OVERHEAD = 8 + 12 + 8 + 4, /* UDP, BTH, DETH and ICRC */
-	FLOW_LABEL_MASK = 0xfffff,
-};
-
-static bool gid_is_ipv4(const union ibv_gid *gid)
-{
-	struct in6_addr address;
-
-	memcpy(&address, gid, sizeof(address));
-	return IN6_IS_ADDR_V4MAPPED(&address);
-}
-
-bool gid_is_multicast(const union ibv_gid *gid)
-{
-	return gid->raw[0] == 0xff || (gid_is_ipv4(gid) && gid->raw[IPV4_IN_GID] >> 4 == 0xe);
-}
+enum { FLOW_LABEL_MASK = 0xfffff };
 
 /* Hardware wants a GRH on an Ethernet port. Without one, the peer can only be on this host. */
 int address_check(const struct context *context, const struct ibv_ah_attr *attr)
 {
-	char text[INET6_ADDRSTRLEN];
-
 	if (attr->port_num != PORT_NUMBER)
 		return fail(EINVAL, "the address names port %u, and the device has only port %d",
 			    attr->port_num, PORT_NUMBER);
@@ -39,29 +17,64 @@ int address_check(const struct context *context, const struct ibv_ah_attr *attr)
 	if (attr->grh.sgid_index >= context->gids.count)
 		return fail(EINVAL, "source GID index %u is not below %u", attr->grh.sgid_index,
 			    context->gids.count);
-	if (!gid_is_multicast(&attr->grh.dgid) && !gid_is_local(&context->gids, &attr->grh.dgid))
-		return fail(ENETUNREACH, "GID %s is not on this host",
-			    inet_ntop(AF_INET6, attr->grh.dgid.raw, text, sizeof(text)));
+	return 0;
+}
+
+static struct ends ends_of(const struct context *context, const struct ibv_ah_attr *attr)
+{
+	const union ibv_gid loopback = gid_from_ipv4((struct in_addr){ htonl(INADDR_LOOPBACK) });
+
+	if (!attr->is_global)
+		return (struct ends){ .source = loopback, .destination = loopback };
+
+	const struct ibv_gid_entry *source = &context->gids.entries[attr->grh.sgid_index];
+
+	return (struct ends){ .source = source->gid,
+			      .destination = attr->grh.dgid,
+			      .interface = source->ndev_ifindex,
+			      .flow_label = attr->grh.flow_label & FLOW_LABEL_MASK,
+			      .traffic_class = attr->grh.traffic_class,
+			      .hop_limit = attr->grh.hop_limit };
+}
+
+int address_resolve(struct context *context, const struct ibv_ah_attr *attr, uint32_t mtu,
+		    struct course *course)
+{
+	const enum link_choice choice = link_choice(context->link);
+	const struct ends ends = ends_of(context, attr);
+	const bool is_group = gid_is_multicast(&ends.destination);
+
+	*course = (struct course){ .ends = ends, .mtu = mtu };
+	course->local =
+		choice != LINK_UDP && (is_group || gid_is_local(&context->gids, &ends.destination));
+	if (!course->local) {
+		course->remote = true;
+		return link_set_course(context->link, course);
+	}
+	/* A group has members on other hosts too, if the source address reaches any. */
+	course->remote = is_group && !gid_is_loopback(&ends.source) &&
+			 gid_is_ipv4(&ends.source) == gid_is_ipv4(&ends.destination) &&
+			 link_set_course(context->link, course) == 0;
 	return 0;
 }
 
 struct ibv_ah *ah_create(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	struct context *context = context_of(pd->context);
+	struct course course;
 
 	if (!attr->is_global)
 		return fail_null(EINVAL,
 				 "an address handle on an Ethernet port needs a GRH (is_global)");
-	if (address_check(context, attr))
+	if (address_check(context, attr) || !context_enter(context) ||
+	    context_leave_with(context, address_resolve(context, attr, 0, &course)))
 		return NULL;
 
 	struct ah *ah = malloc(sizeof(*ah));
 
 	if (!ah)
 		return fail_null(ENOMEM, "no memory for an address handle");
-	*ah = (struct ah){ .ibv = { .context = pd->context, .pd = pd },
-			   .source = context->gids.entries[attr->grh.sgid_index].gid,
-			   .route = attr->grh };
+	*ah = (struct ah){ .ibv = { .context = pd->context, .pd = pd }, .course = course };
 	if (context_adopt(context, OBJECT_AH, MAX_AH, &ah->object, &pd_of(pd)->users) == 0)
 		return &ah->ibv;
 	free(ah);
@@ -85,93 +98,25 @@ int ah_attr_from_completion(struct ibv_context *ibv_context, uint8_t port, struc
 			    struct ibv_grh *grh, struct ibv_ah_attr *attr)
 {
 	const struct gid_table *gids = &context_of(ibv_context)->gids;
-	union ibv_gid sender;
 
 	*attr = (struct ibv_ah_attr){ .dlid = wc->slid, .sl = wc->sl, .port_num = port };
 	if (!(wc->wc_flags & IBV_WC_GRH))
 		return 0;
-	grh_read((const uint8_t *)grh, &sender, &attr->grh);
+
+	const struct ends ends = grh_read((const uint8_t *)grh);
 
 	/* The answer comes from the address that was written to; to a group, from the first. */
-	int index = gid_is_multicast(&attr->grh.dgid) ? 0 : gids_find(gids, &attr->grh.dgid);
+	int index = gid_is_multicast(&ends.destination) ? 0 : gids_find(gids, &ends.destination);
 
 	if (index < 0) {
 		error_describe(ENOENT, "the GRH is not addressed to any of the port's GIDs");
 		return -1;
 	}
 	attr->is_global = 1;
-	attr->grh.sgid_index = (uint8_t)index;
-	attr->grh.dgid = sender;
-	attr->grh.hop_limit = UINT8_MAX;
+	attr->grh = (struct ibv_global_route){ .dgid = ends.source,
+					       .flow_label = ends.flow_label,
+					       .sgid_index = (uint8_t)index,
+					       .hop_limit = UINT8_MAX,
+					       .traffic_class = ends.traffic_class };
 	return 0;
-}
-
-static uint16_t ipv4_checksum(const uint8_t *header)
-{
-	uint32_t sum = 0;
-
-	for (size_t i = 0; i < sizeof(struct iphdr); i += 2)
-		sum += (uint32_t)header[i] << 8 | header[i + 1];
-	sum = (sum & UINT16_MAX) + (sum >> 16);
-	return (uint16_t) ~(sum + (sum >> 16));
-}
-
-void grh_write(uint8_t grh[GRH_SIZE], const struct ah *ah, uint32_t payload)
-{
-	const struct ibv_global_route *route = &ah->route;
-	uint16_t udp_length = (uint16_t)(ROCE_UD_OVERHEAD + round_up_u32(payload, 4));
-
-	if (!gid_is_ipv4(&ah->source) || !gid_is_ipv4(&route->dgid)) {
-		const struct ibv_grh header = {
-			.version_tclass_flow =
-				htonl(6U << 28 | (uint32_t)route->traffic_class << 20 |
-				      (route->flow_label & FLOW_LABEL_MASK)),
-			.paylen = htons(udp_length),
-			.next_hdr = IPPROTO_UDP,
-			.hop_limit = route->hop_limit,
-			.sgid = ah->source,
-			.dgid = route->dgid,
-		};
-
-		memcpy(grh, &header, sizeof(header));
-		return;
-	}
-
-	struct iphdr header = { .version = 4,
-				.ihl = sizeof(header) / 4,
-				.tos = route->traffic_class,
-				.tot_len = htons((uint16_t)(sizeof(header) + udp_length)),
-				.frag_off = htons(IP_DF),
-				.ttl = route->hop_limit,
-				.protocol = IPPROTO_UDP };
-
-	memcpy(&header.saddr, ah->source.raw + IPV4_IN_GID, sizeof(header.saddr));
-	memcpy(&header.daddr, route->dgid.raw + IPV4_IN_GID, sizeof(header.daddr));
-	memcpy(grh + IPV4_IN_GRH, &header, sizeof(header));
-	header.check = htons(ipv4_checksum(grh + IPV4_IN_GRH));
-	memset(grh, 0, IPV4_IN_GRH);
-	memcpy(grh + IPV4_IN_GRH, &header, sizeof(header));
-}
-
-bool grh_read(const uint8_t grh[GRH_SIZE], union ibv_gid *source, struct ibv_global_route *route)
-{
-	struct ibv_grh ipv6;
-	struct iphdr ipv4;
-
-	memcpy(&ipv6, grh, sizeof(ipv6));
-	memcpy(&ipv4, grh + IPV4_IN_GRH, sizeof(ipv4));
-
-	uint32_t first_word = ntohl(ipv6.version_tclass_flow);
-
-	if (first_word >> 28 == 6) {
-		*source = ipv6.sgid;
-		*route = (struct ibv_global_route){ .dgid = ipv6.dgid,
-						    .flow_label = first_word & FLOW_LABEL_MASK,
-						    .traffic_class = (uint8_t)(first_word >> 20) };
-		return false;
-	}
-	*source = gid_from_ipv4((struct in_addr){ ipv4.saddr });
-	*route = (struct ibv_global_route){ .dgid = gid_from_ipv4((struct in_addr){ ipv4.daddr }),
-					    .traffic_class = ipv4.tos };
-	return true;
 }

@@ -119,40 +119,40 @@ void multicast_detach_all(struct context *context)
 			continue;
 }
 
-static void deliver(struct qp *qp, const struct request *request, const uint8_t *data,
+static bool deliver(struct qp *qp, const struct request *request, const uint8_t *data,
 		    uint32_t source_qpn, bool is_ipv4)
 {
 	struct ibv_wc *wc = NULL;
 
 	if (!qp || qp->ibv.qp_type != IBV_QPT_UD || !qp_receives(qp))
-		return;
+		return false;
 	if (request->rkey != qp->attr.qkey)
 		qp->context->qkey_violations++;
 	else if (responder_place(qp, request, (void *)data) == VERDICT_DONE)
 		wc = responder_complete(qp, request);
 	if (!wc)
-		return;
+		return false;
 	wc->src_qp = source_qpn;
 	wc->wc_flags |= IBV_WC_GRH;
 	wc->sl = is_ipv4 ? PACKET_ROCE_V2_IPV4 : PACKET_ROCE_V2_IPV6;
+	return true;
 }
 
-NOINLINE void responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
+NOINLINE bool responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
 				      const struct request *request, const uint8_t *data)
 {
-	struct ibv_global_route route;
-	union ibv_gid source;
-	bool is_ipv4 = grh_read(data, &source, &route);
+	const struct ends ends = grh_read(data);
+	const bool is_ipv4 = gid_is_ipv4(&ends.source) && gid_is_ipv4(&ends.destination);
 
 	if (request->opcode != IBV_WR_SEND && request->opcode != IBV_WR_SEND_WITH_IMM)
-		return;
-	if (qpn != MULTICAST_QPN) {
-		deliver(context_find_qp(context, qpn), request, data, source_qpn, is_ipv4);
-		return;
-	}
+		return false;
+	if (qpn != MULTICAST_QPN)
+		return deliver(context_find_qp(context, qpn), request, data, source_qpn, is_ipv4);
 
-	const struct multicast_group *group = find_group(context, &route.dgid);
+	const struct multicast_group *group = find_group(context, &ends.destination);
+	bool taken = false;
 
 	for (uint32_t i = 0; group && i < group->qp_count; i++)
-		deliver(group->qps[i], request, data, source_qpn, is_ipv4);
+		taken |= deliver(group->qps[i], request, data, source_qpn, is_ipv4);
+	return taken;
 }

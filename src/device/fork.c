@@ -2,6 +2,8 @@
 
 #include "util/fd.h"
 
+#define EXIT_PATIENCE (100 * MILLISECOND)
+
 static pthread_once_t handlers_once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct list contexts;
@@ -74,6 +76,23 @@ static void install_handlers(void)
 	pthread_atfork(NULL, NULL, in_child);
 	fd_prepare_for_fork();
 	pthread_atfork(before_fork, in_parent, NULL);
+}
+
+/* A program may exit as soon as it has a message, whose acknowledgement has been kept back. */
+__attribute__((destructor)) static void before_exit(void)
+{
+	const struct timespec nap = clock_timespec(100 * MICROSECOND);
+	const int64_t deadline = clock_after(EXIT_PATIENCE);
+
+	if (pthread_mutex_trylock(&mutex))
+		return;
+	list_for_each(struct context, context, &contexts, in_process) {
+		while (link_keeps_some(context->link) && clock_now() < deadline) {
+			eventfd_signal(context->engine.wake_fd);
+			nanosleep(&nap, NULL);
+		}
+	}
+	pthread_mutex_unlock(&mutex);
 }
 
 void fork_prepare_handlers(void)

@@ -1,4 +1,4 @@
-/* What becomes of open contexts in a forked child: they stay the parent's. */
+/* What becomes of open contexts at exit, and in a forked child, where they stay the parent's. */
 #pragma once
 
 #include "device/context.h"

@@ -8,16 +8,6 @@
 
 enum rank { RANK_IPV4, RANK_IPV6, RANK_LINK_LOCAL, RANK_LOOPBACK_IPV4, RANK_LOOPBACK_IPV6, RANKS };
 
-static const uint8_t ipv4_prefix[12] = { [10] = 0xff, [11] = 0xff };
-
-union ibv_gid gid_from_ipv4(struct in_addr address)
-{
-	union ibv_gid gid;
-
-	memcpy(mempcpy(gid.raw, ipv4_prefix, sizeof(ipv4_prefix)), &address, sizeof(address));
-	return gid;
-}
-
 /* Returns RANKS for anything that makes no GID. */
 static enum rank classify(const struct ifaddrs *interface, union ibv_gid *gid)
 {
@@ -74,7 +64,7 @@ void gids_read(struct gid_table *table)
 int gids_find(const struct gid_table *table, const union ibv_gid *gid)
 {
 	for (uint32_t i = 0; i < table->count; i++)
-		if (memcmp(table->entries[i].gid.raw, gid->raw, sizeof(gid->raw)) == 0)
+		if (gid_equals(&table->entries[i].gid, gid))
 			return (int)i;
 	return -1;
 }
@@ -83,9 +73,7 @@ bool gid_is_local(const struct gid_table *table, const union ibv_gid *gid)
 {
 	struct gid_table now;
 
-	if (gids_find(table, gid) >= 0 ||
-	    (memcmp(gid->raw, ipv4_prefix, sizeof(ipv4_prefix)) == 0 &&
-	     gid->raw[sizeof(ipv4_prefix)] == IN_LOOPBACKNET))
+	if (gids_find(table, gid) >= 0 || gid_is_loopback(gid))
 		return true;
 	gids_read(&now); /* the peer may have opened the device after an address was added */
 	return gids_find(&now, gid) >= 0;

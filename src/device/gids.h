@@ -1,9 +1,7 @@
 /* The port's GIDs: this network namespace's addresses, as RoCEv2. */
 #pragma once
 
-#include <infiniband/verbs.h>
-#include <netinet/in.h>
-#include <stdbool.h>
+#include "link/ends.h"
 
 enum { GID_TABLE_SIZE = 64 };
 
@@ -16,6 +14,6 @@ struct gid_table {
 void gids_read(struct gid_table *table);
 /* Its index, or -1. */
 int gids_find(const struct gid_table *table, const union ibv_gid *gid);
-union ibv_gid gid_from_ipv4(struct in_addr address);
+
 /* Whether the GID is one of this host's, in the table or not. */
 bool gid_is_local(const struct gid_table *table, const union ibv_gid *gid);

@@ -1,6 +1,7 @@
 /* Creating, querying and destroying QPs. */
 #include "device/qp.h"
 
+#include "adverb/device.h"
 #include "device/builder.h"
 #include "device/memory.h"
 #include "device/xrc.h"
@@ -78,7 +79,7 @@ static int make_queues(struct qp *qp, const struct ibv_qp_init_attr_ex *init)
 
 	flow->stride = (uint32_t)sizeof(struct work) + cap->max_inline_data;
 	if (init->qp_type == IBV_QPT_UD)
-		flow->stride += sizeof(struct datagram_route);
+		flow->stride += sizeof(struct course);
 	flow->mask = power_of_two_at_least(cap->max_send_wr) - 1;
 	flow->works = malloc((size_t)(flow->mask + 1) * flow->stride);
 	if (!flow->works)
@@ -285,12 +286,27 @@ int qp_query(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int mask,
 	return context_leave_with(qp->context, 0);
 }
 
+EXPORT const char *adv_device_qp_failure(struct ibv_qp *ibv_qp)
+{
+	struct qp *qp = qp_of(ibv_qp);
+
+	if (!adv_device_owns(ibv_qp->context) || !context_enter(qp->context))
+		return NULL;
+
+	const char *failure = qp->failure;
+
+	context_leave(qp->context);
+	return failure;
+}
+
 int qp_destroy(struct ibv_qp *ibv_qp)
 {
 	struct qp *qp = qp_of(ibv_qp);
 	struct context *context = qp->context;
 
-	if (!context_enter(context))
+	/* Programs post unsignalled datagrams and go, counting on their having left. */
+	if (!(ibv_qp->qp_type == IBV_QPT_UD ? context_enter_caught_up(context)
+					    : context_enter(context)))
 		return EIO;
 	if (qp->groups > 0)
 		return context_leave_with(

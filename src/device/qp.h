@@ -53,6 +53,7 @@ struct qp {
 	struct event_source async_events;
 	struct object object;
 	struct builder *builder;
+	char *failure;	 /* why it went to ERR, where that is known */
 	uint32_t groups; /* multicast groups that it is attached to */
 
 	/* For an XRC target; see xrc.h. */

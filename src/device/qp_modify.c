@@ -150,6 +150,11 @@ static int check_values(const struct qp *qp, const struct ibv_qp_attr *attr, int
 	    gid_is_multicast(&attr->ah_attr.grh.dgid))
 		return fail(EINVAL, "a QP cannot be connected to a multicast GID");
 
+	if (mask & IBV_QP_AV && qp->state == IBV_QPS_SQD && attr->ah_attr.is_global &&
+	    !gid_equals(&attr->ah_attr.grh.dgid, &qp->attr.ah_attr.grh.dgid) &&
+	    (qp->flow.roce || !gid_is_local(&qp->context->gids, &attr->ah_attr.grh.dgid)))
+		return fail(EOPNOTSUPP, "a connected QP cannot be moved to another host");
+
 	int ret = check_ranges(attr, mask);
 
 	return ret || !(mask & IBV_QP_AV) ? ret : address_check(qp->context, &attr->ah_attr);
@@ -161,6 +166,7 @@ static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, int 
 		if (mask & attributes[i].bit)
 			memcpy((uint8_t *)&qp->attr + attributes[i].offset,
 			       (const uint8_t *)attr + attributes[i].offset, attributes[i].size);
+	qp->flow.read_depth = qp->attr.max_rd_atomic;
 	if (mask & IBV_QP_RQ_PSN)
 		qp->expected_psn = qp->attr.rq_psn &= PSN_MASK;
 	if (mask & IBV_QP_SQ_PSN) {
@@ -202,6 +208,24 @@ static void change_state(struct qp *qp, enum ibv_qp_state to, int mask)
 	}
 }
 
+static int connect_qp(struct qp *qp, const struct ibv_qp_attr *attr)
+{
+	const bool is_ud = qp->ibv.qp_type == IBV_QPT_UD;
+	struct course course = { 0 };
+	int ret = is_ud ? link_listen(qp->context->link)
+			: address_resolve(qp->context, &attr->ah_attr, mtu_bytes(attr->path_mtu),
+					  &course);
+
+	if (ret)
+		return ret;
+	if (qp->target) {
+		xrc_set_course(qp, &course, attr);
+		return 0;
+	}
+	qp->flow.peer_qpn = is_ud ? 0 : attr->dest_qp_num;
+	return link_connect(qp->context->link, &qp->flow, &course, is_ud ? 0 : attr->rq_psn);
+}
+
 static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	const struct type_rule *rule = &type_rules[qp->ibv.qp_type];
@@ -215,10 +239,8 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 
 	if (ret == 0)
 		ret = check_values(qp, attr, mask);
-	if (ret == 0 && to == IBV_QPS_RTR && !qp->target) {
-		qp->flow.peer_qpn = mask & IBV_QP_DEST_QPN ? attr->dest_qp_num : 0;
-		ret = link_connect(qp->context->link, &qp->flow);
-	}
+	if (ret == 0 && to == IBV_QPS_RTR)
+		ret = connect_qp(qp, attr);
 	if (ret)
 		return ret;
 	store_attributes(qp, attr, mask);

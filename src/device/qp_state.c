@@ -2,6 +2,8 @@
 #include "device/qp.h"
 #include "device/xrc.h"
 
+#include <stdlib.h>
+
 COLD void qp_raise(struct qp *qp, enum ibv_event_type event)
 {
 	event_raise(&qp->context->async_events, &qp->async_events, event);
@@ -14,7 +16,7 @@ void qp_publish_rights(struct qp *qp)
 	bool open = qp_receives(qp);
 	bool was_open = load_relaxed(&rights->epoch) != 0;
 	/* The first request must come by the responder, which raises IBV_EVENT_COMM_EST. */
-	uint32_t access = open && qp->established ? qp->attr.qp_access_flags : 0;
+	uint32_t access = open && qp->established && !qp->flow.roce ? qp->attr.qp_access_flags : 0;
 
 	if (!open && !was_open)
 		return;
@@ -95,5 +97,7 @@ void qp_reset(struct qp *qp)
 	qp->own_receives.taken = qp->own_receives.posted = 0;
 	qp->arrival = (struct arrival){ .receive = qp->arrival.receive };
 	qp->established = false;
+	free(qp->failure);
+	qp->failure = NULL;
 	qp->attr = (struct ibv_qp_attr){ 0 };
 }

@@ -120,7 +120,7 @@ int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_
 	struct ibv_port_attr whole = {
 		.state = IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
-		.active_mtu = IBV_MTU_4096,
+
 		.gid_tbl_len = GID_TABLE_SIZE,
 		.port_cap_flags = IBV_PORT_IP_BASED_GIDS,
 		.max_msg_sz = MAX_MESSAGE,
@@ -135,6 +135,9 @@ int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_
 	if (check_port(port))
 		return EINVAL;
 	if (context_enter(context_of(context))) {
+		whole.active_mtu =
+			link_active_mtu(context_of(context)->link,
+					context_of(context)->gids.entries[0].ndev_ifindex);
 		whole.qkey_viol_cntr = context_of(context)->qkey_violations;
 		context_leave(context_of(context));
 	}
@@ -191,19 +194,12 @@ EXPORT int adv_device_counter(struct ibv_context *ibv_context, unsigned i, const
 	if (!context_enter(context))
 		return EIO;
 
-	const struct link_counters *link = link_counters(context->link);
-	const struct {
-		const char *name;
-		uint64_t value;
-	} counters[] = {
-		{ "bytes_mapped", link->bytes_mapped },
-		{ "bytes_process_vm", link->bytes_process_vm },
-		{ "bytes_ring", link->bytes_ring },
-		{ "rnr_retries", context->rnr_retries },
-		{ "timeouts", context->timeouts },
-	};
+	struct counter counters[LINK_COUNTERS_MAX + 2];
+	size_t count = link_counters(context->link, counters);
 
-	if (i >= ARRAY_SIZE(counters))
+	counters[count++] = (struct counter){ "rnr_retries", context->rnr_retries };
+	counters[count++] = (struct counter){ "timeouts", context->timeouts };
+	if (i >= count)
 		return context_leave_with(context, fail(ENOENT, "there is no counter %u", i));
 	*name = counters[i].name;
 	*value = counters[i].value;

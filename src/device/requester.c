@@ -3,6 +3,7 @@
 
 #include "device/window.h"
 #include "device/work_request.h"
+#include "diagnose/log.h"
 #include "link/upcalls.h"
 
 #define TIMEOUT_UNIT INT64_C(4096) /* nanoseconds */
@@ -12,7 +13,6 @@
 enum {
 	RNR_RETRY_FOR_EVER = 7,
 	RNR_TRIES_BEFORE_BACKOFF = 16,
-
 };
 
 static struct qp *qp_of_flow(struct flow *flow)
@@ -126,14 +126,37 @@ static void try_again(struct timer *timer)
 	requester_run(qp);
 }
 
-static void timed_out(struct timer *timer)
+int64_t requester_timeout(const struct flow *flow)
 {
-	struct qp *qp = container_of(timer, struct qp, retry_timer);
+	const uint8_t code = container_of(flow, struct qp, flow)->attr.timeout;
+
+	return code == 0 ? NEVER : TIMEOUT_UNIT << code;
+}
+
+COLD bool requester_timed_out(struct flow *flow)
+{
+	struct qp *qp = qp_of_flow(flow);
+	char cause[ERROR_TEXT_MAX];
 
 	qp->context->timeouts++;
-	if (qp->timeouts_used++ >= qp->attr.retry_cnt)
-		requester_fail(&qp->flow, IBV_WC_RETRY_EXC_ERR);
-	else
+	if (qp->timeouts_used++ < qp->attr.retry_cnt)
+		return true;
+	if (link_explain_silence(flow, cause, sizeof(cause))) {
+		log_error("QP %#x: %s", flow->qpn, cause);
+		qp->failure = strdup(cause);
+	}
+	requester_fail(flow, IBV_WC_RETRY_EXC_ERR);
+	return false;
+}
+
+void requester_heard(struct flow *flow)
+{
+	qp_of_flow(flow)->timeouts_used = 0;
+}
+
+static void timed_out(struct timer *timer)
+{
+	if (requester_timed_out(&container_of(timer, struct qp, retry_timer)->flow))
 		try_again(timer);
 }
 

@@ -86,6 +86,20 @@ COLD static void establish(struct qp *qp)
 	qp_raise(qp, IBV_EVENT_COMM_EST);
 }
 
+/* UC takes up the sequence again at the start of each message. */
+static bool expects(const struct qp *qp, struct destination to)
+{
+	return block_holds(to.from, qp->flow.peer_qpn) && !qp->flow.roce &&
+	       (!((to.psn ^ qp->expected_psn) & PSN_MASK) || to.transport == IBV_QPT_UC);
+}
+
+struct flow *responder_open_flow(struct context *context, uint32_t qpn)
+{
+	struct qp *qp = context_find_qp(context, qpn);
+
+	return qp && qp_receives(qp) ? &qp->flow : NULL;
+}
+
 struct qp *responder_find(struct context *context, struct destination to, enum verdict *verdict)
 {
 	struct qp *qp = context_find_qp(context, to.qpn);
@@ -96,9 +110,8 @@ struct qp *responder_find(struct context *context, struct destination to, enum v
 	else if (unlikely(!qp || qp->flow.transport != to.transport ||
 			  !flow_has_one_peer(&qp->flow)))
 		return NULL;
-	/* UC takes up the sequence again at the start of each message. */
-	if (unlikely(!qp || !qp_receives(qp) || !block_holds(to.from, qp->flow.peer_qpn) ||
-		     ((to.psn ^ qp->expected_psn) & PSN_MASK && to.transport != IBV_QPT_UC)))
+
+	if (unlikely(!qp || !qp_receives(qp)) || (!to.is_remote && unlikely(!expects(qp, to))))
 		return NULL;
 	if (unlikely(!qp->established))
 		establish(qp);
@@ -113,6 +126,11 @@ COLD static enum verdict reject(struct qp *qp, enum verdict verdict)
 		qp_fail(qp, verdict == VERDICT_NO_ACCESS ? IBV_EVENT_QP_ACCESS_ERR
 							 : IBV_EVENT_QP_REQ_ERR);
 	return verdict;
+}
+
+enum verdict responder_reject(struct qp *qp)
+{
+	return reject(qp, VERDICT_INVALID);
 }
 
 /* An error that belongs to a receive is reported by its completion, with no event. */
@@ -199,12 +217,33 @@ NOINLINE static enum verdict access_memory(struct qp *qp, struct request request
 	return VERDICT_DONE;
 }
 
+enum verdict responder_read_again(struct qp *qp, const struct request *request, void *data)
+{
+	const struct keyed_range range = { request->address, request->total, request->rkey };
+	uint64_t address;
+
+	if (request->total == 0)
+		return VERDICT_DONE;
+	if (!(qp->attr.qp_access_flags & access_for(qp, request)) ||
+	    !region_resolve_remote(qp->flow.rights, qp->flow.qpn, qp->flow.pd,
+				   IBV_ACCESS_REMOTE_READ, range, &address))
+		return VERDICT_NO_ACCESS;
+	memcpy(data, pointer_from(address + request->offset), request->length);
+	return VERDICT_DONE;
+}
+
+/* On the wire, only a message's last packet tells of immediate data, and of a send's length. */
 static bool continues(const struct arrival *arrival, const struct request *request)
 {
 	if (likely(!arrival->open))
 		return request->offset == 0;
-	return request->offset == arrival->next_offset && request->opcode == arrival->opcode &&
-	       request->total == arrival->total;
+	if (request->offset != arrival->next_offset)
+		return false;
+	if (work_is_send(arrival->opcode))
+		return work_is_send(request->opcode);
+	return request->total == arrival->total &&
+	       (request->opcode == arrival->opcode ||
+		(arrival->opcode == IBV_WR_RDMA_WRITE && work_is_write(request->opcode)));
 }
 
 enum verdict responder_place(struct qp *qp, const struct request *request, void *data)

@@ -79,8 +79,6 @@ static int encode_bytes(const struct qp *qp, const struct ibv_send_wr *wr, struc
 
 static int encode_datagram(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
 {
-	struct datagram_route *route = work_route(&qp->flow, work);
-
 	if (!wr->wr.ud.ah || wr->wr.ud.ah->context != qp->ibv.context)
 		return fail(EINVAL, "a UD send needs an address handle of the QP's context");
 
@@ -92,9 +90,7 @@ static int encode_datagram(const struct qp *qp, const struct ibv_send_wr *wr, st
 		work->fault = IBV_WC_LOC_QP_OP_ERR;
 	work->target = wr->wr.ud.remote_qpn & QPN_MASK;
 	work->rkey = wr->wr.ud.remote_qkey & QKEY_OF_THE_QP ? qp->attr.qkey : wr->wr.ud.remote_qkey;
-	route->gid = ah->route.dgid;
-	route->multicast = gid_is_multicast(&route->gid) && work->target == MULTICAST_QPN;
-	grh_write(route->grh, ah, work->length);
+	*work_course(&qp->flow, work) = ah->course;
 	return 0;
 }
 

@@ -9,6 +9,8 @@ static int add_xrcd(struct context *context, struct xrcd *xrcd)
 {
 	int ret = engine_start(context); /* it hands the domain to later openers */
 
+	if (ret == 0) /* another process may connect a target that leads to our SRQs */
+		ret = link_listen(context->link);
 	if (ret == 0)
 		ret = xrc_store_share(xrcd->store);
 	if (ret == 0)
@@ -130,6 +132,26 @@ void xrc_save(const struct qp *handle)
 	store_release(&target->state, handle->state);
 }
 
+void xrc_set_course(const struct qp *handle, const struct course *course,
+		    const struct ibv_qp_attr *attr)
+{
+	handle->target->remote = (struct remote_target){ .course = *course,
+							 .peer_qpn = attr->dest_qp_num,
+							 .sequence.expected = attr->rq_psn };
+}
+
+struct remote_target *responder_remote_target(struct context *context, uint32_t qpn)
+{
+	list_for_each(struct xrcd, xrcd, &context->sets[OBJECT_XRCD].objects, object.node) {
+		struct xrc_target *target = xrc_target_at(xrcd->store, qpn);
+		const uint32_t state = target ? load_acquire(&target->state) : IBV_QPS_RESET;
+
+		if (state >= IBV_QPS_RTR && state < IBV_QPS_ERR && target->remote.course.remote)
+			return &target->remote;
+	}
+	return NULL;
+}
+
 static struct qp *new_proxy(struct srq *srq)
 {
 	struct qp *proxy = srq->proxy_count < PROXIES_MAX ? calloc(1, sizeof(*proxy)) : NULL;
@@ -208,7 +230,8 @@ COLD static enum verdict reject_srq(struct context *context, struct destination 
 		if (!copy.target)
 			continue;
 		xrc_load(&copy);
-		if (!qp_receives(&copy) || !block_holds(to.from, copy.flow.peer_qpn))
+		if (!qp_receives(&copy) ||
+		    (!to.is_remote && !block_holds(to.from, copy.flow.peer_qpn)))
 			return VERDICT_UNANSWERED;
 		store_release(&copy.target->state, IBV_QPS_ERR);
 		announce(xrcd, copy.target, XRC_REQUEST_ERROR);

@@ -29,6 +29,9 @@ void xrc_detach_handle(struct qp *handle);
 /* Copy the target's state and attributes from the store, and to it. */
 void xrc_load(struct qp *qp);
 void xrc_save(const struct qp *handle);
+/* On the way to RTR. */
+void xrc_set_course(const struct qp *handle, const struct course *course,
+		    const struct ibv_qp_attr *attr);
 
 struct qp *xrc_find_proxy(struct context *context, struct destination to, enum verdict *verdict);
 /* Fails a proxy's target, and tells every handle on it of `event`, if there is one. */

@@ -1,6 +1,7 @@
 /* The send queue of a QP, as the device hands it to a link. */
 #pragma once
 
+#include "link/sequence.h"
 #include "link/sge.h"
 #include "util/list.h"
 
@@ -21,14 +22,7 @@ struct work {
 	struct ibv_sge sge[]; /* or the bytes themselves, with IBV_SEND_INLINE */
 };
 
-enum { GRH_SIZE = 40, ATOMIC_SIZE = 8 };
-
-/* Follows each work request of a UD QP. */
-struct datagram_route {
-	uint8_t grh[GRH_SIZE]; /* as the receiver is to see it */
-	union ibv_gid gid;
-	bool multicast;
-};
+enum { ATOMIC_SIZE = 8 };
 
 /* Positions count work requests and wrap: done <= next <= limit. */
 struct flow {
@@ -42,13 +36,16 @@ struct flow {
 	uint32_t qpn, peer_qpn, pd;
 	const struct rights *rights;
 	uint8_t transport; /* enum ibv_qp_type */
-	uint32_t opening;  /* see opening_of() */
+	uint8_t read_depth;
+	uint32_t opening; /* see opening_of() */
 
 	/* The link's own. */
-	struct link *link;
-	struct shm_sender *sender; /* on UD and XRC, that of the latest work, if any */
+	struct shm_link *shm;
+	struct roce_connection *roce; /* NULL unless its one peer is reached by RoCEv2 */
+	struct shm_sender *sender;    /* on UD and XRC, that of the latest work, if any */
 	struct list_mark waiting;
 	uint32_t fetched; /* bytes that the read at `done` has brought in */
+	uint32_t wired;	  /* on UD, the first work that RoCEv2 has not seen */
 	uint8_t way;	  /* how `next` is travelling, once `offset` is not 0 */
 };
 
@@ -58,9 +55,10 @@ static inline struct work *flow_work(const struct flow *flow, uint32_t position)
 				       (size_t)(position & flow->mask) * flow->stride);
 }
 
-static inline struct datagram_route *work_route(const struct flow *flow, const struct work *work)
+/* It follows each work request of a UD QP. */
+static inline struct course *work_course(const struct flow *flow, const struct work *work)
 {
-	return (struct datagram_route *)(void *)((uint8_t *)work + flow->stride) - 1;
+	return (struct course *)(void *)((uint8_t *)work + flow->stride) - 1;
 }
 
 static inline bool flow_is_reliable(const struct flow *flow)
@@ -105,6 +103,15 @@ static inline bool work_is_write(uint8_t opcode)
 static inline struct sge_list work_sges(const struct flow *flow, const struct work *work)
 {
 	return (struct sge_list){ work->sge, work->sge_count, flow->pd, flow->rights };
+}
+
+/* Work that goes in pieces is checked whole first, so that a bad request moves nothing. */
+static inline bool work_may_start(const struct flow *flow, const struct work *work, uint32_t piece)
+{
+	if (work_fetches(work->opcode))
+		return sge_check(work_sges(flow, work), IBV_ACCESS_LOCAL_WRITE, work->length);
+	return work->flags & IBV_SEND_INLINE || work->length <= piece ||
+	       sge_check(work_sges(flow, work), 0, work->length);
 }
 
 static ALWAYS_INLINE bool work_gather(const struct flow *flow, const struct work *work,

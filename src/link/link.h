@@ -1,10 +1,11 @@
 /*
- * What the device asks of a link, which carries work requests to peers. Every call is made under
+ * What the device asks of its link, which carries work requests to peers. Every call is made under
  * the context's lock. Failures are a negative errno, with a sentence in util/error.h.
  */
 #pragma once
 
 #include "link/flow.h"
+#include "link/settings.h"
 #include "util/reactor.h"
 #include "util/timer.h"
 
@@ -26,8 +27,11 @@ enum attention {
 	ATTENTION_POLLED,  /* the program polls; messages are cheap, falling asleep is not */
 };
 
-struct link_counters {
-	uint64_t bytes_mapped, bytes_process_vm, bytes_ring;
+enum { LINK_COUNTERS_MAX = 24 };
+
+struct counter {
+	const char *name;
+	uint64_t value;
 };
 
 int link_open(const struct link_host *host, struct link **out);
@@ -39,10 +43,19 @@ void link_detach_child(struct link *link);
 struct qpn_block link_qpn_block(const struct link *link);
 struct rights *link_rights(struct link *link);
 uint64_t link_domain(const struct link *link);
-const struct link_counters *link_counters(const struct link *link);
+enum link_choice link_choice(const struct link *link);
+/* Returns how many there are. */
+size_t link_counters(const struct link *link, struct counter counters[LINK_COUNTERS_MAX]);
+enum ibv_mtu link_active_mtu(const struct link *link, uint32_t interface);
+
+/* Lets other hosts call first, if the UDP port can be had. */
+int link_listen(struct link *link);
+/* Checks the route of a remote course and opens the UDP port. An MTU of 0 becomes the route's. */
+int link_set_course(struct link *link, struct course *course);
 
 /* Does not wait for the peer. One that does not exist fails the flow's first work. */
-int link_connect(struct link *link, struct flow *flow);
+int link_connect(struct link *link, struct flow *flow, const struct course *course,
+		 uint32_t expected_psn);
 /* Forgets whatever the flow has in flight: no upcall follows for it. */
 void link_halt(struct flow *flow);
 void link_disconnect(struct flow *flow);
@@ -58,6 +71,8 @@ void link_collect(struct flow *flow);
 bool link_is_dialling(struct link *link);
 /* Asks to hear of the end of all that has been sent, signalled or not. */
 void link_await(struct flow *flow);
+/* The likely reason that work goes unanswered. False if the link knows of none. */
+bool link_explain_silence(const struct flow *flow, char *text, size_t size);
 
 /* A bounded amount of work; these return whether there was any. link_progress() is quick and may
  * put off a peer that has been idle; link_sweep() looks at every one. */
@@ -65,6 +80,9 @@ bool link_progress(struct link *link);
 bool link_sweep(struct link *link);
 /* Set ATTENTION_ASLEEP anew before each sleep, and sleep only if a sweep then finds nothing. */
 void link_set_attention(struct link *link, enum attention attention);
+
+/* Whether a sweep would send something that has been kept back. It needs no lock. */
+bool link_keeps_some(const struct link *link);
 
 /* After a key or a QP's rights were withdrawn in the tables: ends peers' direct writes. */
 void link_fence_key(struct link *link, uint32_t key);

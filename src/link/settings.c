@@ -1,5 +1,6 @@
 #include "link/settings.h"
 
+#include "diagnose/words.h"
 #include "util/error.h"
 #include "util/parse.h"
 
@@ -8,16 +9,9 @@
 #include <string.h>
 #include <strings.h>
 
-static const char *variable(const char *name)
-{
-	const char *value = secure_getenv(name);
-
-	return value && *value ? value : NULL;
-}
-
 static int read_fabric(struct link_settings *settings)
 {
-	const char *name = variable("ADVERB_FABRIC");
+	const char *name = variable_value("ADVERB_FABRIC");
 
 	if (name && strlen(name) > FABRIC_NAME_MAX)
 		return fail(EINVAL, "ADVERB_FABRIC: the name is longer than %d bytes",
@@ -28,7 +22,7 @@ static int read_fabric(struct link_settings *settings)
 
 static int read_copy_paths(struct link_settings *settings)
 {
-	const char *value = variable("ADVERB_COPY");
+	const char *value = variable_value("ADVERB_COPY");
 	char text[256], *rest = text;
 
 	settings->use_mapped = settings->use_process_vm = !value;
@@ -51,7 +45,7 @@ static int read_copy_paths(struct link_settings *settings)
 
 static int read_witness(struct link_settings *settings)
 {
-	const char *value = variable("ADVERB_WITNESS");
+	const char *value = variable_value("ADVERB_WITNESS");
 
 	settings->witness = value ? strtoull(value, NULL, 16) : 0;
 	if (value && (strlen(value) != 16 || strspn(value, "0123456789abcdefABCDEF") != 16))
@@ -59,36 +53,35 @@ static int read_witness(struct link_settings *settings)
 	return 0;
 }
 
-static int read_choice(struct link_settings *settings)
+static int name_variable(const char *name)
 {
-	static const char *const names[] = {
-		[LINK_AUTO] = "auto", [LINK_SHM] = "shm", [LINK_UDP] = "udp"
-	};
-	const char *value = variable("ADVERB_LINK");
-	char text[32];
+	char cause[ERROR_TEXT_MAX];
 
-	snprintf(text, sizeof(text), "%s", value ? value : names[LINK_AUTO]);
-	for (settings->choice = LINK_AUTO; settings->choice <= LINK_UDP; settings->choice++)
-		if (strcasecmp(parse_trim(text), names[settings->choice]) == 0)
-			return 0;
-	return fail(EINVAL, "ADVERB_LINK: '%s' is not one of auto, shm, udp", value);
+	snprintf(cause, sizeof(cause), "%s", error_sentence());
+	return fail(EINVAL, "%s: %s", name, cause);
 }
 
-static int read_udp_port(struct link_settings *settings)
+static int read_link(struct link_settings *settings)
 {
-	const char *value = variable("ADVERB_UDP_PORT");
-	uint64_t port = ROCE_UDP_PORT;
+	static const char *const words[] = {
+		[LINK_AUTO] = "auto", [LINK_SHM] = "shm", [LINK_UDP] = "udp", NULL
+	};
+	const char *name = variable_value("ADVERB_LINK"), *port = variable_value("ADVERB_UDP_PORT");
+	const int choice = name ? word_choose(name, words) : LINK_AUTO;
+	uint64_t number = ROCE_UDP_PORT;
 
-	if (value && (value[strspn(value, " 0123456789")] || !parse_size(value, &port) ||
-		      port == 0 || port > UINT16_MAX))
-		return fail(EINVAL, "ADVERB_UDP_PORT: '%s' is not a port from 1 to 65535", value);
-	settings->udp_port = (uint16_t)port;
+	if (choice < 0)
+		return name_variable("ADVERB_LINK");
+	if (port && word_number(port, 1, UINT16_MAX, &number))
+		return name_variable("ADVERB_UDP_PORT");
+	settings->choice = (enum link_choice)choice;
+	settings->udp_port = (uint16_t)number;
 	return 0;
 }
 
 static int read_switch(const char *name, bool *on)
 {
-	const char *value = variable(name);
+	const char *value = variable_value(name);
 
 	if (value && !parse_switch(value, on))
 		return fail(EINVAL, "%s: '%s' is neither on nor off", name, value);
@@ -99,8 +92,7 @@ int link_settings_read(struct link_settings *settings)
 {
 	*settings = (struct link_settings){ .use_gso = true };
 	if (read_fabric(settings) || read_copy_paths(settings) || read_witness(settings) ||
-	    read_choice(settings) || read_udp_port(settings) ||
-	    read_switch("ADVERB_ALLOW_PTRACE", &settings->allow_ptrace) ||
+	    read_link(settings) || read_switch("ADVERB_ALLOW_PTRACE", &settings->allow_ptrace) ||
 	    read_switch("ADVERB_GSO", &settings->use_gso))
 		return -EINVAL;
 	return 0;

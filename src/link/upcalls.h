@@ -34,6 +34,7 @@ struct destination {
 	uint32_t qpn, psn;
 	uint32_t srq_number; /* XRC */
 	struct qpn_block from;
+	bool is_remote; /* the link has checked the sender and the PSN itself */
 };
 
 /* The QP that expects it; or NULL, and then *verdict says why not. */
@@ -43,8 +44,16 @@ struct qp *responder_find(struct context *context, struct destination to, enum v
  * that is an error has already failed the QP. */
 enum verdict responder_place(struct qp *qp, const struct request *request, void *data);
 void responder_commit(struct qp *qp, const struct request *request);
-/* Delivers or drops it. `data` starts with the GRH area, and request->rkey is the Q_Key. */
-void responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
+/* The request breaks the transport's rules. */
+enum verdict responder_reject(struct qp *qp);
+/* Serves part of a read that has been served before. A refusal leaves the QP as it is. */
+enum verdict responder_read_again(struct qp *qp, const struct request *request, void *data);
+/* These give NULL unless the QP's state lets packets in. */
+struct flow *responder_open_flow(struct context *context, uint32_t qpn);
+struct remote_target *responder_remote_target(struct context *context, uint32_t qpn);
+/* Returns whether any QP took it. `data` starts with the GRH area, and request->rkey is the Q_Key.
+ */
+bool responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
 			     const struct request *request, const uint8_t *data);
 /* Some XRC target, in one of the context's domains, has raised an event. */
 void responder_xrc_news(struct context *context);
@@ -59,3 +68,9 @@ void requester_fail(struct flow *flow, enum ibv_wc_status status);
 void requester_lost(struct flow *flow);
 /* The responder turned it down; the flow is halted, to be sent again later or failed. */
 void requester_refused(struct flow *flow, enum verdict verdict);
+/* How long one try may go unanswered, or NEVER. */
+int64_t requester_timeout(const struct flow *flow);
+/* It has. Returns false if that was the last try: the work has then failed. */
+bool requester_timed_out(struct flow *flow);
+/* The responder has answered, so the tries start over. */
+void requester_heard(struct flow *flow);

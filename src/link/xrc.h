@@ -16,6 +16,7 @@ struct xrc_target {
 	_Atomic uint32_t established;
 	_Atomic uint32_t raised[XRC_EVENTS]; /* how often; a reset keeps them */
 	struct ibv_qp_attr attr;
+	struct remote_target remote;
 };
 
 struct xrc_store;

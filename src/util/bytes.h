@@ -1,4 +1,4 @@
-/* Little-endian fields at any alignment, and a copy that is quick for a few bytes. */
+/* Fields at any alignment, and a copy that is quick for a few bytes. */
 #pragma once
 
 #include "util/compiler.h"
@@ -48,6 +48,16 @@ static inline void put_le64(uint8_t *at, uint64_t value)
 {
 	value = htole64(value);
 	memcpy(at, &value, sizeof(value));
+}
+
+static inline uint32_t get_be32(const uint8_t *at)
+{
+	return __builtin_bswap32(get_le32(at));
+}
+
+static inline void put_be32(uint8_t *at, uint32_t value)
+{
+	put_le32(at, __builtin_bswap32(value));
 }
 
 static inline void copy_word(uint8_t *to, const uint8_t *from)

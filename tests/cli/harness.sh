@@ -107,7 +107,7 @@ run_tests() {
 			trap 'fail "line $LINENO: $BASH_COMMAND"' ERR
 			trap end_background_jobs EXIT
 			cd "$folder"
-			export ADVERB_FABRIC=cli-$BASHPID
+			export ADVERB_FABRIC=cli-$BASHPID ADVERB_LINK=${ADVERB_LINK:-shm}
 			"$name"
 		) </dev/null
 		# Testing the subshell itself would turn its -e off.

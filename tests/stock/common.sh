@@ -5,7 +5,7 @@ set -euo pipefail
 readonly SKIPPED=77
 scratch=$(mktemp -d)
 server=
-export ADVERB_FABRIC=stock-$$-$RANDOM
+export ADVERB_FABRIC=stock-$$-$RANDOM ADVERB_LINK=${ADVERB_LINK:-shm}
 
 clean_up() {
 	local file

@@ -36,6 +36,7 @@ void harness_init(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	snprintf(fabric, sizeof(fabric), "test-%" PRIx64, random_u64());
 	setenv("ADVERB_FABRIC", fabric, 1);
+	setenv("ADVERB_LINK", "shm", 0);
 }
 
 void harness_fail(const char *file, int line, const char *format, ...)

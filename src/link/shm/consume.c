@@ -172,9 +172,12 @@ bool receiver_consume(struct shm_receiver *receiver)
 		if (!is_tiny) /* it crosses over while these bytes are copied */
 			__builtin_prefetch(receiver_slot(receiver, position + 1));
 
-		unsigned verdict = likely(is_tiny)
-					   ? take_tiny(receiver, slot, head)
-					   : take_fragment(receiver, slot, head, &bytes);
+		unsigned verdict;
+
+		if (likely(is_tiny))
+			verdict = take_tiny(receiver, slot, head);
+		else
+			verdict = take_fragment(receiver, slot, head, &bytes);
 
 		if (unlikely(verdict == GARBAGE)) {
 			store_release(&channel->consumed, position);

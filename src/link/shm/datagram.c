@@ -1,7 +1,7 @@
 #include "link/shm/datagram.h"
 
+#include "link/names.h"
 #include "link/shm/groups.h"
-#include "link/shm/names.h"
 #include "link/shm/transmit.h"
 #include "link/upcalls.h"
 #include "util/fd.h"
@@ -20,7 +20,7 @@ static void give_up_waiting(struct timer *timer)
 /* Returns false to be called again when there is room. */
 static bool put(struct shm_sender *sender, struct flow *flow, const struct work *work)
 {
-	const struct link_host *host = &flow->link->host;
+	const struct link_host *host = &flow->shm->host;
 	struct slot_fragment fragment = { .length = GRH_SIZE + work->length,
 					  .total = GRH_SIZE + work->length,
 					  .immediate = work->immediate,
@@ -38,10 +38,10 @@ static bool put(struct shm_sender *sender, struct flow *flow, const struct work 
 	}
 	if (!data)
 		return false;
-	memcpy(data, work_route(flow, work)->grh, GRH_SIZE);
+	grh_write(data, &work_course(flow, work)->ends, work->length);
 	work_gather(flow, work, 0, data + GRH_SIZE, work->length);
 	slot_next(sender)->fragment = fragment;
-	flow->link->counters.bytes_ring += work->length;
+	flow->shm->counters.bytes_ring += work->length;
 	slot_publish(
 		sender, flow,
 		(struct slot_label){ SLOT_DATAGRAM, work->opcode, work->flags, work->target, 0 },
@@ -51,7 +51,9 @@ static bool put(struct shm_sender *sender, struct flow *flow, const struct work 
 
 NOINLINE enum outcome datagram_step(struct flow *flow, const struct work *work)
 {
-	const struct datagram_route *route = work_route(flow, work);
+	const struct course *course = work_course(flow, work);
+	const union ibv_gid *gid = &course->ends.destination;
+	const bool to_group = work->target == MULTICAST_QPN;
 	struct qpn_block block = names_block_of(work->target);
 
 	if (!(work->flags & IBV_SEND_INLINE) &&
@@ -62,12 +64,13 @@ NOINLINE enum outcome datagram_step(struct flow *flow, const struct work *work)
 
 	/* For a group, `offset` is the block that has had the datagram last. */
 	bool has_destination =
-		route->multicast ? groups_next_member(flow->link, &route->gid, flow->offset, &block)
-				 : work->target != MULTICAST_QPN;
+		course->local &&
+		(!to_group || (gid_is_multicast(gid) &&
+			       groups_next_member(flow->shm, gid, flow->offset, &block)));
 
 	if (has_destination && sender_switch(flow, block) == 0 && !put(flow->sender, flow, work))
 		return NEEDS_ROOM;
-	if (has_destination && route->multicast) {
+	if (has_destination && to_group) {
 		flow->offset = block.first;
 		return SENT;
 	}

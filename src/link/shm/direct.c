@@ -1,6 +1,6 @@
 #include "link/shm/direct.h"
 
-#include "link/shm/names.h"
+#include "link/names.h"
 #include "link/shm/segments.h"
 
 #include <errno.h>
@@ -132,7 +132,7 @@ static enum direct_result read_remote(struct shm_sender *sender, const struct pe
 	return still_permitted(permit) ? result : DIRECT_DECLINED;
 }
 
-static pid_t this_thread(const struct link *link)
+static pid_t this_thread(const struct shm_link *link)
 {
 	static _Thread_local pid_t process, thread;
 
@@ -202,7 +202,7 @@ static bool find_local(const struct flow *flow, const struct work *work, struct 
 enum direct_result direct_copy(struct shm_sender *sender, const struct flow *flow,
 			       const struct work *work, uint32_t length)
 {
-	struct link_counters *counters = &sender->peer.link->counters;
+	struct shm_counters *counters = &sender->peer.link->counters;
 	uint8_t guard_byte = 0;
 	struct stretch stretch;
 	struct permit permit;

@@ -1,6 +1,6 @@
 #include "link/shm/groups.h"
 
-#include "link/shm/names.h"
+#include "link/names.h"
 #include "util/error.h"
 #include "util/fd.h"
 
@@ -29,7 +29,7 @@ static struct group *find(struct list *groups, const union ibv_gid *gid)
 	return NULL;
 }
 
-static struct group *add(struct link *link, struct list *groups, const char *kind,
+static struct group *add(struct shm_link *link, struct list *groups, const char *kind,
 			 const union ibv_gid *gid)
 {
 	const struct name name = names_for(link->settings.fabric, kind, gid, link->block.first);
@@ -56,7 +56,7 @@ static void drop(struct list *groups, struct group *group)
 	free(group);
 }
 
-int link_join(struct link *link, const union ibv_gid *gid)
+int shm_link_join(struct shm_link *link, const union ibv_gid *gid)
 {
 	struct group *group = add(link, &link->joined_groups, member_kind, gid);
 
@@ -73,7 +73,7 @@ int link_join(struct link *link, const union ibv_gid *gid)
 }
 
 /* Senders go on sending to this context, which drops what it has no QP for. */
-void link_leave(struct link *link, const union ibv_gid *gid)
+void shm_link_leave(struct shm_link *link, const union ibv_gid *gid)
 {
 	drop(&link->joined_groups, find(&link->joined_groups, gid));
 }
@@ -89,7 +89,7 @@ static bool add_member(struct group *group, uint32_t block)
 	return grown != NULL;
 }
 
-static void find_members(struct link *link, struct group *group)
+static void find_members(struct shm_link *link, struct group *group)
 {
 	int probe = names_open(SOCK_DGRAM);
 
@@ -107,7 +107,7 @@ static void find_members(struct link *link, struct group *group)
 	fd_close(&probe);
 }
 
-static struct group *sending_group(struct link *link, const union ibv_gid *gid)
+static struct group *sending_group(struct shm_link *link, const union ibv_gid *gid)
 {
 	struct list *groups = &link->sending_groups;
 	struct group *group = find(groups, gid);
@@ -126,7 +126,7 @@ static struct group *sending_group(struct link *link, const union ibv_gid *gid)
 	return group;
 }
 
-COLD bool groups_next_member(struct link *link, const union ibv_gid *gid, uint32_t after,
+COLD bool groups_next_member(struct shm_link *link, const union ibv_gid *gid, uint32_t after,
 			     struct qpn_block *member)
 {
 	int cancel_state;
@@ -150,7 +150,7 @@ COLD bool groups_next_member(struct link *link, const union ibv_gid *gid, uint32
 	return false;
 }
 
-void groups_free(struct link *link)
+void groups_free(struct shm_link *link)
 {
 	list_for_each(struct group, group, &link->sending_groups, node)
 		drop(&link->sending_groups, group);

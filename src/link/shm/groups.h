@@ -11,6 +11,6 @@
  * The member with the lowest block above `after`; false if there is none. With `after` 0, the
  * members are first brought up to date.
  */
-bool groups_next_member(struct link *link, const union ibv_gid *gid, uint32_t after,
+bool groups_next_member(struct shm_link *link, const union ibv_gid *gid, uint32_t after,
 			struct qpn_block *member);
-void groups_free(struct link *link);
+void groups_free(struct shm_link *link);

@@ -1,7 +1,7 @@
 /* Opening and closing the shm link. */
+#include "link/names.h"
 #include "link/shm/groups.h"
 #include "link/shm/memfd.h"
-#include "link/shm/names.h"
 #include "link/shm/receiver.h"
 #include "link/shm/sender.h"
 #include "util/error.h"
@@ -16,14 +16,14 @@
 
 static void accept_requesters(struct watch *watch);
 
-static int listen_for_requesters(struct link *link)
+static int listen_for_requesters(struct shm_link *link)
 {
 	return reactor_watch(link->host.reactor, &link->listener, EPOLLIN, accept_requesters);
 }
 
 static void resume_listening(struct timer *timer)
 {
-	struct link *link = container_of(timer, struct link, listener_pause);
+	struct shm_link *link = container_of(timer, struct shm_link, listener_pause);
 
 	if (listen_for_requesters(link))
 		timer_start(link->host.timers, timer, clock_after(SECOND), resume_listening);
@@ -31,7 +31,7 @@ static void resume_listening(struct timer *timer)
 
 static void accept_requesters(struct watch *watch)
 {
-	struct link *link = container_of(watch, struct link, listener);
+	struct shm_link *link = container_of(watch, struct shm_link, listener);
 	int socket = fd_own(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 
 	if (socket >= 0) {
@@ -44,7 +44,7 @@ static void accept_requesters(struct watch *watch)
 }
 
 /* Forked siblings have the same layout, so the kernel's own choice of address would not do. */
-static int map_guard_page(struct link *link)
+static int map_guard_page(struct shm_link *link)
 {
 	uint64_t hint = UINT64_C(1) << 45 | (random_u64() & ((UINT64_C(1) << 45) - 1));
 	void *page = mmap(pointer_from(hint & ~UINT64_C(0xffff)), 1, PROT_READ | PROT_WRITE,
@@ -57,10 +57,10 @@ static int map_guard_page(struct link *link)
 	return 0;
 }
 
-static int set_up(struct link *link)
+static int set_up(struct shm_link *link)
 {
 	void *board = NULL, *doorbell = NULL;
-	int ret = shm_settings_read(&link->settings);
+	int ret = link_settings_read(&link->settings);
 
 	if (ret)
 		return ret;
@@ -82,33 +82,29 @@ static int set_up(struct link *link)
 	return map_guard_page(link);
 }
 
-int link_open(const struct link_host *host, struct link **out)
+int shm_link_open(const struct link_host *host, struct shm_link *link)
 {
-	struct link *link = calloc(1, sizeof(*link));
-
-	if (!link)
-		return fail(ENOMEM, "no memory for the shm link");
 	link->host = *host;
 	link->board_fd = link->doorbell_fd = link->listener.fd = -1;
 
 	int ret = set_up(link);
 
 	if (ret) {
-		link_close(link);
+		shm_link_close(link);
 		return ret;
 	}
 	link->pid = getpid();
-	link->domain = names_domain(link->settings.fabric);
+
 	link->heavy_barriers = heavy_barrier_enable();
 	link->sleeps = SHOWN_ASLEEP;
 	store_relaxed(&link->board->attention, SHOWN_ASLEEP);
 	if (link->settings.allow_ptrace) /* fails only where there is no Yama to loosen */
 		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
-	*out = link;
+
 	return 0;
 }
 
-void link_close(struct link *link)
+void shm_link_close(struct shm_link *link)
 {
 	timer_stop(link->host.timers, &link->listener_pause);
 	reactor_discard(link->host.reactor, &link->listener);
@@ -122,25 +118,4 @@ void link_close(struct link *link)
 	memfd_unmap(link->board, sizeof(*link->board));
 	fd_close(&link->doorbell_fd);
 	fd_close(&link->board_fd);
-	free(link);
-}
-
-struct qpn_block link_qpn_block(const struct link *link)
-{
-	return link->block;
-}
-
-struct rights *link_rights(struct link *link)
-{
-	return &link->board->rights;
-}
-
-uint64_t link_domain(const struct link *link)
-{
-	return link->domain;
-}
-
-const struct link_counters *link_counters(const struct link *link)
-{
-	return &link->counters;
 }

@@ -1,16 +1,13 @@
 /* Notices, with their descriptors, on a Unix socket. */
 #pragma once
 
+#include "link/parcel.h"
 #include "link/shm/layout.h"
-
-#include <sys/types.h>
 
 enum { NOTICE_FDS_MAX = 4 };
 
 _Static_assert((int)GREETING_FDS <= (int)NOTICE_FDS_MAX, "one notice carries a greeting");
 
-/* Refuses a socket whose other end is another user's. */
-int notice_check_user(int socket, pid_t *pid);
 /* Never blocks. Returns 0 or a negative errno, with no sentence. */
 int notice_send(int socket, struct notice notice, const int *fds, size_t fd_count);
 /* The same, with -EPROTO for another layout and -ECONNRESET at the end. On success the caller

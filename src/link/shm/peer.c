@@ -30,7 +30,7 @@ static void retry_greeting(struct timer *timer)
 
 bool peer_greet(struct shm_peer *peer, struct notice greeting, int ring_fd)
 {
-	struct link *link = peer->link;
+	struct shm_link *link = peer->link;
 	const int fds[GREETING_FDS] = { [GREETING_BOARD] = link->board_fd,
 					[GREETING_WAKE] = link->host.wake_fd,
 					[GREETING_RING] = ring_fd };
@@ -110,7 +110,7 @@ static void process_ended(struct watch *watch)
 static int watch_peer(struct shm_peer *peer)
 {
 	struct reactor *reactor = peer->link->host.reactor;
-	int ret = notice_check_user(peer->socket.fd, &peer->pid);
+	int ret = parcel_check_user(peer->socket.fd, &peer->pid);
 
 	if (ret)
 		return ret;
@@ -123,7 +123,8 @@ static int watch_peer(struct shm_peer *peer)
 	return ret ? fail(-ret, "cannot watch the peer: %m") : 0;
 }
 
-int peer_open(struct shm_peer *peer, struct link *link, int socket, const struct peer_role *role)
+int peer_open(struct shm_peer *peer, struct shm_link *link, int socket,
+	      const struct peer_role *role)
 {
 	*peer = (struct shm_peer){
 		.link = link, .role = role, .socket.fd = socket, .process.fd = -1, .wake_fd = -1

@@ -19,7 +19,7 @@ struct shm_peer {
 	uint32_t always_fence;	       /* one of us has no heavy barriers */
 	uint32_t woken_sleep;
 	struct qpn_block block;
-	struct link *link;
+	struct shm_link *link;
 	struct list borrowed, lent; /* its segments that we map; ours that it maps */
 
 	const struct peer_role *role;
@@ -34,7 +34,8 @@ struct shm_peer {
 };
 
 /* Takes the socket, even on failure. Refuses another user's. */
-int peer_open(struct shm_peer *peer, struct link *link, int socket, const struct peer_role *role);
+int peer_open(struct shm_peer *peer, struct shm_link *link, int socket,
+	      const struct peer_role *role);
 void peer_close(struct shm_peer *peer);
 /* Sends a hello or a welcome, now or soon. `ring_fd` must stay open until it is answered. */
 bool peer_greet(struct shm_peer *peer, struct notice greeting, int ring_fd);
@@ -47,7 +48,7 @@ void peer_wake(struct shm_peer *peer, uint32_t sleep);
 /* Call after publishing to the peer. Returns which sleep it is in, or 0 if it will look. */
 static inline uint32_t peer_sleep(const struct shm_peer *peer)
 {
-	light_barrier(); /* pairs with the heavy barrier in link_set_attention() */
+	light_barrier(); /* pairs with the heavy barrier in shm_link_set_attention() */
 	if (likely((load_relaxed(&peer->board->attention) | peer->always_fence) == SHOWN_POLLED))
 		return 0;
 	full_barrier();

@@ -5,7 +5,7 @@
 
 enum { POLLS_PER_HOUSEKEEPING = 512 };
 
-COLD static void answer_doorbell(struct link *link)
+COLD static void answer_doorbell(struct shm_link *link)
 {
 	uint64_t bits = atomic_exchange_explicit(&link->doorbell->bits, 0, memory_order_acquire);
 
@@ -13,7 +13,7 @@ COLD static void answer_doorbell(struct link *link)
 		receivers_unpark(link, (uint32_t)__builtin_ctzll(bits));
 }
 
-NOINLINE static void housekeeping(struct link *link)
+NOINLINE static void housekeeping(struct shm_link *link)
 {
 	link->polls_to_housekeeping = POLLS_PER_HOUSEKEEPING;
 	receivers_unpark(link, link->swept_bell++ % DOORBELL_BITS);
@@ -27,7 +27,7 @@ NOINLINE static void housekeeping(struct link *link)
  * In a conversation a message is soon followed by one the other way. Claiming its slot now lets
  * the cache line cross over while the program is still being told.
  */
-static void expect_answer(struct link *link, const struct shm_receiver *receiver)
+static void expect_answer(struct shm_link *link, const struct shm_receiver *receiver)
 {
 	struct shm_sender *sender = link->asker;
 
@@ -37,7 +37,7 @@ static void expect_answer(struct link *link, const struct shm_receiver *receiver
 	}
 }
 
-bool link_progress(struct link *link)
+bool shm_link_progress(struct shm_link *link)
 {
 	bool moved = false;
 
@@ -59,14 +59,14 @@ bool link_progress(struct link *link)
 	return moved;
 }
 
-NOINLINE bool link_sweep(struct link *link)
+NOINLINE bool shm_link_sweep(struct shm_link *link)
 {
 	for (uint32_t bell = 0; bell < DOORBELL_BITS; bell++)
 		receivers_unpark(link, bell);
-	return link_progress(link);
+	return shm_link_progress(link);
 }
 
-void link_set_attention(struct link *link, enum attention attention)
+void shm_link_set_attention(struct shm_link *link, enum attention attention)
 {
 	_Atomic uint32_t *shown = &link->board->attention;
 	bool peers_skip_fences = load_relaxed(shown) == SHOWN_POLLED;

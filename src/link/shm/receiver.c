@@ -13,7 +13,7 @@ enum {
 
 static void leave_set(struct shm_receiver *receiver)
 {
-	struct link *link = receiver->peer.link;
+	struct shm_link *link = receiver->peer.link;
 
 	if (receiver->state == RECEIVER_POLLED) {
 		list_remove(&link->polled, &receiver->in_set);
@@ -25,7 +25,7 @@ static void leave_set(struct shm_receiver *receiver)
 
 static void start_polling(struct shm_receiver *receiver)
 {
-	struct link *link = receiver->peer.link;
+	struct shm_link *link = receiver->peer.link;
 
 	leave_set(receiver);
 	receiver->state = RECEIVER_POLLED;
@@ -37,7 +37,7 @@ static void start_polling(struct shm_receiver *receiver)
 
 COLD void receiver_free(struct shm_receiver *receiver)
 {
-	struct link *link = receiver->peer.link;
+	struct shm_link *link = receiver->peer.link;
 
 	leave_set(receiver);
 	list_remove(&link->receivers, &receiver->in_link);
@@ -57,7 +57,7 @@ static bool drain(struct shm_receiver *receiver)
 	return true;
 }
 
-void receivers_drain(struct link *link, struct qpn_block block)
+void receivers_drain(struct shm_link *link, struct qpn_block block)
 {
 	list_for_each(struct shm_receiver, receiver, &link->receivers, in_link)
 		if (receiver->peer.block.first == block.first)
@@ -75,7 +75,7 @@ static void requester_lost(struct shm_peer *peer)
 static bool requester_greeted(struct shm_peer *peer, const struct notice *hello, int channel_fd)
 {
 	struct shm_receiver *receiver = container_of(peer, struct shm_receiver, peer);
-	struct link *link = peer->link;
+	struct shm_link *link = peer->link;
 
 	if (hello->type != NOTICE_HELLO || hello->block.count > QPN_BLOCK_MAX)
 		return false;
@@ -95,7 +95,7 @@ static bool requester_greeted(struct shm_peer *peer, const struct notice *hello,
 
 static const struct peer_role requester_role = { requester_greeted, requester_lost };
 
-void receiver_accept(struct link *link, int socket)
+void receiver_accept(struct shm_link *link, int socket)
 {
 	struct shm_receiver *receiver = calloc(1, sizeof(*receiver));
 
@@ -122,7 +122,7 @@ static bool stamp_is_possible(const struct shm_receiver *receiver)
  */
 void receiver_housekeeping(struct shm_receiver *receiver)
 {
-	struct link *link = receiver->peer.link;
+	struct shm_link *link = receiver->peer.link;
 
 	if (receiver->position != receiver->position_last_seen) {
 		if (receiver->idle_rounds >= IDLE_ROUNDS_TO_PARK)
@@ -142,7 +142,7 @@ void receiver_housekeeping(struct shm_receiver *receiver)
 	}
 }
 
-void receivers_unpark(struct link *link, uint32_t bell)
+void receivers_unpark(struct shm_link *link, uint32_t bell)
 {
 	list_for_each(struct shm_receiver, receiver, &link->parked[bell], in_set)
 		if (receiver_has_news(receiver) || !stamp_is_possible(receiver))

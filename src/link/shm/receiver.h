@@ -32,14 +32,14 @@ static inline bool receiver_has_news(const struct shm_receiver *receiver)
 }
 
 /* Takes the socket of a new requester. */
-void receiver_accept(struct link *link, int socket);
+void receiver_accept(struct shm_link *link, int socket);
 void receiver_free(struct shm_receiver *receiver);
 /* Carries out a batch of requests. Returns false if it found garbage and freed the receiver. */
 bool receiver_consume(struct shm_receiver *receiver);
 /* Carries out all that the owner of `block` has sent. */
-void receivers_drain(struct link *link, struct qpn_block block);
+void receivers_drain(struct shm_link *link, struct qpn_block block);
 
 /* Parks a receiver that has been idle, if there are many. May free it. */
 void receiver_housekeeping(struct shm_receiver *receiver);
 /* Returns to the poll set the receivers under this bit that have news. */
-void receivers_unpark(struct link *link, uint32_t bell);
+void receivers_unpark(struct shm_link *link, uint32_t bell);

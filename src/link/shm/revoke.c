@@ -35,7 +35,7 @@ static char thread_state(pid_t process, pid_t thread)
 	return (char)(name_end && name_end[1] ? name_end[2] : '\0');
 }
 
-bool revoke_can_watch(const struct link *link, pid_t pid)
+bool revoke_can_watch(const struct shm_link *link, pid_t pid)
 {
 	char self[32] = "";
 
@@ -90,7 +90,7 @@ void revoke_channel(struct shm_receiver *receiver)
 }
 
 /* Either the writer sees the withdrawn right after making its claim, or we see the claim. */
-static void fence(struct link *link, uint64_t mask, uint64_t value)
+static void fence(struct shm_link *link, uint64_t mask, uint64_t value)
 {
 	full_barrier();
 	list_for_each(struct shm_receiver, receiver, &link->receivers, in_link) {
@@ -102,12 +102,12 @@ static void fence(struct link *link, uint64_t mask, uint64_t value)
 	}
 }
 
-void link_fence_key(struct link *link, uint32_t key)
+void shm_link_fence_key(struct shm_link *link, uint32_t key)
 {
 	fence(link, CLAIM_KEY, (uint64_t)key << 32);
 }
 
-COLD void link_fence_qp(struct link *link, uint32_t qpn)
+COLD void shm_link_fence_qp(struct shm_link *link, uint32_t qpn)
 {
 	fence(link, CLAIM_QPN, qpn);
 }

@@ -4,6 +4,6 @@
 #include "link/shm/receiver.h"
 
 /* Whether /proc shows us that process's threads. If not, it may not use process_vm_writev. */
-bool revoke_can_watch(const struct link *link, pid_t pid);
+bool revoke_can_watch(const struct shm_link *link, pid_t pid);
 /* Before a channel is dropped: no later revocation could reach its writer. */
 void revoke_channel(struct shm_receiver *receiver);

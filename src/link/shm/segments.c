@@ -31,7 +31,7 @@ struct loan {
 	struct list_node in_segment;
 };
 
-static struct segment *find_segment(struct link *link, uint32_t key)
+static struct segment *find_segment(struct shm_link *link, uint32_t key)
 {
 	list_for_each(struct segment, segment, &link->segments, in_link)
 		if (segment->key == key)
@@ -186,8 +186,8 @@ void segments_forget_peer(struct shm_peer *peer)
 		end_lending(loan);
 }
 
-int link_alloc_segment(struct link *link, uint32_t key, size_t length, bool peers_write,
-		       void **memory)
+int shm_link_alloc_segment(struct shm_link *link, uint32_t key, size_t length, bool peers_write,
+			   void **memory)
 {
 	struct segment *segment = calloc(1, sizeof(*segment));
 
@@ -211,7 +211,7 @@ int link_alloc_segment(struct link *link, uint32_t key, size_t length, bool peer
 }
 
 /* The memfd is never used again, so a peer stopped in mid-copy writes where nobody looks. */
-void link_free_segment(struct link *link, uint32_t key)
+void shm_link_free_segment(struct shm_link *link, uint32_t key)
 {
 	struct segment *segment = find_segment(link, key);
 	const struct notice retired = { .type = NOTICE_SEGMENT_RETIRED, .key = key };
@@ -226,7 +226,7 @@ void link_free_segment(struct link *link, uint32_t key)
 	free(segment);
 }
 
-void link_detach_child(struct link *link)
+void shm_link_detach_child(struct shm_link *link)
 {
 	list_for_each(struct segment, segment, &link->segments, in_link)
 		(void)mmap(segment->memory, segment->length, PROT_READ | PROT_WRITE,

@@ -1,7 +1,7 @@
 #include "link/shm/sender.h"
 
+#include "link/names.h"
 #include "link/shm/memfd.h"
-#include "link/shm/names.h"
 #include "link/shm/receiver.h"
 #include "link/shm/transmit.h"
 #include "link/upcalls.h"
@@ -137,7 +137,7 @@ void sender_housekeeping(struct shm_sender *sender)
 
 static void close_sender(struct shm_sender *sender)
 {
-	struct link *link = sender->peer.link;
+	struct shm_link *link = sender->peer.link;
 
 	sender->state = SENDER_ENDED;
 	sender->easy_until = sender->head;
@@ -208,7 +208,7 @@ static bool responder_greeted(struct shm_peer *peer, const struct notice *welcom
 static const struct peer_role responder_role = { responder_greeted, responder_lost };
 
 /* Takes the socket. A peer that goes away meanwhile leaves the sender ended, which is no error. */
-static int start_sender(struct link *link, struct shm_sender *sender, int socket,
+static int start_sender(struct shm_link *link, struct shm_sender *sender, int socket,
 			struct qpn_block block)
 {
 	void *channel = NULL;
@@ -231,7 +231,7 @@ static int start_sender(struct link *link, struct shm_sender *sender, int socket
 	return 0;
 }
 
-static int make_sender(struct link *link, struct qpn_block block, struct shm_sender **out)
+static int make_sender(struct shm_link *link, struct qpn_block block, struct shm_sender **out)
 {
 	struct shm_sender *sender = calloc(1, sizeof(*sender));
 
@@ -252,7 +252,7 @@ static int make_sender(struct link *link, struct qpn_block block, struct shm_sen
 	return 0;
 }
 
-static struct shm_sender *find_sender(struct link *link, struct qpn_block block)
+static struct shm_sender *find_sender(struct shm_link *link, struct qpn_block block)
 {
 	list_for_each(struct shm_sender, sender, &link->senders, in_link)
 		if (sender->peer.block.first == block.first)
@@ -266,9 +266,9 @@ NOINLINE int sender_switch(struct flow *flow, struct qpn_block block)
 
 	if (sender && sender->peer.block.first == block.first && sender->state != SENDER_ENDED)
 		return 0;
-	sender = find_sender(flow->link, block);
+	sender = find_sender(flow->shm, block);
 
-	int ret = sender ? 0 : make_sender(flow->link, block, &sender);
+	int ret = sender ? 0 : make_sender(flow->shm, block, &sender);
 
 	if (ret)
 		return ret;
@@ -278,22 +278,21 @@ NOINLINE int sender_switch(struct flow *flow, struct qpn_block block)
 	return 0;
 }
 
-int link_connect(struct link *link, struct flow *flow)
+int shm_link_connect(struct flow *flow)
 {
 	struct qpn_block block = names_block_of(flow->peer_qpn);
 
-	flow->link = link;
 	if (!flow_has_one_peer(flow))
 		return 0;
 
-	struct shm_sender *sender = find_sender(link, block);
+	struct shm_sender *sender = find_sender(flow->shm, block);
 
 	if (sender && peer_hung_up(&sender->peer)) /* the block may have a new owner */
 		responder_lost(&sender->peer);
 	return sender_switch(flow, block);
 }
 
-bool link_is_dialling(struct link *link)
+bool shm_link_is_dialling(struct shm_link *link)
 {
 	list_for_each(struct shm_sender, sender, &link->senders, in_link)
 		if (sender->state == SENDER_GREETING && !list_empty(&sender->waiting))
@@ -301,7 +300,7 @@ bool link_is_dialling(struct link *link)
 	return false;
 }
 
-void link_collect(struct flow *flow)
+void shm_link_collect(struct flow *flow)
 {
 	struct shm_sender *sender = flow->sender;
 
@@ -309,7 +308,7 @@ void link_collect(struct flow *flow)
 		sender_progress(sender);
 }
 
-COLD void link_halt(struct flow *flow)
+COLD void shm_link_halt(struct flow *flow)
 {
 	struct shm_sender *sender = flow->sender;
 
@@ -322,9 +321,9 @@ COLD void link_halt(struct flow *flow)
 			sender->in_flight[position % RING_SLOTS].flow = NULL;
 }
 
-void link_disconnect(struct flow *flow)
+void shm_link_disconnect(struct flow *flow)
 {
-	link_halt(flow);
+	shm_link_halt(flow);
 	release(flow->sender);
 	flow->sender = NULL;
 }

@@ -1,15 +1,21 @@
-/* The shm link's private state. layout.h has what is shared. */
+/* The shm link, as link.c uses it. layout.h has what is shared with peers. */
 #pragma once
 
 #include "link/link.h"
+#include "link/settings.h"
 #include "link/shm/layout.h"
-#include "link/shm/settings.h"
 
 #include <sys/types.h>
 
 enum { DOORBELL_BITS = 64 };
 
-struct link {
+struct xrc_store;
+
+struct shm_counters {
+	uint64_t bytes_mapped, bytes_process_vm, bytes_ring;
+};
+
+struct shm_link {
 	struct list polled; /* receivers that every poll looks at */
 	struct list busy;   /* senders with something in flight or waiting */
 	struct shm_doorbell *doorbell;
@@ -18,7 +24,7 @@ struct link {
 	struct shm_sender *asker; /* has sent a tiny message since the last one came in */
 	struct link_host host;
 	struct shm_board *board;
-	struct link_counters counters;
+	struct shm_counters counters;
 
 	struct list senders, receivers;
 	struct list parked[DOORBELL_BITS];
@@ -28,13 +34,40 @@ struct link {
 	struct list joined_groups, sending_groups;
 	uint32_t sending_group_count;
 
-	struct shm_settings settings;
+	struct link_settings settings;
 	struct qpn_block block;
 	struct watch listener;
 	struct timer listener_pause;
 	int board_fd, doorbell_fd;
 	void *guard_page;
-	uint64_t domain;
+
 	pid_t pid;
 	bool heavy_barriers;
 };
+
+/* Each does for this link what its namesake in link.h says. */
+int shm_link_open(const struct link_host *host, struct shm_link *link);
+void shm_link_close(struct shm_link *link);
+void shm_link_detach_child(struct shm_link *link);
+
+int shm_link_connect(struct flow *flow);
+void shm_link_halt(struct flow *flow);
+void shm_link_disconnect(struct flow *flow);
+bool shm_link_transmit(struct flow *flow);
+bool shm_link_send_at_once(struct flow *flow, const void *bytes, uint32_t length, uint8_t flags);
+void shm_link_collect(struct flow *flow);
+bool shm_link_is_dialling(struct shm_link *link);
+void shm_link_await(struct flow *flow);
+
+bool shm_link_progress(struct shm_link *link);
+bool shm_link_sweep(struct shm_link *link);
+void shm_link_set_attention(struct shm_link *link, enum attention attention);
+
+void shm_link_fence_key(struct shm_link *link, uint32_t key);
+void shm_link_fence_qp(struct shm_link *link, uint32_t qpn);
+int shm_link_join(struct shm_link *link, const union ibv_gid *gid);
+void shm_link_leave(struct shm_link *link, const union ibv_gid *gid);
+int shm_link_alloc_segment(struct shm_link *link, uint32_t key, size_t length, bool peers_write,
+			   void **memory);
+void shm_link_free_segment(struct shm_link *link, uint32_t key);
+int shm_link_open_store(struct shm_link *link, int fd, int flags, struct xrc_store **out);

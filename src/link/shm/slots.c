@@ -1,6 +1,6 @@
 #include "link/shm/slots.h"
 
-#include "link/shm/names.h"
+#include "link/names.h"
 
 COLD static void tell_witnesses(struct shm_sender *sender)
 {

@@ -1,8 +1,8 @@
 #include "link/shm/transmit.h"
 
+#include "link/names.h"
 #include "link/shm/datagram.h"
 #include "link/shm/direct.h"
-#include "link/shm/names.h"
 #include "link/shm/segments.h"
 #include "link/upcalls.h"
 
@@ -29,7 +29,7 @@ static ALWAYS_INLINE void publish_tiny(struct shm_sender *sender, struct flow *f
 		     (struct slot_label){ SLOT_TINY, IBV_WR_SEND, flags, flow->peer_qpn, length },
 		     (struct in_flight){ flow, sender->data_head, 0, .ends_work = true });
 
-	struct link *link = sender->peer.link;
+	struct shm_link *link = sender->peer.link;
 
 	flow->next++;
 	link->counters.bytes_ring += length;
@@ -49,7 +49,7 @@ static bool send_tiny(struct shm_sender *sender, struct flow *flow, struct work 
 	return true;
 }
 
-bool link_send_at_once(struct flow *flow, const void *bytes, uint32_t length, uint8_t flags)
+bool shm_link_send_at_once(struct flow *flow, const void *bytes, uint32_t length, uint8_t flags)
 {
 	struct shm_sender *sender = flow->sender;
 
@@ -117,7 +117,7 @@ static enum outcome step_ring(struct shm_sender *sender, struct flow *flow, cons
 static enum outcome step_segment(struct shm_sender *sender, struct flow *flow,
 				 const struct work *work)
 {
-	struct link *link = sender->peer.link;
+	struct shm_link *link = sender->peer.link;
 	struct slot_fragment fragment = describe(flow, work, SEGMENT_FRAGMENT);
 	struct sge_list list = work_sges(flow, work);
 	void *bytes;
@@ -199,19 +199,11 @@ static enum way choose_way(struct shm_sender *sender, const struct flow *flow,
 	return direct_way(sender, flow, work);
 }
 
-/* Work that goes in pieces is checked whole first, so that a bad request moves nothing. */
-static bool may_start(const struct flow *flow, const struct work *work)
-{
-	if (work_fetches(work->opcode))
-		return sge_check(work_sges(flow, work), IBV_ACCESS_LOCAL_WRITE, work->length);
-	return work->length <= RING_FRAGMENT || sge_check(work_sges(flow, work), 0, work->length);
-}
-
 static enum outcome step_to_nobody(struct flow *flow)
 {
 	/* No process has that SRQ. While the target's domain exists, the target would say so. */
 	if (flow->transport == IBV_QPT_XRC_SEND &&
-	    names_is_claimed(flow->link->settings.fabric, names_block_of(flow->peer_qpn)))
+	    names_is_claimed(flow->shm->settings.fabric, names_block_of(flow->peer_qpn)))
 		return fail_in_turn(flow, IBV_WC_REM_INV_REQ_ERR);
 	if (flow_is_reliable(flow)) { /* what it had in flight ended with the sender */
 		requester_lost(flow);
@@ -270,7 +262,7 @@ static enum outcome step(struct flow *flow, uint32_t *budget)
 			return send_tiny(sender, flow, work)
 				       ? SENT
 				       : fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
-		if (!may_start(flow, work))
+		if (!work_may_start(flow, work, RING_FRAGMENT))
 			return fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
 		work->psn = flow->psn;
 		flow->way = (uint8_t)choose_way(sender, flow, work);
@@ -329,12 +321,12 @@ NOINLINE void transmit_waiting(struct shm_sender *sender)
 	}
 }
 
-bool link_transmit(struct flow *flow)
+bool shm_link_transmit(struct flow *flow)
 {
 	return !flow->waiting.listed && take_turn(flow) != SENT && flow->sender->resume;
 }
 
-void link_await(struct flow *flow)
+void shm_link_await(struct flow *flow)
 {
 	if (flow->sender && flow->sender->state == SENDER_OPEN)
 		await_all(flow->sender);

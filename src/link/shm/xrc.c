@@ -4,8 +4,8 @@
  */
 #include "link/xrc.h"
 
+#include "link/names.h"
 #include "link/shm/memfd.h"
-#include "link/shm/names.h"
 #include "link/shm/notice.h"
 #include "link/shm/shm.h"
 #include "link/upcalls.h"
@@ -29,7 +29,7 @@ _Static_assert((int)STORE_FDS <= (int)NOTICE_FDS_MAX, "one notice carries a doma
 #define TARGETS_SIZE (QPN_BLOCK_MAX * sizeof(struct xrc_target))
 
 struct xrc_store {
-	struct link *link;
+	struct shm_link *link;
 	struct qpn_block block;
 	struct xrc_target *targets;
 	int fds[STORE_FDS];
@@ -69,7 +69,7 @@ static int join(struct xrc_store *store, int socket)
 	struct pollfd answer = { .fd = socket, .events = POLLIN };
 	struct notice notice;
 	pid_t pid;
-	int ready, ret = notice_check_user(socket, &pid);
+	int ready, ret = parcel_check_user(socket, &pid);
 
 	if (ret)
 		return ret;
@@ -133,7 +133,7 @@ static int open_by_file(struct xrc_store *store, int fd, int flags)
 	return ret;
 }
 
-int xrc_store_open(struct link *link, int fd, int flags, struct xrc_store **out)
+int shm_link_open_store(struct shm_link *link, int fd, int flags, struct xrc_store **out)
 {
 	struct xrc_store *store = malloc(sizeof(*store));
 
@@ -167,7 +167,7 @@ static void hand_over(struct watch *watch)
 
 	while ((socket = fd_own(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC))) >=
 	       0) {
-		if (notice_check_user(socket, &pid) == 0)
+		if (parcel_check_user(socket, &pid) == 0)
 			notice_send(
 				socket,
 				(struct notice){ .type = NOTICE_XRC_DOMAIN, .block = store->block },

@@ -1,0 +1,109 @@
+#include "link/ends.h"
+
+#include "util/number.h"
+
+#include <arpa/inet.h>
+#include <netinet/ip.h>
+
+enum {
+	IPV4_IN_GRH = GRH_SIZE - sizeof(struct iphdr),
+	ROCE_UD_OVERHEAD = 8 + 12 + 8 + 4, /* UDP, BTH, DETH and ICRC */
+	FLOW_LABEL_MASK = 0xfffff,
+};
+
+union ibv_gid gid_from_ipv4(struct in_addr address)
+{
+	union ibv_gid gid = { .raw = { [10] = 0xff, [11] = 0xff } };
+
+	memcpy(gid.raw + IPV4_IN_GID, &address, sizeof(address));
+	return gid;
+}
+
+bool gid_is_multicast(const union ibv_gid *gid)
+{
+	return gid->raw[0] == 0xff || (gid_is_ipv4(gid) && gid->raw[IPV4_IN_GID] >> 4 == 0xe);
+}
+
+bool gid_is_loopback(const union ibv_gid *gid)
+{
+	if (gid_is_ipv4(gid))
+		return gid->raw[IPV4_IN_GID] == IN_LOOPBACKNET;
+	return memcmp(gid, &in6addr_loopback, sizeof(*gid)) == 0;
+}
+
+struct gid_text gid_text(const union ibv_gid *gid)
+{
+	struct gid_text out;
+
+	if (gid_is_ipv4(gid))
+		inet_ntop(AF_INET, gid->raw + IPV4_IN_GID, out.text, sizeof(out.text));
+	else
+		inet_ntop(AF_INET6, gid->raw, out.text, sizeof(out.text));
+	return out;
+}
+
+static uint16_t ipv4_checksum(const uint8_t *header)
+{
+	uint32_t sum = 0;
+
+	for (size_t i = 0; i < sizeof(struct iphdr); i += 2)
+		sum += (uint32_t)header[i] << 8 | header[i + 1];
+	sum = (sum & UINT16_MAX) + (sum >> 16);
+	return (uint16_t) ~(sum + (sum >> 16));
+}
+
+void grh_write(uint8_t grh[GRH_SIZE], const struct ends *ends, uint32_t payload)
+{
+	uint16_t udp_length = (uint16_t)(ROCE_UD_OVERHEAD + round_up_u32(payload, 4));
+
+	if (!gid_is_ipv4(&ends->source) || !gid_is_ipv4(&ends->destination)) {
+		const struct ibv_grh header = {
+			.version_tclass_flow = htonl(
+				6U << 28 | (uint32_t)ends->traffic_class << 20 | ends->flow_label),
+			.paylen = htons(udp_length),
+			.next_hdr = IPPROTO_UDP,
+			.hop_limit = ends->hop_limit,
+			.sgid = ends->source,
+			.dgid = ends->destination,
+		};
+
+		memcpy(grh, &header, sizeof(header));
+		return;
+	}
+
+	struct iphdr header = { .version = 4,
+				.ihl = sizeof(header) / 4,
+				.tos = ends->traffic_class,
+				.tot_len = htons((uint16_t)(sizeof(header) + udp_length)),
+				.id = htons(ends->ipv4_id),
+				.frag_off = htons(IP_DF),
+				.ttl = ends->hop_limit,
+				.protocol = IPPROTO_UDP };
+
+	memcpy(&header.saddr, ends->source.raw + IPV4_IN_GID, sizeof(header.saddr));
+	memcpy(&header.daddr, ends->destination.raw + IPV4_IN_GID, sizeof(header.daddr));
+	memcpy(grh + IPV4_IN_GRH, &header, sizeof(header));
+	header.check = htons(ipv4_checksum(grh + IPV4_IN_GRH));
+	memset(grh, 0, IPV4_IN_GRH);
+	memcpy(grh + IPV4_IN_GRH, &header, sizeof(header));
+}
+
+struct ends grh_read(const uint8_t grh[GRH_SIZE])
+{
+	struct ibv_grh ipv6;
+	struct iphdr ipv4;
+
+	memcpy(&ipv6, grh, sizeof(ipv6));
+	memcpy(&ipv4, grh + IPV4_IN_GRH, sizeof(ipv4));
+
+	uint32_t first_word = ntohl(ipv6.version_tclass_flow);
+
+	if (first_word >> 28 == 6)
+		return (struct ends){ .source = ipv6.sgid,
+				      .destination = ipv6.dgid,
+				      .flow_label = first_word & FLOW_LABEL_MASK,
+				      .traffic_class = (uint8_t)(first_word >> 20) };
+	return (struct ends){ .source = gid_from_ipv4((struct in_addr){ ipv4.saddr }),
+			      .destination = gid_from_ipv4((struct in_addr){ ipv4.daddr }),
+			      .traffic_class = ipv4.tos };
+}

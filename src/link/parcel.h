@@ -1,0 +1,15 @@
+/* Bytes with descriptors, on a Unix socket. Nothing here blocks. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+enum { PARCEL_FDS_MAX = 128 };
+
+/* Refuses a socket whose other end is another user's. */
+int parcel_check_user(int socket, pid_t *pid);
+/* Returns 0 or a negative errno, with no sentence. */
+int parcel_send(int socket, const void *bytes, size_t length, const int *fds, size_t fd_count);
+/* Returns the length, or a negative errno with no sentence: -ECONNRESET at the end. The caller
+ * owns the descriptors; those that did not come are -1. */
+int parcel_receive(int socket, void *bytes, size_t length, int *fds, size_t fd_count, int flags);

@@ -1,0 +1,91 @@
+/* A connected QP's two halves, as the transport sees them. */
+#pragma once
+
+#include "link/roce/core/core.h"
+#include "link/roce/core/path.h"
+
+/*
+ * PSNs are counted in 32 bits: oldest <= next <= newest. After a loss `next` goes back to `oldest`,
+ * since a responder drops all that follows a gap.
+ */
+struct sending {
+	uint32_t oldest;     /* not yet acknowledged */
+	uint32_t next;	     /* to be sent */
+	uint32_t newest;     /* the first never sent */
+	uint32_t cursor;     /* the position of the work that has `next` */
+	uint32_t numbered;   /* and of the first that has no PSNs yet */
+	uint32_t fetches;    /* reads and atomics in flight */
+	uint32_t srq_block;  /* where XRC work in flight has gone */
+	uint32_t timed_psn;  /* its acknowledgement gives a round trip, */
+	int64_t timed_since; /* unless this is 0 */
+	int64_t silent_since, timeout_at, probe_at;
+	uint8_t probes;
+	bool started, halted;
+	bool groping; /* after a long silence: one request at a time */
+	bool rewound; /* for a missing response, and nothing has come since */
+	struct list_mark ready;
+	struct timer timer;
+};
+
+struct roce_connection {
+	struct roce_core *core;
+	struct flow *flow; /* NULL for an XRC target, which lives for one packet */
+	struct path *path;
+	struct ends ends;
+	uint32_t mtu, peer_qpn;
+	uint8_t service;
+
+	struct sending sending;
+
+	struct sequence *sequence;
+	struct list_mark owing;
+	uint32_t unacknowledged; /* packets */
+	bool answers;		 /* it has sent a request since it last acknowledged alone */
+};
+
+static inline struct packet connection_packet(const struct roce_connection *connection,
+					      enum operation operation, uint32_t psn)
+{
+	return (struct packet){ .service = connection->service,
+				.operation = (uint8_t)operation,
+				.qpn = connection->peer_qpn,
+				.psn = psn };
+}
+
+static inline void core_commit(struct roce_core *core, const struct ends *ends)
+{
+	core->counters.packets_sent++;
+	batch_commit(&core->batch, ends);
+}
+
+/* segment.c: adds packet `index` of the work to the batch, uncommitted. False for a bad key. */
+bool segment_add(struct roce_core *core, const struct flow *flow, const struct work *work,
+		 struct packet *packet, uint32_t index, uint32_t mtu);
+/* Sends all that a UC QP has waiting. */
+void segment_send_unreliable(struct roce_connection *connection);
+
+/* send.c */
+void send_resume(struct roce_connection *connection);
+/* Queues it on its path, if it has anything to send. */
+void send_when_possible(struct roce_connection *connection);
+void send_on_path(struct path *path);
+/* Sends the last packet again: its answer tells whether anything was lost. */
+void send_probe(struct roce_connection *connection);
+/* Moves `oldest` and `next`, and the path's count with them. */
+void send_set_span(struct roce_connection *connection, uint32_t oldest, uint32_t next);
+void send_go_back(struct roce_connection *connection);
+/* The work at flow->done has succeeded. */
+void send_complete(struct roce_connection *connection);
+/* The PSN after the read request, or other work, that has this one. */
+uint32_t send_request_end(const struct roce_connection *connection, const struct work *work,
+			  uint32_t psn);
+
+/* recover.c */
+void recover_take_response(struct roce_connection *connection, const struct packet *packet);
+/* Something has gone out, after `idle` or not. */
+void recover_watch(struct roce_connection *connection, bool idle);
+
+/* respond.c */
+void respond_to(struct roce_connection *connection, const struct packet *packet,
+		enum packet_status status);
+void respond_acknowledge(struct roce_connection *connection);

@@ -1,0 +1,295 @@
+/* Connections' lives, and finding the one that a packet is for. */
+#include "link/roce/core/connection.h"
+
+#include "link/roce/core/icrc.h"
+#include "link/upcalls.h"
+#include "util/barrier.h"
+#include "util/error.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+	KEPT_WORKS = 48,
+	KEPT_BYTES = 48 * KIB,
+	KEPT_ACK_PACKETS = 2,
+	ETHERNET_PAYLOAD = 1024, /* the largest path MTU that is sure to pass */
+};
+
+struct owned_connection {
+	struct roce_connection connection;
+	struct sequence sequence;
+};
+
+static struct path *get_path(struct roce_core *core, const union ibv_gid *destination,
+			     uint32_t slot)
+{
+	list_for_each(struct path, path, &core->paths, node)
+		if (path->slot == slot && gid_equals(&path->destination, destination))
+			return path;
+
+	struct path *path = calloc(1, sizeof(*path));
+
+	if (!path)
+		return NULL;
+	path->destination = *destination;
+	path->slot = slot;
+	path_init(path, core->window_limit);
+	list_append(&core->paths, &path->node);
+	return path;
+}
+
+int core_connect(struct roce_core *core, struct flow *flow, const struct course *course,
+		 uint32_t expected_psn)
+{
+	struct ends ends = course->ends;
+	int ret = core->prepare(core, &ends, flow->peer_qpn);
+
+	if (ret)
+		return ret;
+
+	struct owned_connection *owned = calloc(1, sizeof(*owned));
+	struct path *path =
+		owned ? get_path(core, &ends.destination, flow->peer_qpn >> QPN_SLOT_SHIFT) : NULL;
+
+	if (!path) {
+		free(owned);
+		return fail(ENOMEM, "no memory for a connection");
+	}
+	path->users++;
+	owned->connection =
+		(struct roce_connection){ .core = core,
+					  .flow = flow,
+					  .path = path,
+					  .ends = ends,
+					  .mtu = course->mtu,
+					  .peer_qpn = flow->peer_qpn,
+					  .service = (uint8_t)service_of(flow->transport),
+					  .sequence = &owned->sequence };
+	store_relaxed(&owned->sequence.expected, expected_psn);
+	flow->roce = &owned->connection;
+	return 0;
+}
+
+void core_halt(struct flow *flow)
+{
+	struct roce_connection *connection = flow->roce;
+	struct sending *sending = &connection->sending;
+
+	send_go_back(connection);
+	sending->halted = true;
+	list_unmark(&connection->path->ready, &sending->ready);
+	timer_stop(&connection->core->timers, &sending->timer);
+}
+
+void core_disconnect(struct flow *flow)
+{
+	struct roce_connection *connection = flow->roce;
+	struct roce_core *core = connection->core;
+	struct path *path = connection->path;
+
+	core_halt(flow);
+	if (connection->owing.listed)
+		respond_acknowledge(connection);
+	if (--path->users == 0) {
+		list_unmark(&core->stirred, &path->stirred);
+		list_unmark(&core->deferred, &path->deferred);
+		list_remove(&core->paths, &path->node);
+		free(path);
+	}
+	free(container_of(connection, struct owned_connection, connection));
+	flow->roce = NULL;
+}
+
+static bool is_worth_keeping(const struct roce_connection *connection)
+{
+	const struct sending *sending = &connection->sending;
+	const struct flow *flow = connection->flow;
+	const uint64_t works = flow->limit - sending->cursor;
+
+	return sending->next != sending->oldest && works < KEPT_WORKS &&
+	       works * flow_work(flow, flow->limit - 1)->length < KEPT_BYTES;
+}
+
+void core_transmit(struct flow *flow)
+{
+	struct roce_connection *connection = flow->roce;
+	struct roce_core *core = connection->core;
+
+	if (!flow_is_reliable(flow)) {
+		segment_send_unreliable(connection);
+		return;
+	}
+	send_resume(connection);
+	send_when_possible(connection);
+	if (!connection->sending.ready.listed)
+		return;
+	if (is_worth_keeping(connection))
+		list_mark(&core->deferred, &connection->path->deferred);
+	else
+		list_mark(&core->stirred, &connection->path->stirred);
+}
+
+static void send_stirred(struct roce_core *core)
+{
+	while (!list_empty(&core->stirred)) {
+		struct path *path = list_first(&core->stirred, struct path, stirred.node);
+
+		list_unmark(&core->stirred, &path->stirred);
+		list_unmark(&core->deferred, &path->deferred);
+		send_on_path(path);
+	}
+}
+
+static void acknowledge_alone(struct roce_connection *connection)
+{
+	connection->answers = false;
+	respond_acknowledge(connection);
+}
+
+void core_send_urgent(struct roce_core *core)
+{
+	list_for_each(struct roce_connection, connection, &core->owing, owing.node)
+		if (!connection->answers || connection->unacknowledged > KEPT_ACK_PACKETS)
+			acknowledge_alone(connection);
+	send_stirred(core);
+	batch_flush(&core->batch);
+}
+
+void core_send_all(struct roce_core *core)
+{
+	list_for_each(struct path, path, &core->deferred, deferred.node)
+		list_mark(&core->stirred, &path->stirred);
+	send_stirred(core);
+	list_for_each(struct roce_connection, connection, &core->owing, owing.node)
+		acknowledge_alone(connection);
+	batch_flush(&core->batch);
+}
+
+static bool take_datagram(struct roce_core *core, const struct ends *ends,
+			  const struct packet *packet)
+{
+	uint8_t data[GRH_SIZE + PAYLOAD_MAX];
+	const struct request request = { .opcode = operation_opcode(packet->operation),
+					 .solicited = packet->solicited,
+					 .length = GRH_SIZE + packet->length,
+					 .total = GRH_SIZE + packet->length,
+					 .immediate = packet->immediate,
+					 .rkey = packet->key };
+
+	grh_write(data, ends, packet->length);
+	memcpy(data + GRH_SIZE, packet->payload, packet->length);
+	if (!responder_take_datagram(core->context, packet->qpn, packet->source_qpn, &request,
+				     data))
+		return false;
+	core->carried = true;
+	return true;
+}
+
+static bool take_for_target(struct roce_core *core, const struct ends *ends,
+			    const struct packet *packet)
+{
+	struct remote_target *target = responder_remote_target(core->context, packet->qpn);
+
+	if (!target)
+		return false;
+
+	struct roce_connection connection = { .core = core,
+					      .ends = target->course.ends,
+					      .mtu = target->course.mtu,
+					      .peer_qpn = target->peer_qpn,
+					      .service = SERVICE_XRC,
+					      .sequence = &target->sequence };
+
+	light_barrier(); /* from here on only the copy is read */
+	if (!gid_equals(&ends->source, &connection.ends.destination) ||
+	    connection.mtu > PAYLOAD_MAX || __builtin_popcount(connection.mtu) != 1 ||
+	    core->prepare(core, &connection.ends, connection.peer_qpn))
+		return false;
+	respond_to(&connection, packet, PACKET_GOOD);
+	return true;
+}
+
+static bool take_for_flow(struct roce_core *core, const struct ends *ends,
+			  const struct packet *packet, enum packet_status status)
+{
+	const struct flow *flow = responder_open_flow(core->context, packet->qpn);
+	struct roce_connection *connection = flow ? flow->roce : NULL;
+
+	if (!connection || connection->service != packet->service ||
+	    !gid_equals(&ends->source, &connection->ends.destination))
+		return false;
+	if (operation_is_response(packet->operation))
+		recover_take_response(connection, packet);
+	else
+		respond_to(connection, packet, status);
+	return true;
+}
+
+void core_receive(struct roce_core *core, struct ends *ends, const uint8_t *bytes, uint32_t size)
+{
+	struct packet packet;
+	const enum packet_status status = packet_decode(bytes, size, &packet);
+	bool taken;
+
+	core->counters.packets_received++;
+	core->counters.dropped_malformed += status != PACKET_GOOD;
+	if (status == PACKET_MALFORMED)
+		return;
+	if (!icrc_check(ends, bytes, size)) {
+		core->counters.dropped_bad_icrc++;
+		return;
+	}
+	if (packet.service == SERVICE_UD)
+		taken = take_datagram(core, ends, &packet);
+	else if (packet.service == SERVICE_XRC && !operation_is_response(packet.operation))
+		taken = take_for_target(core, ends, &packet);
+	else
+		taken = take_for_flow(core, ends, &packet, status);
+	core->counters.dropped_misaddressed += !taken;
+}
+
+void core_bounced(struct roce_core *core, const union ibv_gid *destination, int error)
+{
+	list_for_each(struct path, path, &core->paths, node)
+		if (gid_equals(&path->destination, destination))
+			path->bounce = error;
+}
+
+void core_explain_silence(const struct flow *flow, char *text, size_t size)
+{
+	const struct roce_connection *connection = flow->roce;
+	const struct path *path = connection->path;
+	const struct gid_text host = gid_text(&path->destination);
+	const unsigned port = connection->ends.port;
+	const uint32_t payload = min_u32(flow_work(flow, flow->done)->length, connection->mtu);
+
+	if (path->bounce == ECONNREFUSED)
+		snprintf(text, size,
+			 "%s refuses UDP port %u: the peer has gone, uses another port, or is "
+			 "behind a firewall",
+			 host.text, port);
+	else if (path->bounce == EMSGSIZE)
+		snprintf(text, size, "the way to %s is too narrow for a path MTU of %u", host.text,
+			 connection->mtu);
+	else if (path->bounce == EPERM || path->bounce == EACCES)
+		snprintf(text, size, "a firewall blocks UDP port %u to %s", port, host.text);
+	else if (path->bounce)
+		snprintf(text, size, "%s is unreachable: %s", host.text, strerror(path->bounce));
+	else if (payload > ETHERNET_PAYLOAD)
+		snprintf(text, size,
+			 "%s does not answer packets of %u bytes: the way may be too narrow for "
+			 "that path MTU, %s",
+			 host.text, payload,
+			 path->heard ? "or the peer has stopped or gone" : "or UDP is blocked");
+	else if (path->heard)
+		snprintf(text, size,
+			 "%s has ceased to answer: QP %#x or its process has stopped or gone, or "
+			 "the network is down",
+			 host.text, connection->peer_qpn);
+	else
+		snprintf(text, size,
+			 "%s has never answered: UDP port %u may be blocked, the host down, or QP "
+			 "%#x not connected to this one",
+			 host.text, port, connection->peer_qpn);
+}

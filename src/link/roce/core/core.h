@@ -1,0 +1,76 @@
+/*
+ * The RoCEv2 transport, with no I/O and no clock. The caller sets `now`, hands in packets and
+ * work, and takes packets from `batch` and the next deadline from `timers`.
+ */
+#pragma once
+
+#include "link/flow.h"
+#include "link/roce/core/batch.h"
+#include "util/timer.h"
+
+struct context;
+
+#define ROCE_COUNTERS(X) \
+	X(bytes_udp) \
+	X(packets_sent) \
+	X(packets_received) \
+	X(packets_forwarded) \
+	X(retransmits) \
+	X(duplicates) \
+	X(dropped_malformed) \
+	X(dropped_bad_icrc) \
+	X(dropped_misaddressed) \
+	X(dropped_out_of_sequence)
+
+struct roce_counters {
+#define MEMBER(name) uint64_t name;
+	ROCE_COUNTERS(MEMBER)
+#undef MEMBER
+};
+
+struct roce_core {
+	struct context *context;
+	/* Fills in the ports, for packets to that QP. */
+	int (*prepare)(struct roce_core *core, struct ends *ends, uint32_t qpn);
+	uint32_t window_limit; /* bytes */
+	int64_t now;
+
+	struct timers timers;
+	struct list paths;
+	struct list stirred, deferred; /* paths with work to send now, and soon */
+	struct list owing;	       /* connections that owe an acknowledgement */
+	bool carried;		       /* whether any request has gone out or been taken */
+	struct roce_counters counters;
+	struct batch batch;
+};
+
+int core_connect(struct roce_core *core, struct flow *flow, const struct course *course,
+		 uint32_t expected_psn);
+void core_halt(struct flow *flow);
+void core_disconnect(struct flow *flow);
+
+/* Small work behind work in flight is kept, to go in one burst with whatever follows. */
+void core_transmit(struct flow *flow);
+/* Sends one work request of a UD QP. Returns the status that it is to complete with. */
+enum ibv_wc_status core_send_datagram(struct roce_core *core, const struct flow *flow,
+				      const struct work *work);
+/* Checks and takes one packet. `ends` may guess its IPv4 ID, and learns it. */
+void core_receive(struct roce_core *core, struct ends *ends, const uint8_t *bytes, uint32_t size);
+
+/*
+ * Each of the calls above, and timers_run(), is followed by one of these. The first keeps small
+ * work, and an acknowledgement that is likely to ride with an answer. The second keeps nothing.
+ */
+void core_send_urgent(struct roce_core *core);
+void core_send_all(struct roce_core *core);
+
+static inline bool core_keeps_some(const struct roce_core *core)
+{
+	return !list_empty(&core->deferred) || !list_empty(&core->owing) ||
+	       !list_empty(&core->stirred);
+}
+
+/* The network has refused a packet for that address, with this errno. */
+void core_bounced(struct roce_core *core, const union ibv_gid *destination, int error);
+/* The likely reason that the flow's peer does not answer. */
+void core_explain_silence(const struct flow *flow, char *text, size_t size);

@@ -1,0 +1,95 @@
+#include "link/roce/core/icrc.h"
+
+#include "link/roce/core/packet.h"
+#include "util/bytes.h"
+
+#include <libdeflate.h>
+#include <netinet/ip.h>
+
+enum { LRH_SIZE = 8, UDP_SIZE = 8, IPV4_SIZE = 20, IPV4_ID_AT = 4, BTH_VARIANT_BYTE = 4 };
+
+/* Polynomials are reflected, as in the CRC: the top bit is x^0. */
+#define POLYNOMIAL UINT32_C(0xedb88320)
+#define ONE UINT32_C(0x80000000)
+
+static uint32_t icrc_of(const struct ends *ends, const uint8_t *packet, uint32_t size)
+{
+	uint8_t masked[LRH_SIZE + GRH_SIZE + UDP_SIZE + BTH_SIZE], *at = masked + LRH_SIZE;
+	const uint32_t udp_length = UDP_SIZE + size;
+
+	memset(masked, 0xff, sizeof(masked));
+	if (gid_is_ipv4(&ends->destination)) {
+		put_be32(at, 0x45ffU << 16 | (IPV4_SIZE + udp_length));
+		put_be32(at + IPV4_ID_AT, (uint32_t)ends->ipv4_id << 16 | IP_DF);
+		at[9] = IPPROTO_UDP;
+		memcpy(at + 12, ends->source.raw + IPV4_IN_GID, 4);
+		memcpy(at + 16, ends->destination.raw + IPV4_IN_GID, 4);
+		at += IPV4_SIZE;
+	} else {
+		at[0] = 0x6f;
+		put_be32(at + 4, udp_length << 16 | IPPROTO_UDP << 8 | 0xff);
+		memcpy(at + 8, &ends->source, sizeof(ends->source));
+		memcpy(at + 24, &ends->destination, sizeof(ends->destination));
+		at += GRH_SIZE;
+	}
+	put_be32(at, (uint32_t)ends->source_port << 16 | ends->port);
+	put_be32(at + 4, udp_length << 16 | 0xffff);
+	at += UDP_SIZE;
+	memcpy(at, packet, BTH_SIZE);
+	at[BTH_VARIANT_BYTE] = 0xff;
+	return libdeflate_crc32(libdeflate_crc32(0, masked, (size_t)(at - masked) + BTH_SIZE),
+				packet + BTH_SIZE, size - BTH_SIZE - ICRC_SIZE);
+}
+
+void icrc_seal(const struct ends *ends, uint8_t *packet, uint32_t size)
+{
+	put_le32(packet + size - ICRC_SIZE, icrc_of(ends, packet, size));
+}
+
+static uint32_t multiply(uint32_t a, uint32_t b)
+{
+	uint32_t product = 0;
+
+	for (; a; a <<= 1) {
+		product ^= a & ONE ? b : 0;
+		b = b >> 1 ^ (b & 1 ? POLYNOMIAL : 0);
+	}
+	return product;
+}
+
+/* x^(-8 * bytes). A stream's packets are mostly of one length, so the last answer is kept. */
+static uint32_t undoing(uint32_t bytes)
+{
+	static _Atomic uint64_t kept;
+	const uint64_t last = load_relaxed(&kept);
+	uint32_t result = ONE, power = POLYNOMIAL << 1 | 1; /* x^-1 */
+
+	if (last >> 32 == bytes)
+		return (uint32_t)last;
+	for (uint32_t exponent = 8 * bytes; exponent; exponent >>= 1) {
+		if (exponent & 1)
+			result = multiply(result, power);
+		power = multiply(power, power);
+	}
+	store_relaxed(&kept, (uint64_t)bytes << 32 | result);
+	return result;
+}
+
+bool icrc_check(struct ends *ends, const uint8_t *packet, uint32_t size)
+{
+	const uint32_t difference =
+		icrc_of(ends, packet, size) ^ get_le32(packet + size - ICRC_SIZE);
+
+	if (difference == 0 || !gid_is_ipv4(&ends->destination))
+		return difference == 0;
+
+	/* A CRC is linear: wound back to the ID, the difference is that of the ID and the flags. */
+	uint8_t change[4];
+
+	put_le32(change, multiply(difference,
+				  undoing(IPV4_SIZE - IPV4_ID_AT + UDP_SIZE + size - ICRC_SIZE)));
+	if (get_be32(change) & UINT16_MAX & ~(uint32_t)IP_DF)
+		return false;
+	ends->ipv4_id ^= (uint16_t)(get_be32(change) >> 16);
+	return true;
+}

@@ -1,0 +1,139 @@
+/* The InfiniBand transport headers of a RoCEv2 packet: everything in the UDP payload. */
+#pragma once
+
+#include "link/rights.h"
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+enum {
+	BTH_SIZE = 12,
+	ICRC_SIZE = 4,
+	PAYLOAD_MAX = 4096,
+	/* On a full packet: BTH, XRCETH, RETH, immediate data and ICRC. */
+	FULL_PACKET_OVERHEAD = BTH_SIZE + 4 + 16 + 4 + ICRC_SIZE,
+	PACKET_MAX = PAYLOAD_MAX + FULL_PACKET_OVERHEAD,
+	PSN_BITS = 24,
+	/* Where a socket filter finds the number that names the receiving process. */
+	QPN_OFFSET = 5,
+	SRQ_NUMBER_OFFSET = BTH_SIZE + 1,
+	SERVICE_SHIFT = 5,
+};
+
+/* An opcode's top three bits. */
+enum service { SERVICE_RC = 0, SERVICE_UC = 1, SERVICE_UD = 3, SERVICE_XRC = 5 };
+
+/* The other five. */
+enum operation {
+	OP_SEND_FIRST,
+	OP_SEND_MIDDLE,
+	OP_SEND_LAST,
+	OP_SEND_LAST_IMMEDIATE,
+	OP_SEND_ONLY,
+	OP_SEND_ONLY_IMMEDIATE,
+	OP_WRITE_FIRST,
+	OP_WRITE_MIDDLE,
+	OP_WRITE_LAST,
+	OP_WRITE_LAST_IMMEDIATE,
+	OP_WRITE_ONLY,
+	OP_WRITE_ONLY_IMMEDIATE,
+	OP_READ_REQUEST,
+	OP_READ_RESPONSE_FIRST,
+	OP_READ_RESPONSE_MIDDLE,
+	OP_READ_RESPONSE_LAST,
+	OP_READ_RESPONSE_ONLY,
+	OP_ACKNOWLEDGE,
+	OP_ATOMIC_ACKNOWLEDGE,
+	OP_COMPARE_SWAP,
+	OP_FETCH_ADD,
+	OP_SEND_LAST_INVALIDATE = 0x16,
+	OP_SEND_ONLY_INVALIDATE,
+	OP_ATOMIC_WRITE = 0x1d,
+	OP_COUNT = 1 << SERVICE_SHIFT,
+};
+
+/* An acknowledgement's first byte. */
+enum syndrome {
+	SYNDROME_ACK = 0x1f, /* with the credit code that means "not counted" */
+	SYNDROME_RNR = 0x20, /* plus the timer code */
+	SYNDROME_SEQUENCE = 0x60,
+	SYNDROME_INVALID = 0x61,
+	SYNDROME_NO_ACCESS = 0x62,
+	SYNDROME_FAULT = 0x63,
+	SYNDROME_KIND_MASK = 0xe0,
+};
+
+/* Only the members that the operation has headers for mean anything. */
+struct packet {
+	uint8_t service, operation;
+	bool solicited, wants_ack;
+	uint32_t qpn, psn;
+	uint32_t srq_number;
+	uint32_t source_qpn;
+	uint32_t key; /* the R_Key, or on UD the Q_Key */
+	uint32_t total;
+	uint64_t address;
+	uint64_t operands[2]; /* as in struct work; an atomic's result is the first */
+	__be32 immediate;     /* or the key to invalidate, in host order */
+	uint8_t syndrome;
+	uint32_t msn;
+	uint32_t length; /* of the payload */
+	const uint8_t *payload;
+};
+
+enum packet_status {
+	PACKET_GOOD,
+	PACKET_UNKNOWN_REQUEST, /* its BTH is good and has been decoded */
+	PACKET_MALFORMED,
+};
+
+/* `size` includes the ICRC, which is not checked here. */
+enum packet_status packet_decode(const uint8_t *bytes, uint32_t size, struct packet *packet);
+/* With headers, padding and ICRC. */
+uint32_t packet_size(const struct packet *packet);
+/* Writes the headers and the padding, and returns where the payload goes. */
+uint8_t *packet_encode(const struct packet *packet, uint8_t *bytes);
+
+/* The operation that carries this part of a work request (enum ibv_wr_opcode). */
+enum operation operation_for(uint8_t opcode, bool first, bool last);
+/* The reverse, for a request. Until its last packet, a message is a plain send or write. */
+uint8_t operation_opcode(enum operation operation);
+bool operation_is_first(enum operation operation);
+bool operation_is_last(enum operation operation);
+
+static inline bool operation_is_response(enum operation operation)
+{
+	return operation >= OP_READ_RESPONSE_FIRST && operation <= OP_ATOMIC_ACKNOWLEDGE;
+}
+
+static inline enum operation operation_for_response(bool first, bool last)
+{
+	if (first)
+		return last ? OP_READ_RESPONSE_ONLY : OP_READ_RESPONSE_FIRST;
+	return last ? OP_READ_RESPONSE_LAST : OP_READ_RESPONSE_MIDDLE;
+}
+
+enum service service_of(enum ibv_qp_type transport);
+
+/* The number whose block belongs to the process that must get it. */
+static inline uint32_t packet_addressee(const struct packet *packet)
+{
+	return packet->service == SERVICE_XRC && !operation_is_response(packet->operation)
+		       ? packet->srq_number
+		       : packet->qpn;
+}
+
+/* The same from its bytes, of which there are at least BTH_SIZE + ICRC_SIZE. */
+uint32_t packet_peek_addressee(const uint8_t *bytes);
+
+/* The 32-bit count nearest to `near` that has the 24 bits of `psn`. */
+static inline uint32_t psn_widen(uint32_t psn, uint32_t near)
+{
+	return near + (uint32_t)((int32_t)((psn - near) << (32 - PSN_BITS)) >> (32 - PSN_BITS));
+}
+
+/* An empty message takes one too. `mtu` is a power of two. */
+static inline uint32_t packets_for(uint32_t length, uint32_t mtu)
+{
+	return length == 0 ? 1 : ((length - 1) >> __builtin_ctz(mtu)) + 1;
+}

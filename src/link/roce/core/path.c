@@ -1,0 +1,58 @@
+#include "link/roce/core/path.h"
+
+#include "util/clock.h"
+#include "util/number.h"
+
+#define FIRST_PATIENCE (2 * MILLISECOND)
+#define LEAST_PATIENCE (150 * MICROSECOND)
+
+enum {
+	FIRST_WINDOW = 128 * KIB,
+	LEAST_WINDOW = 64 * KIB,
+	GROWTH_PER_ROUND_TRIP = 32 * KIB,
+};
+
+void path_init(struct path *path, uint32_t limit)
+{
+	path->limit = path->threshold = limit;
+	path->window = min_u32(FIRST_WINDOW, limit);
+}
+
+void path_note_delivered(struct path *path, uint32_t bytes)
+{
+	uint64_t growth = path->window < path->threshold
+				  ? bytes
+				  : (uint64_t)GROWTH_PER_ROUND_TRIP * bytes / path->window;
+
+	path->window = (uint32_t)min_u64(path->window + growth, path->limit);
+}
+
+void path_note_loss(struct path *path, int64_t now)
+{
+	if (now < path->calm_at)
+		return;
+	path->calm_at = now + path->round_trip;
+	path->window = path->threshold =
+		min_u32(max_u32(path->window / 2, LEAST_WINDOW), path->limit);
+}
+
+/* As RFC 6298 has it. */
+void path_note_round_trip(struct path *path, int64_t sample)
+{
+	const int64_t error = sample - path->round_trip;
+
+	if (path->round_trip == 0) {
+		path->round_trip = sample;
+		path->variation = sample / 2;
+		return;
+	}
+	path->variation += ((error < 0 ? -error : error) - path->variation) / 4;
+	path->round_trip += error / 8;
+}
+
+int64_t path_patience(const struct path *path)
+{
+	if (path->round_trip == 0)
+		return FIRST_PATIENCE;
+	return LEAST_PATIENCE + path->round_trip + 4 * path->variation;
+}

@@ -1,0 +1,226 @@
+/* The reliable requester: what responses mean, and what silence does. */
+#include "link/roce/core/connection.h"
+
+#include "link/upcalls.h"
+
+/* The peer is a process that may be waiting for a core, so only a long silence means a loss. */
+#define LEAST_SILENCE_FOR_LOSS (20 * MILLISECOND)
+#define LEAST_TIMEOUT (INT64_C(4096) << 14)
+#define LONGEST_PROBE_GAP SECOND
+
+enum { MOST_DOUBLINGS = 16 };
+
+static void expire(struct timer *timer);
+
+/* The timer is moved only forward in time when it fires: that is cheaper than for each packet. */
+static void arm(struct roce_connection *connection)
+{
+	struct sending *sending = &connection->sending;
+	const int64_t due = min_i64(sending->probe_at, sending->timeout_at);
+
+	if (!sending->timer.running || due < sending->timer.due)
+		timer_start(&connection->core->timers, &sending->timer, due, expire);
+}
+
+static void restart_timeout(struct roce_connection *connection)
+{
+	const int64_t timeout = requester_timeout(connection->flow);
+
+	connection->sending.timeout_at =
+		timeout == NEVER ? NEVER
+				 : connection->core->now +
+					   (timeout < LEAST_TIMEOUT ? LEAST_TIMEOUT : timeout);
+}
+
+void recover_watch(struct roce_connection *connection, bool idle)
+{
+	struct sending *sending = &connection->sending;
+	const int64_t now = connection->core->now;
+
+	if (idle) {
+		sending->silent_since = now;
+		sending->probes = 0;
+	}
+	if (idle || sending->timeout_at == 0)
+		restart_timeout(connection);
+	sending->probe_at = now + min_i64(path_patience(connection->path) << sending->probes,
+					  LONGEST_PROBE_GAP);
+	arm(connection);
+}
+
+static void go_back(struct roce_connection *connection)
+{
+	send_go_back(connection);
+	send_when_possible(connection);
+}
+
+static void expire(struct timer *timer)
+{
+	struct roce_connection *connection =
+		container_of(timer, struct roce_connection, sending.timer);
+	struct sending *sending = &connection->sending;
+	const int64_t now = connection->core->now, silence = now - sending->silent_since;
+
+	if (sending->next == sending->oldest) /* sending starts it again */
+		return;
+	if (now < min_i64(sending->probe_at, sending->timeout_at)) {
+		arm(connection);
+		return;
+	}
+	if (now >= sending->timeout_at) {
+		if (!requester_timed_out(connection->flow))
+			return;
+		restart_timeout(connection);
+	}
+	if (sending->probes < MOST_DOUBLINGS)
+		sending->probes++;
+	sending->rewound = false;
+	if (sending->probes == 1 || silence < LEAST_SILENCE_FOR_LOSS) {
+		send_probe(connection);
+		recover_watch(connection, false);
+		return;
+	}
+	if (!sending->groping)
+		path_note_loss(connection->path, now);
+	sending->groping = true;
+	go_back(connection);
+}
+
+static void note_life(struct roce_connection *connection)
+{
+	connection->sending.groping = false;
+	connection->path->heard = true;
+	connection->path->bounce = 0;
+	requester_heard(connection->flow);
+}
+
+/* The packets before `end` are done with; they belong to the work at flow->done. */
+static void retire(struct roce_connection *connection, const struct work *work, uint32_t end)
+{
+	struct sending *sending = &connection->sending;
+
+	if (sending->timed_since && serial_before(sending->timed_psn, end)) {
+		path_note_round_trip(connection->path,
+				     connection->core->now - sending->timed_since);
+		sending->timed_since = 0;
+	}
+	path_note_delivered(connection->path, (end - sending->oldest) * connection->mtu);
+	send_set_span(connection, end, serial_before(sending->next, end) ? end : sending->next);
+	sending->rewound = false;
+	if (end == work->psn + packets_for(work->length, connection->mtu))
+		send_complete(connection);
+}
+
+/* The responder has carried out all before `end`. Returns false if a response is missing. */
+static bool retire_before(struct roce_connection *connection, uint32_t end)
+{
+	struct sending *sending = &connection->sending;
+	const struct flow *flow = connection->flow;
+
+	while (sending->oldest != end) {
+		const struct work *work = flow_work(flow, flow->done);
+		const uint32_t work_end = work->psn + packets_for(work->length, connection->mtu);
+
+		if (!work_fetches(work->opcode)) {
+			retire(connection, work, serial_before(end, work_end) ? end : work_end);
+			continue;
+		}
+		connection->core->counters.dropped_out_of_sequence++;
+		if (!sending->rewound) {
+			path_note_loss(connection->path, connection->core->now);
+			go_back(connection);
+		}
+		sending->rewound = true;
+		return false;
+	}
+	return true;
+}
+
+static enum verdict verdict_of(uint8_t syndrome)
+{
+	if ((syndrome & SYNDROME_KIND_MASK) == SYNDROME_RNR)
+		return VERDICT_NO_RECEIVE + (syndrome & VERDICT_RNR_TIMER_MASK);
+	switch (syndrome) {
+	case SYNDROME_INVALID:
+		return VERDICT_INVALID;
+	case SYNDROME_NO_ACCESS:
+		return VERDICT_NO_ACCESS;
+	case SYNDROME_FAULT:
+		return VERDICT_RESPONDER_FAULT;
+	default:
+		return VERDICT_UNANSWERED;
+	}
+}
+
+static void take_refusal(struct roce_connection *connection, uint32_t psn, uint8_t syndrome)
+{
+	const enum verdict verdict = verdict_of(syndrome);
+
+	if (verdict == VERDICT_UNANSWERED && syndrome != SYNDROME_SEQUENCE) {
+		connection->core->counters.dropped_malformed++;
+	} else if (!retire_before(connection, psn)) {
+		return;
+	} else if (syndrome == SYNDROME_SEQUENCE) {
+		connection->sending.probes = 0;
+		path_note_loss(connection->path, connection->core->now);
+		go_back(connection);
+	} else {
+		note_life(connection);
+		requester_refused(connection->flow, verdict);
+	}
+}
+
+static void take_fetched(struct roce_connection *connection, const struct packet *packet,
+			 uint32_t psn)
+{
+	struct sending *sending = &connection->sending;
+	struct flow *flow = connection->flow;
+	const struct work *work = flow_work(flow, flow->done);
+	const uint32_t offset = (psn - work->psn) * connection->mtu;
+	const uint32_t length = min_u32(work->length - offset, connection->mtu);
+	const bool is_result = packet->operation == OP_ATOMIC_ACKNOWLEDGE;
+
+	if (work->opcode == IBV_WR_ATOMIC_WRITE && !is_result) { /* answered as an empty read */
+		retire(connection, work, psn + 1);
+	} else if (is_result ? !work_is_atomic(work->opcode)
+			     : work->opcode != IBV_WR_RDMA_READ || packet->length != length) {
+		connection->core->counters.dropped_malformed++;
+	} else if (length > 0 &&
+		   !sge_scatter(work_sges(flow, work), offset,
+				is_result ? (const void *)packet->operands : packet->payload,
+				length)) {
+		requester_fail(flow, IBV_WC_LOC_PROT_ERR);
+	} else {
+		connection->core->counters.bytes_udp += length;
+		if (serial_before(psn, sending->next) &&
+		    psn + 1 == send_request_end(connection, work, psn))
+			sending->fetches--;
+		retire(connection, work, psn + 1);
+	}
+}
+
+void recover_take_response(struct roce_connection *connection, const struct packet *packet)
+{
+	struct sending *sending = &connection->sending;
+	const uint32_t oldest = sending->oldest, psn = psn_widen(packet->psn, oldest);
+
+	if (sending->halted || psn - oldest >= sending->newest - oldest) {
+		connection->core->counters.duplicates++;
+		return;
+	}
+	if (packet->operation != OP_ACKNOWLEDGE) {
+		if (retire_before(connection, psn))
+			take_fetched(connection, packet, psn);
+	} else if (packet->syndrome & SYNDROME_KIND_MASK) {
+		take_refusal(connection, psn, packet->syndrome);
+	} else {
+		retire_before(connection, psn + 1);
+	}
+	if (sending->oldest == oldest || sending->halted)
+		return;
+	note_life(connection);
+	if (sending->oldest != sending->newest)
+		recover_watch(connection, true);
+	send_when_possible(connection);
+	list_mark(&connection->core->stirred, &connection->path->stirred);
+}

@@ -1,0 +1,353 @@
+/* The responder: keeps requests in order, hands them to the device, and answers. */
+#include "link/roce/core/connection.h"
+
+#include "link/upcalls.h"
+
+#define MESSAGE_MAX (UINT32_C(1) << 31)
+
+static struct packet response(const struct roce_connection *connection, enum operation operation,
+			      uint32_t psn)
+{
+	struct packet packet = connection_packet(connection, operation, psn);
+
+	packet.syndrome = SYNDROME_ACK;
+	packet.msn = connection->sequence->messages;
+	return packet;
+}
+
+static void send_response(struct roce_connection *connection, const struct packet *packet)
+{
+	batch_add(&connection->core->batch, packet);
+	core_commit(connection->core, &connection->ends);
+}
+
+/* Any response acknowledges all that came before it. */
+static void settle(struct roce_connection *connection)
+{
+	list_unmark(&connection->core->owing, &connection->owing);
+	connection->unacknowledged = 0;
+}
+
+void respond_acknowledge(struct roce_connection *connection)
+{
+	const struct packet packet = response(connection, OP_ACKNOWLEDGE,
+					      load_acquire(&connection->sequence->expected) - 1);
+
+	settle(connection);
+	send_response(connection, &packet);
+}
+
+static void owe(struct roce_connection *connection)
+{
+	if (connection->flow)
+		list_mark(&connection->core->owing, &connection->owing);
+	else
+		respond_acknowledge(connection);
+}
+
+static void refuse(struct roce_connection *connection, uint32_t psn, uint8_t syndrome)
+{
+	struct packet packet = response(connection, OP_ACKNOWLEDGE, psn);
+
+	packet.syndrome = syndrome;
+	store_relaxed(&connection->sequence->refused, true);
+	settle(connection);
+	send_response(connection, &packet);
+}
+
+static void pass_on_verdict(struct roce_connection *connection, uint32_t psn, enum verdict verdict)
+{
+	store_relaxed(&connection->sequence->last_ahead, psn);
+	if (verdict >= VERDICT_NO_RECEIVE)
+		refuse(connection, psn, SYNDROME_RNR | (verdict & VERDICT_RNR_TIMER_MASK));
+	else if (verdict == VERDICT_INVALID)
+		refuse(connection, psn, SYNDROME_INVALID);
+	else if (verdict == VERDICT_NO_ACCESS)
+		refuse(connection, psn, SYNDROME_NO_ACCESS);
+	else if (verdict == VERDICT_RESPONDER_FAULT)
+		refuse(connection, psn, SYNDROME_FAULT);
+}
+
+static struct qp *find_qp(const struct roce_connection *connection, const struct packet *packet,
+			  enum verdict *verdict)
+{
+	const struct destination to = { .transport = connection->flow ? connection->flow->transport
+								      : IBV_QPT_XRC_SEND,
+					.qpn = packet->qpn,
+					.srq_number = packet->srq_number,
+					.is_remote = true };
+
+	return responder_find(connection->core->context, to, verdict);
+}
+
+static void remember(struct sequence *sequence, struct fetch_record record)
+{
+	sequence->fetches[sequence->fetch_count++ % FETCHES_REMEMBERED] = record;
+}
+
+static bool recall(const struct sequence *sequence, uint32_t psn, uint32_t packets,
+		   struct fetch_record *record)
+{
+	for (size_t i = 0; i < FETCHES_REMEMBERED; i++) {
+		*record = sequence->fetches[i];
+		if (range_fits(psn - record->psn, packets, record->packets))
+			return true;
+	}
+	return false;
+}
+
+/* A repeat that cannot be served is dropped: its first answer may have come long ago. */
+static enum verdict serve_read(struct roce_connection *connection, struct qp *qp,
+			       const struct packet *packet, uint32_t psn, bool is_repeat)
+{
+	const uint32_t packets = packets_for(packet->total, connection->mtu);
+	struct request request = { .opcode = IBV_WR_RDMA_READ,
+				   .total = packet->total,
+				   .rkey = packet->key,
+				   .address = packet->address };
+
+	for (uint32_t index = 0; index < packets; index++) {
+		struct packet answer = response(
+			connection, operation_for_response(index == 0, index + 1 == packets),
+			psn + index);
+
+		request.offset = index * connection->mtu;
+		request.length = answer.length =
+			min_u32(request.total - request.offset, connection->mtu);
+
+		uint8_t *payload = batch_add(&connection->core->batch, &answer);
+		enum verdict verdict = is_repeat ? responder_read_again(qp, &request, payload)
+						 : responder_place(qp, &request, payload);
+
+		if (verdict != VERDICT_DONE)
+			return verdict;
+		if (!is_repeat)
+			responder_commit(qp, &request);
+		core_commit(connection->core, &connection->ends);
+	}
+	return VERDICT_DONE;
+}
+
+static void send_result(struct roce_connection *connection, const struct packet *packet,
+			uint32_t psn, uint64_t result)
+{
+	struct packet answer =
+		response(connection,
+			 packet->operation == OP_ATOMIC_WRITE ? OP_READ_RESPONSE_ONLY
+							      : OP_ATOMIC_ACKNOWLEDGE,
+			 psn);
+
+	answer.operands[0] = result;
+	send_response(connection, &answer);
+}
+
+static enum verdict serve_atomic(struct roce_connection *connection, struct qp *qp,
+				 const struct packet *packet, uint32_t psn)
+{
+	const struct request request = { .opcode = operation_opcode(packet->operation),
+					 .length = ATOMIC_SIZE,
+					 .total = ATOMIC_SIZE,
+					 .rkey = packet->key,
+					 .address = packet->address };
+	uint64_t operands[2] = { packet->operands[0], packet->operands[1] };
+
+	if (request.opcode == IBV_WR_ATOMIC_WRITE) {
+		if (packet->length != ATOMIC_SIZE || packet->total != ATOMIC_SIZE)
+			return responder_reject(qp);
+		memcpy(operands, packet->payload, ATOMIC_SIZE);
+	}
+
+	enum verdict verdict = responder_place(qp, &request, operands);
+
+	if (verdict != VERDICT_DONE)
+		return verdict;
+	responder_commit(qp, &request);
+	if (request.opcode != IBV_WR_ATOMIC_WRITE)
+		remember(connection->sequence, (struct fetch_record){ psn, 1, true, operands[0] });
+	send_result(connection, packet, psn, operands[0]);
+	return VERDICT_DONE;
+}
+
+/* Whether a packet of a send or a write fits the message so far, and the path MTU. */
+static bool describe_fragment(const struct roce_connection *connection, const struct packet *packet,
+			      struct request *request)
+{
+	const struct sequence *sequence = connection->sequence;
+	const bool first = operation_is_first(packet->operation);
+	const bool last = operation_is_last(packet->operation);
+
+	*request = (struct request){ .opcode = operation_opcode(packet->operation),
+				     .solicited = packet->solicited,
+				     .offset = sequence->offset,
+				     .length = packet->length,
+				     .total = first ? packet->total : sequence->total,
+				     .immediate = packet->immediate,
+				     .rkey = first ? packet->key : sequence->key,
+				     .address = first ? packet->address : sequence->address };
+
+	const bool is_write = work_is_write(request->opcode);
+	const uint64_t end = (uint64_t)request->offset + request->length;
+
+	if (!is_write) /* only its last packet tells a send's length */
+		request->total = (uint32_t)end + !last;
+	if (first ? request->offset != 0 : request->offset == 0 || is_write != sequence->is_write)
+		return false;
+	if (last)
+		return request->length <= connection->mtu && end == request->total &&
+		       end <= MESSAGE_MAX;
+	return request->length == connection->mtu && end < request->total &&
+	       request->total <= MESSAGE_MAX;
+}
+
+static enum verdict serve_fragment(struct roce_connection *connection, struct qp *qp,
+				   const struct packet *packet)
+{
+	struct sequence *sequence = connection->sequence;
+	struct request request;
+
+	if (!describe_fragment(connection, packet, &request)) {
+		connection->core->counters.dropped_malformed++;
+		return responder_reject(qp);
+	}
+
+	enum verdict verdict = responder_place(qp, &request, (void *)packet->payload);
+
+	if (verdict != VERDICT_DONE)
+		return verdict;
+	responder_commit(qp, &request);
+	sequence->offset =
+		operation_is_last(packet->operation) ? 0 : request.offset + request.length;
+	sequence->is_write = work_is_write(request.opcode);
+	sequence->total = request.total;
+	sequence->key = request.rkey;
+	sequence->address = request.address;
+	return VERDICT_DONE;
+}
+
+static bool is_fragment(const struct packet *packet)
+{
+	const uint8_t opcode = operation_opcode(packet->operation);
+
+	return work_is_send(opcode) || work_is_write(opcode);
+}
+
+static enum verdict serve_fetch(struct roce_connection *connection, struct qp *qp,
+				const struct packet *packet, uint32_t psn, uint32_t *packets)
+{
+	if (connection->sequence->offset != 0 || packet->total > MESSAGE_MAX)
+		return responder_reject(qp);
+	settle(connection);
+	if (packet->operation != OP_READ_REQUEST)
+		return serve_atomic(connection, qp, packet, psn);
+	*packets = packets_for(packet->total, connection->mtu);
+	remember(connection->sequence, (struct fetch_record){ .psn = psn, .packets = *packets });
+	return serve_read(connection, qp, packet, psn, false);
+}
+
+static void take_expected(struct roce_connection *connection, const struct packet *packet,
+			  enum packet_status status, uint32_t psn)
+{
+	struct sequence *sequence = connection->sequence;
+	const bool ends_message = operation_is_last(packet->operation);
+	uint32_t packets = 1;
+	enum verdict verdict;
+	struct qp *qp = find_qp(connection, packet, &verdict);
+
+	sequence->messages += ends_message;
+	if (qp && status != PACKET_GOOD)
+		verdict = responder_reject(qp);
+	else if (qp)
+		verdict = is_fragment(packet) ? serve_fragment(connection, qp, packet)
+					      : serve_fetch(connection, qp, packet, psn, &packets);
+	if (verdict != VERDICT_DONE) {
+		sequence->messages -= ends_message;
+		pass_on_verdict(connection, psn, verdict);
+		return;
+	}
+	connection->core->carried = true;
+	store_relaxed(&sequence->refused, false);
+	store_release(&sequence->expected, psn + packets);
+	if (!is_fragment(packet))
+		return;
+	connection->unacknowledged++;
+	if (packet->wants_ack || ends_message)
+		owe(connection);
+}
+
+static void take_duplicate(struct roce_connection *connection, const struct packet *packet,
+			   uint32_t psn)
+{
+	const bool is_read = packet->operation == OP_READ_REQUEST;
+	struct fetch_record record;
+	enum verdict verdict;
+	struct qp *qp;
+
+	connection->core->counters.duplicates++;
+	connection->answers = false; /* the requester is waiting */
+	if (is_fragment(packet))
+		owe(connection);
+	else if (packet->operation == OP_ATOMIC_WRITE)
+		send_result(connection, packet, psn, 0);
+	else if (!recall(connection->sequence, psn,
+			 is_read ? packets_for(packet->total, connection->mtu) : 1, &record) ||
+		 record.is_atomic == is_read)
+		return;
+	else if (!is_read)
+		send_result(connection, packet, psn, record.result);
+	else if ((qp = find_qp(connection, packet, &verdict)))
+		serve_read(connection, qp, packet, psn, true);
+}
+
+/* One NAK for a gap, and another whenever the requester has gone back without filling it. */
+static void take_early(struct roce_connection *connection, uint32_t psn, uint32_t expected)
+{
+	struct sequence *sequence = connection->sequence;
+
+	connection->core->counters.dropped_out_of_sequence++;
+	if (!load_relaxed(&sequence->refused) ||
+	    !serial_before(load_relaxed(&sequence->last_ahead), psn))
+		refuse(connection, expected, SYNDROME_SEQUENCE);
+	store_relaxed(&sequence->last_ahead, psn);
+}
+
+/* A gap costs the message that it is in. */
+static void take_unreliable(struct roce_connection *connection, const struct packet *packet,
+			    bool in_order)
+{
+	struct sequence *sequence = connection->sequence;
+	const bool first = operation_is_first(packet->operation);
+	enum verdict verdict;
+
+	store_relaxed(&sequence->expected, packet->psn + 1);
+	if (first || !in_order)
+		sequence->offset = 0;
+	if (!first && sequence->offset == 0) {
+		connection->core->counters.dropped_out_of_sequence++;
+		return;
+	}
+
+	struct qp *qp = find_qp(connection, packet, &verdict);
+
+	if (qp && serve_fragment(connection, qp, packet) == VERDICT_DONE)
+		connection->core->carried = true;
+	else
+		sequence->offset = 0;
+}
+
+void respond_to(struct roce_connection *connection, const struct packet *packet,
+		enum packet_status status)
+{
+	const uint32_t expected = load_acquire(&connection->sequence->expected);
+	const uint32_t psn = psn_widen(packet->psn, expected);
+
+	if (connection->service == SERVICE_UC)
+		take_unreliable(connection, packet, psn == expected);
+	else if (psn == expected)
+		take_expected(connection, packet, status, psn);
+	else if (status != PACKET_GOOD)
+		return;
+	else if (serial_before(psn, expected))
+		take_duplicate(connection, packet, psn);
+	else
+		take_early(connection, psn, expected);
+}

@@ -1,0 +1,242 @@
+/* The reliable requester: what goes out next, as far as the window allows. */
+#include "link/roce/core/connection.h"
+
+#include "link/upcalls.h"
+
+enum {
+	/* A responder sends a whole response at once, so a long read is asked for in parts. */
+	READ_PART_BYTES = 128 * KIB,
+	READ_PART_PACKETS = 128,
+	TURN_PACKETS = 120,
+	PACKETS_PER_ACK_REQUEST = 16,
+};
+
+enum outcome { SENT, IDLE, NO_ROOM };
+
+void send_set_span(struct roce_connection *connection, uint32_t oldest, uint32_t next)
+{
+	struct sending *sending = &connection->sending;
+
+	connection->path->in_flight +=
+		((next - oldest) - (sending->next - sending->oldest)) * connection->mtu;
+	sending->oldest = oldest;
+	sending->next = next;
+}
+
+void send_go_back(struct roce_connection *connection)
+{
+	struct sending *sending = &connection->sending;
+	struct path *path = connection->path;
+
+	send_set_span(connection, sending->oldest, sending->oldest);
+	sending->cursor = connection->flow->done;
+	sending->fetches = 0;
+	sending->timed_since = 0;
+	list_mark(&connection->core->stirred, &path->stirred); /* others may use the room */
+}
+
+/* The device sees how far work has ever been started. */
+static void show_progress(const struct roce_connection *connection, bool amid_work)
+{
+	struct flow *flow = connection->flow;
+
+	if (serial_before(connection->sending.cursor, flow->next))
+		return;
+	flow->next = connection->sending.cursor;
+	flow->offset = amid_work;
+}
+
+void send_complete(struct roce_connection *connection)
+{
+	struct flow *flow = connection->flow;
+
+	if (connection->sending.cursor == flow->done) {
+		connection->sending.cursor++;
+		show_progress(connection, false);
+	}
+	requester_complete(flow);
+}
+
+/* The parts are fixed: a responder repeats only what lies within one earlier request. */
+uint32_t send_request_end(const struct roce_connection *connection, const struct work *work,
+			  uint32_t psn)
+{
+	const uint32_t packets = packets_for(work->length, connection->mtu);
+	const uint32_t part = min_u32(READ_PART_BYTES / connection->mtu, READ_PART_PACKETS);
+
+	if (work->opcode != IBV_WR_RDMA_READ)
+		return work->psn + packets;
+	return work->psn + min_u32(round_up_u32(psn - work->psn + 1, part), packets);
+}
+
+static bool emit(struct roce_connection *connection, const struct work *work, uint32_t psn,
+		 bool wants_ack)
+{
+	struct roce_core *core = connection->core;
+	struct packet packet = connection_packet(connection, 0, psn);
+	const uint32_t index = psn - work->psn, mtu = connection->mtu;
+
+	packet.wants_ack = wants_ack;
+	if (work->opcode == IBV_WR_RDMA_READ)
+		packet.total = min_u32(work->length - index * mtu,
+				       (send_request_end(connection, work, psn) - psn) * mtu);
+	if (!segment_add(core, connection->flow, work, &packet, index, mtu))
+		return false;
+	core_commit(core, &connection->ends);
+	core->counters.retransmits += serial_before(psn, connection->sending.newest);
+	return true;
+}
+
+void send_probe(struct roce_connection *connection)
+{
+	const struct sending *sending = &connection->sending;
+	const struct work *work = flow_work(connection->flow, sending->cursor);
+
+	if (sending->cursor == sending->numbered || work->psn == sending->next)
+		work = flow_work(connection->flow, sending->cursor - 1);
+	emit(connection, work, sending->next - 1, true);
+}
+
+/* Completions are in order, so the error waits for the work before it. */
+static enum outcome fail_in_turn(const struct roce_connection *connection)
+{
+	if (connection->sending.cursor == connection->flow->done)
+		requester_fail(connection->flow, IBV_WC_LOC_PROT_ERR);
+	return IDLE;
+}
+
+static bool must_wait(const struct roce_connection *connection, const struct work *work)
+{
+	const struct sending *sending = &connection->sending;
+	const bool follows_work = sending->cursor != connection->flow->done;
+
+	if (sending->groping && sending->next != sending->oldest)
+		return true;
+	if (work_is_local(work))
+		return follows_work;
+	if (work_fetches(work->opcode) &&
+	    sending->fetches >= max_u32(connection->flow->read_depth, 1))
+		return true;
+	if (sending->cursor != sending->numbered)
+		return false;
+	/* Different processes serve an XRC target, and one must not run ahead of another. */
+	return (work->flags & IBV_SEND_FENCE && sending->fetches > 0) ||
+	       (connection->service == SERVICE_XRC && follows_work &&
+		work->target / QPN_BLOCK_MIN != sending->srq_block);
+}
+
+static void note_sent(struct roce_connection *connection, const struct work *work, uint32_t packets,
+		      bool is_answered)
+{
+	struct sending *sending = &connection->sending;
+	const uint32_t next = sending->next + packets;
+	const bool ends_work = next == work->psn + packets_for(work->length, connection->mtu);
+
+	if (is_answered && !sending->timed_since) {
+		sending->timed_psn = next - 1;
+		sending->timed_since = connection->core->now;
+	}
+	send_set_span(connection, sending->oldest, next);
+	if (serial_before(sending->newest, next))
+		sending->newest = next;
+	sending->fetches += work_fetches(work->opcode);
+	sending->cursor += ends_work;
+	show_progress(connection, !ends_work);
+}
+
+static enum outcome step(struct roce_connection *connection, bool ends_turn)
+{
+	struct sending *sending = &connection->sending;
+	struct flow *flow = connection->flow;
+	struct work *work = flow_work(flow, sending->cursor);
+
+	if (sending->halted || !serial_before(sending->cursor, flow->limit) ||
+	    must_wait(connection, work))
+		return IDLE;
+	if (work_is_local(work)) {
+		sending->numbered = ++sending->cursor;
+		show_progress(connection, false);
+		requester_execute(flow);
+		return SENT;
+	}
+	if (sending->cursor == sending->numbered) {
+		if (!work_may_start(flow, work, connection->mtu))
+			return fail_in_turn(connection);
+		work->psn = sending->next;
+		sending->srq_block = work->target / QPN_BLOCK_MIN;
+		sending->numbered++;
+	}
+
+	const uint32_t psn = sending->next, end = send_request_end(connection, work, psn);
+	const uint32_t packets = work->opcode == IBV_WR_RDMA_READ ? end - psn : 1;
+	const struct path *path = connection->path;
+
+	if (!path_has_room(path, packets * connection->mtu))
+		return NO_ROOM;
+
+	const bool wants_ack = psn + packets == end || ends_turn || sending->groping ||
+			       psn % PACKETS_PER_ACK_REQUEST == 0 ||
+			       path->in_flight + 2 * connection->mtu > path->window;
+
+	if (!emit(connection, work, psn, wants_ack))
+		return fail_in_turn(connection);
+	note_sent(connection, work, packets, wants_ack);
+	return SENT;
+}
+
+/* Returns whether the path has room for others. */
+static bool take_turn(struct roce_connection *connection)
+{
+	struct sending *sending = &connection->sending;
+	struct list *ready = &connection->path->ready;
+	const uint32_t start = sending->next;
+	const bool idle = sending->oldest == sending->newest;
+	enum outcome outcome = SENT;
+
+	for (uint32_t left = TURN_PACKETS; left > 0 && outcome == SENT; left--)
+		outcome = step(connection, left == 1);
+	if (outcome == NO_ROOM && sending->next == start)
+		return false; /* it stays first */
+	list_unmark(ready, &sending->ready);
+	if (outcome != IDLE)
+		list_mark(ready, &sending->ready);
+	if (sending->next != start && !sending->halted) {
+		recover_watch(connection, idle);
+		if (connection->owing.listed)
+			respond_acknowledge(connection);
+		connection->answers = true;
+	}
+	return outcome != NO_ROOM;
+}
+
+void send_on_path(struct path *path)
+{
+	while (!list_empty(&path->ready) &&
+	       take_turn(list_first(&path->ready, struct roce_connection, sending.ready.node)))
+		continue;
+}
+
+void send_when_possible(struct roce_connection *connection)
+{
+	struct sending *sending = &connection->sending;
+
+	if (!sending->halted && serial_before(sending->cursor, connection->flow->limit))
+		list_mark(&connection->path->ready, &sending->ready);
+}
+
+void send_resume(struct roce_connection *connection)
+{
+	struct sending *sending = &connection->sending;
+	const struct flow *flow = connection->flow;
+
+	if (!sending->started) {
+		sending->oldest = sending->next = sending->newest = flow->psn;
+		sending->cursor = sending->numbered = flow->done;
+	}
+	if (sending->halted) {
+		sending->silent_since = connection->core->now;
+		sending->timeout_at = 0;
+	}
+	sending->started = true;
+	sending->halted = false;
+}

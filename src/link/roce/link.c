@@ -1,0 +1,194 @@
+/* Opening and closing the RoCEv2 link, and handing it work. */
+#include "link/roce/net/membership.h"
+#include "link/roce/net/relay.h"
+#include "link/roce/state.h"
+#include "util/error.h"
+
+#include <stdlib.h>
+
+enum { WINDOW_MAX = 1 * MIB };
+
+struct roce_group {
+	struct list_node node;
+	struct roce_link *link;
+	union ibv_gid gid;
+	struct watch watch;
+};
+
+static int prepare(struct roce_core *core, struct ends *ends, uint32_t qpn)
+{
+	return outlet_prepare(&container_of(core, struct roce_link, core)->outlet, ends, qpn);
+}
+
+static void send_batch(struct batch *batch)
+{
+	outlet_send(&container_of(batch, struct roce_link, core.batch)->outlet, batch);
+}
+
+static void bounced(struct outlet *outlet, const union ibv_gid *destination, int error)
+{
+	core_bounced(&container_of(outlet, struct roce_link, outlet)->core, destination, error);
+}
+
+static void take_here(struct roce_link *link, uint32_t count)
+{
+	roce_begin(link);
+	roce_take(link, count, false);
+	roce_end(link, true);
+}
+
+static void read_relay(struct watch *watch)
+{
+	struct roce_link *link = container_of(watch, struct roce_link, relay);
+
+	take_here(link, relay_read(&link->intake, watch->fd));
+}
+
+static int set_up(struct roce_link *link, enum port_need need)
+{
+	int ret =
+		port_join(&link->port, link->settings, link->host.reactor, link->block.first, need);
+
+	if (ret)
+		return ret;
+	link->relay.fd = relay_open(link->settings->fabric, link->block);
+	if (link->relay.fd < 0)
+		return link->relay.fd;
+	if (reactor_watch(link->host.reactor, &link->relay, EPOLLIN, read_relay))
+		return fail(errno, "cannot watch the RoCEv2 link's sockets: %m");
+	/* The peer's socket is likely to hold as much as ours. */
+	link->core.window_limit = min_u32(link->port.buffer / 4 * 3, WINDOW_MAX);
+	return 0;
+}
+
+int roce_open(const struct link_host *host, const struct link_settings *settings,
+	      struct qpn_block block, enum port_need need, struct roce_summary *summary,
+	      struct roce_link **out)
+{
+	struct roce_link *link = calloc(1, sizeof(*link));
+
+	if (!link)
+		return fail(ENOMEM, "no memory for the RoCEv2 link");
+	link->host = *host;
+	link->settings = settings;
+	link->block = block;
+	link->summary = summary;
+	link->relay.fd = -1;
+	link->core.context = host->context;
+	link->core.prepare = prepare;
+	link->core.batch.send = send_batch;
+	link->core.batch.segments = settings->use_gso;
+	outlet_init(&link->outlet, settings, host->reactor, bounced);
+
+	int ret = set_up(link, need);
+
+	if (ret)
+		roce_close(link);
+	else
+		*out = link;
+	return ret;
+}
+
+void roce_close(struct roce_link *link)
+{
+	timer_stop(link->host.timers, &link->timer);
+	outlet_close(&link->outlet);
+	reactor_discard(link->host.reactor, &link->relay);
+	port_leave(&link->port);
+	free(link);
+}
+
+const struct roce_counters *roce_counters(const struct roce_link *link)
+{
+	return &link->core.counters;
+}
+
+int roce_connect(struct roce_link *link, struct flow *flow, const struct course *course,
+		 uint32_t expected_psn)
+{
+	return core_connect(&link->core, flow, course, expected_psn);
+}
+
+/* This may be inside the core, so the room that it leaves to others is used later. */
+NOINLINE void roce_halt(struct roce_link *link, struct flow *flow)
+{
+	core_halt(flow);
+	link->summary->busy = true;
+}
+
+void roce_disconnect(struct roce_link *link, struct flow *flow)
+{
+	roce_begin(link);
+	core_disconnect(flow);
+	roce_end(link, true);
+}
+
+NOINLINE void roce_transmit(struct roce_link *link, struct flow *flow)
+{
+	roce_begin(link);
+	core_transmit(flow);
+	roce_end(link, false);
+}
+
+NOINLINE void roce_send_datagrams(struct roce_link *link, struct flow *flow)
+{
+	bool begun = false;
+
+	for (; serial_before(flow->wired, flow->limit); flow->wired++) {
+		struct work *work = flow_work(flow, flow->wired);
+
+		if (!work->fault && work_course(flow, work)->remote) {
+			if (!begun)
+				roce_begin(link);
+			begun = true;
+			work->fault = (uint8_t)core_send_datagram(&link->core, flow, work);
+			flow->psn++;
+		}
+		if (work->fault) /* what follows is flushed */
+			break;
+	}
+	if (begun)
+		roce_end(link, false);
+}
+
+static void read_group(struct watch *watch)
+{
+	struct roce_link *link = container_of(watch, struct roce_group, watch)->link;
+
+	take_here(link, intake_read(&link->intake, watch->fd, link->settings->udp_port));
+}
+
+static void free_group(struct roce_group *group)
+{
+	reactor_discard(group->link->host.reactor, &group->watch);
+	list_remove(&group->link->groups, &group->node);
+	free(group);
+}
+
+int roce_join(struct roce_link *link, const union ibv_gid *gid)
+{
+	struct roce_group *group = calloc(1, sizeof(*group));
+
+	if (!group)
+		return fail(ENOMEM, "no memory for a multicast group");
+	group->link = link;
+	group->gid = *gid;
+	group->watch.fd =
+		membership_open(gid, link->settings->udp_port, link->settings->choice == LINK_UDP);
+	list_append(&link->groups, &group->node);
+
+	int ret = group->watch.fd < 0 ? group->watch.fd : 0;
+
+	if (ret == 0 && reactor_watch(link->host.reactor, &group->watch, EPOLLIN, read_group))
+		ret = fail(errno, "cannot watch a multicast group's socket: %m");
+	if (ret)
+		free_group(group);
+	return ret;
+}
+
+void roce_leave(struct roce_link *link, const union ibv_gid *gid)
+{
+	list_for_each(struct roce_group, group, &link->groups, node)
+		if (gid_equals(&group->gid, gid))
+			free_group(group);
+}

@@ -1,0 +1,127 @@
+#include "link/roce/management.h"
+
+#include "link/roce/core/icrc.h"
+#include "link/roce/net/intake.h"
+#include "link/roce/net/outlet.h"
+#include "link/roce/net/port.h"
+#include "util/error.h"
+
+#include <stdlib.h>
+
+enum { MANAGEMENT_QPN = 1 };
+
+#define MANAGEMENT_QKEY UINT32_C(0x80010000)
+
+struct management {
+	management_handler *handler;
+	management_bounce *bounce;
+	void *user;
+	struct link_settings settings;
+	struct port port;
+	struct outlet outlet;
+	uint32_t psn;
+	bool sending;
+	int refusal; /* this host's, of the datagram that is being sent */
+	struct batch batch;
+	struct intake intake;
+};
+
+static void take_packet(struct management *management, struct ends ends, const uint8_t *bytes,
+			uint32_t size)
+{
+	struct packet packet;
+
+	if (packet_decode(bytes, size, &packet) == PACKET_GOOD && packet.service == SERVICE_UD &&
+	    packet.qpn == MANAGEMENT_QPN && packet.key == MANAGEMENT_QKEY &&
+	    packet.length == MAD_SIZE && icrc_check(&ends, bytes, size))
+		management->handler(management->user, packet.payload, &ends.destination,
+				    &ends.source, ends.interface);
+}
+
+static void take_packets(struct watch *watch)
+{
+	struct management *management = container_of(watch, struct management, port.packets);
+	uint32_t count = intake_read(&management->intake, watch->fd, management->settings.udp_port);
+
+	for (uint32_t i = 0; i < count; i++) {
+		const struct delivery *delivery = &management->intake.deliveries[i];
+
+		for (uint32_t at = 0; at < delivery->size; at += delivery->packet_size)
+			take_packet(management, delivery->ends, delivery->bytes + at,
+				    min_u32(delivery->packet_size, delivery->size - at));
+	}
+}
+
+static void bounced(struct outlet *outlet, const union ibv_gid *destination, int error)
+{
+	struct management *management = container_of(outlet, struct management, outlet);
+
+	if (management->sending)
+		management->refusal = error;
+	else
+		management->bounce(management->user, destination, error);
+}
+
+static void send_batch(struct batch *batch)
+{
+	outlet_send(&container_of(batch, struct management, batch)->outlet, batch);
+}
+
+int management_open(const struct link_settings *settings, struct reactor *reactor,
+		    management_handler *handler, management_bounce *bounce, void *user,
+		    enum port_need need, struct management **out)
+{
+	struct management *management = calloc(1, sizeof(*management));
+
+	if (!management)
+		return fail(ENOMEM, "no memory for management datagrams");
+	management->handler = handler;
+	management->bounce = bounce;
+	management->user = user;
+	management->settings = *settings;
+	management->batch.send = send_batch;
+	outlet_init(&management->outlet, &management->settings, reactor, bounced);
+
+	int ret = port_join(&management->port, settings, reactor, MANAGEMENT_QPN, need);
+
+	if (ret == 0 && reactor_watch(reactor, &management->port.packets, EPOLLIN, take_packets))
+		ret = fail(errno, "cannot watch the UDP port: %m");
+	if (ret)
+		management_close(management);
+	else
+		*out = management;
+	return ret;
+}
+
+void management_close(struct management *management)
+{
+	outlet_close(&management->outlet);
+	port_leave(&management->port);
+	free(management);
+}
+
+int management_send(struct management *management, const uint8_t mad[MAD_SIZE],
+		    const union ibv_gid *local, const union ibv_gid *remote, uint32_t interface)
+{
+	struct ends ends = { .source = *local, .destination = *remote, .interface = interface };
+	const struct packet packet = { .service = SERVICE_UD,
+				       .operation = OP_SEND_ONLY,
+				       .qpn = MANAGEMENT_QPN,
+				       .psn = management->psn++,
+				       .source_qpn = MANAGEMENT_QPN,
+				       .key = MANAGEMENT_QKEY,
+				       .length = MAD_SIZE };
+	int ret = outlet_prepare(&management->outlet, &ends, MANAGEMENT_QPN);
+
+	if (ret)
+		return ret;
+	memcpy(batch_add(&management->batch, &packet), mad, MAD_SIZE);
+	batch_commit(&management->batch, &ends);
+	management->refusal = 0;
+	management->sending = true;
+	batch_flush(&management->batch);
+	management->sending = false;
+	if (management->refusal)
+		return fail(management->refusal, "cannot send to %s: %m", gid_text(remote).text);
+	return 0;
+}

@@ -1,0 +1,28 @@
+/*
+ * QP1 on the wire: management datagrams, for a connection manager. It holds a share of the host's
+ * RoCEv2 port. Each datagram reaches one of the processes that have QP1 open, whichever reads
+ * first.
+ */
+#pragma once
+
+#include "link/ends.h"
+#include "link/roce/net/port.h"
+
+enum { MAD_SIZE = 256 };
+
+struct management;
+
+/* `local` is the address that the datagram was sent to. */
+typedef void management_handler(void *user, const uint8_t mad[MAD_SIZE], const union ibv_gid *local,
+				const union ibv_gid *remote, uint32_t interface);
+/* The network has refused a datagram that was sent to `remote`: ECONNREFUSED, EHOSTUNREACH... */
+typedef void management_bounce(void *user, const union ibv_gid *remote, int error);
+
+/* Handlers run inside reactor_dispatch(), and must not close it. Failures have a sentence. */
+int management_open(const struct link_settings *settings, struct reactor *reactor,
+		    management_handler *handler, management_bounce *bounce, void *user,
+		    enum port_need need, struct management **out);
+void management_close(struct management *management);
+/* `interface` matters only for link-local addresses. */
+int management_send(struct management *management, const uint8_t mad[MAD_SIZE],
+		    const union ibv_gid *local, const union ibv_gid *remote, uint32_t interface);

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "link/ends.h"
+
+/*
+ * A socket that gets a multicast group's packets to `port` from every interface, loopback only if
+ * asked; or a negative errno. Closing it leaves the group.
+ */
+int membership_open(const union ibv_gid *group, uint16_t port, bool on_loopback);

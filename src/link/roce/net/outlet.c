@@ -1,0 +1,233 @@
+#include "link/roce/net/outlet.h"
+
+#include "link/roce/net/socket.h"
+#include "util/error.h"
+#include "util/fd.h"
+
+#include <linux/errqueue.h>
+#include <netinet/udp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { SEND_BUFFER = 2 * MIB, SEND_PATIENCE_US = 2000, COMPLAINTS_AT_ONCE = 64 };
+
+struct letter {
+	struct socket_address to;
+	struct iovec body;
+	_Alignas(struct cmsghdr) uint8_t
+		control[CMSG_SPACE(sizeof(struct in6_pktinfo)) + 3 * CMSG_SPACE(sizeof(int))];
+};
+
+void outlet_init(struct outlet *outlet, const struct link_settings *settings,
+		 struct reactor *reactor,
+		 void (*bounced)(struct outlet *outlet, const union ibv_gid *destination,
+				 int error))
+{
+	*outlet = (struct outlet){ .bounced = bounced, .settings = settings, .reactor = reactor };
+	for (size_t i = 0; i < ARRAY_SIZE(outlet->sockets); i++)
+		outlet->sockets[i] = (struct outlet_socket){ .watch.fd = -1, .outlet = outlet };
+}
+
+void outlet_close(struct outlet *outlet)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(outlet->sockets); i++)
+		reactor_discard(outlet->reactor, &outlet->sockets[i].watch);
+}
+
+static bool take_complaint(struct outlet_socket *socket)
+{
+	_Alignas(struct cmsghdr) uint8_t control[256];
+	struct socket_address to = { 0 };
+	struct msghdr message = { .msg_name = &to,
+				  .msg_namelen = sizeof(to.ipv6),
+				  .msg_control = control,
+				  .msg_controllen = sizeof(control) };
+
+	if (recvmsg(socket->watch.fd, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0)
+		return false;
+
+	const union ibv_gid destination = socket_address_gid(&to);
+
+	for (struct cmsghdr *each = CMSG_FIRSTHDR(&message); each;
+	     each = CMSG_NXTHDR(&message, each)) {
+		struct sock_extended_err complaint;
+
+		if (each->cmsg_type != (each->cmsg_level == SOL_IP ? IP_RECVERR : IPV6_RECVERR))
+			continue;
+		memcpy(&complaint, CMSG_DATA(each), sizeof(complaint));
+		socket->outlet->bounced(socket->outlet, &destination, (int)complaint.ee_errno);
+	}
+	return true;
+}
+
+static void take_complaints(struct watch *watch)
+{
+	int error;
+	socklen_t size = sizeof(error);
+
+	for (int i = 0; i < COMPLAINTS_AT_ONCE; i++)
+		if (!take_complaint(container_of(watch, struct outlet_socket, watch)))
+			break;
+	getsockopt(watch->fd, SOL_SOCKET, SO_ERROR, &error, &size); /* clears it */
+}
+
+/*
+ * It stays unconnected and never fragments: only then does the kernel number IPv4 packets in a
+ * way that the ICRC can foresee.
+ */
+static bool set_up(int fd, int family, bool loops)
+{
+	const struct timeval patience = { .tv_usec = SEND_PATIENCE_US };
+
+	option_set(fd, SOL_SOCKET, SO_SNDBUF, SEND_BUFFER);
+	option_set(fd, SOL_SOCKET, SO_RCVBUF, 16 * KIB);
+	/* A full queue is worth a short wait: the interface is draining it. */
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	if (family == AF_INET)
+		return option_set(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO) &&
+		       option_set(fd, SOL_IP, IP_RECVERR, true) &&
+		       option_set(fd, SOL_IP, IP_MULTICAST_LOOP, loops);
+	return option_set(fd, SOL_IPV6, IPV6_V6ONLY, true) &&
+	       option_set(fd, SOL_IPV6, IPV6_DONTFRAG, true) &&
+	       option_set(fd, SOL_IPV6, IPV6_RECVERR, true) &&
+	       option_set(fd, SOL_IPV6, IPV6_MULTICAST_LOOP, loops);
+}
+
+COLD static int open_socket(struct outlet_socket *socket, int family)
+{
+	const struct outlet *outlet = socket->outlet;
+	struct socket_address address = socket_address_wildcard(family, 0);
+	int fd = udp_open(family);
+
+	if (fd < 0)
+		return fd;
+	socket->watch.fd = fd;
+	/* Members of a group on this host otherwise get their copy through shared memory. */
+	if (!set_up(fd, family, outlet->settings->choice == LINK_UDP) ||
+	    bind(fd, &address.any, address.length) ||
+	    getsockname(fd, &address.any, &address.length) ||
+	    reactor_watch(outlet->reactor, &socket->watch, EPOLLERR, take_complaints)) {
+		fd_close(&socket->watch.fd);
+		return fail(errno, "cannot set up a UDP socket to send from: %m");
+	}
+	socket->port = socket_address_port(&address);
+	return 0;
+}
+
+static struct outlet_socket *sockets_for(struct outlet *outlet, const struct ends *ends)
+{
+	return &outlet->sockets[gid_is_ipv4(&ends->destination) ? 0 : OUTLET_PORTS];
+}
+
+int outlet_prepare(struct outlet *outlet, struct ends *ends, uint32_t qpn)
+{
+	struct outlet_socket *socket =
+		&sockets_for(outlet, ends)[(qpn >> QPN_SLOT_SHIFT) % OUTLET_PORTS];
+	int ret = socket->watch.fd < 0 ? open_socket(socket, gid_family(&ends->destination)) : 0;
+
+	ends->source_port = socket->port;
+	ends->port = outlet->settings->udp_port;
+	return ret;
+}
+
+static int socket_for(struct outlet *outlet, const struct ends *ends)
+{
+	const struct outlet_socket *sockets = sockets_for(outlet, ends);
+
+	for (size_t i = 0; i < OUTLET_PORTS; i++)
+		if (sockets[i].port == ends->source_port)
+			return sockets[i].watch.fd;
+	return -1;
+}
+
+static void attach(struct msghdr *message, int level, int type, const void *data, size_t size)
+{
+	struct cmsghdr *header =
+		(void *)((uint8_t *)message->msg_control + message->msg_controllen);
+
+	memset(header, 0, CMSG_SPACE(size));
+	*header = (struct cmsghdr){ CMSG_LEN(size), level, type };
+	memcpy(CMSG_DATA(header), data, size);
+	message->msg_controllen += CMSG_SPACE(size);
+}
+
+static void attach_ends(struct msghdr *message, const struct ends *ends)
+{
+	const bool is_ipv4 = gid_is_ipv4(&ends->destination);
+	const int level = is_ipv4 ? SOL_IP : SOL_IPV6;
+	const int traffic_class = ends->traffic_class, hop_limit = ends->hop_limit;
+	const uint32_t interface = gid_is_multicast(&ends->destination) ? ends->interface : 0;
+
+	if (is_ipv4) {
+		struct in_pktinfo from = { .ipi_ifindex = (int)interface };
+
+		memcpy(&from.ipi_spec_dst, ends->source.raw + IPV4_IN_GID, sizeof(struct in_addr));
+		attach(message, level, IP_PKTINFO, &from, sizeof(from));
+	} else {
+		struct in6_pktinfo from = { .ipi6_ifindex = interface };
+
+		memcpy(&from.ipi6_addr, &ends->source, sizeof(from.ipi6_addr));
+		attach(message, level, IPV6_PKTINFO, &from, sizeof(from));
+	}
+	if (traffic_class)
+		attach(message, level, is_ipv4 ? IP_TOS : IPV6_TCLASS, &traffic_class, sizeof(int));
+	if (hop_limit)
+		attach(message, level, is_ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit, sizeof(int));
+}
+
+static void address_letter(struct batch *batch, const struct burst *burst, struct letter *letter,
+			   struct msghdr *message)
+{
+	const struct ends *ends = &burst->ends;
+	const uint16_t segment = (uint16_t)burst->packet_size;
+
+	letter->to = socket_address_of_gid(&ends->destination, ends->port, ends->interface);
+	letter->body = (struct iovec){ batch->bytes + burst->start, burst->size };
+	*message = (struct msghdr){ .msg_name = &letter->to,
+				    .msg_namelen = letter->to.length,
+				    .msg_iov = &letter->body,
+				    .msg_iovlen = 1,
+				    .msg_control = letter->control };
+	attach_ends(message, ends);
+	if (burst->packets > 1)
+		attach(message, SOL_UDP, UDP_SEGMENT, &segment, sizeof(segment));
+}
+
+/* Returns how many bursts are dealt with. */
+static uint32_t send_from(struct outlet *outlet, struct batch *batch, const struct burst *burst,
+			  struct mmsghdr *messages, uint32_t count)
+{
+	const int socket = socket_for(outlet, &burst->ends);
+	/* Not through libc, where it is a cancellation point. */
+	long sent = syscall(SYS_sendmmsg, socket, messages, count, 0);
+
+	if (sent < 0 && errno != EAGAIN) /* it may have been an earlier packet's error */
+		sent = syscall(SYS_sendmmsg, socket, messages, count, 0);
+	if (sent > 0)
+		return (uint32_t)sent;
+	if (errno == EAGAIN)
+		return count;
+	if (errno == EIO && burst->packets > 1)
+		batch->segments = false;
+	else
+		outlet->bounced(outlet, &burst->ends.destination, errno);
+	return 1;
+}
+
+void outlet_send(struct outlet *outlet, struct batch *batch)
+{
+	struct letter letters[BATCH_BURSTS];
+	struct mmsghdr messages[BATCH_BURSTS];
+	const struct burst *bursts = batch->bursts;
+	const int saved_errno = errno;
+
+	for (uint32_t i = 0; i < batch->count; i++)
+		address_letter(batch, &bursts[i], &letters[i], &messages[i].msg_hdr);
+	for (uint32_t first = 0, end = 0; first < batch->count;) {
+		while (end < batch->count && socket_for(outlet, &bursts[end].ends) ==
+						     socket_for(outlet, &bursts[first].ends))
+			end++;
+		first += send_from(outlet, batch, &bursts[first], &messages[first], end - first);
+	}
+	errno = saved_errno;
+}

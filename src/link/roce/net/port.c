@@ -1,0 +1,126 @@
+#include "link/roce/net/port.h"
+
+#include "link/parcel.h"
+#include "link/roce/net/lot.h"
+#include "link/roce/net/socket.h"
+#include "util/clock.h"
+#include "util/error.h"
+#include "util/fd.h"
+
+#include <poll.h>
+
+/* A port outlives its last holder by a moment. */
+#define PATIENCE_WHILE_TAKEN (250 * MILLISECOND)
+#define PATIENCE_WITH_HOLDERS (5 * SECOND)
+
+enum { ANSWER_PATIENCE_MS = 200, RECEIVE_BUFFER = 4 * MIB };
+
+static void welcome(struct watch *listener)
+{
+	const struct port *port = container_of(listener, struct port, listener);
+	int newcomer;
+	pid_t pid;
+
+	while ((newcomer = fd_own(
+			accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))) >= 0) {
+		if (parcel_check_user(newcomer, &pid) == 0)
+			parcel_send(newcomer, "", 1, &port->lot, 1);
+		fd_close(&newcomer);
+	}
+}
+
+/* -EAGAIN if no holder has answered. */
+static int ask_holders(const struct link_settings *settings, const struct name *name)
+{
+	struct pollfd answer = { .fd = names_connect(name), .events = POLLIN };
+	int lot = -1, ret = -EAGAIN;
+	pid_t pid;
+	char byte;
+
+	if (answer.fd >= 0 && parcel_check_user(answer.fd, &pid))
+		ret = fail(EADDRINUSE, "another user has UDP port %u: choose one with --udp-port",
+			   settings->udp_port);
+	else if (answer.fd >= 0 && poll(&answer, 1, ANSWER_PATIENCE_MS) > 0)
+		parcel_receive(answer.fd, &byte, 1, &lot, 1, 0);
+	else if (answer.fd != -ECONNREFUSED) /* they may all be stopped */
+		lot = lot_seize(settings);
+	fd_close(&answer.fd);
+	return lot >= 0 ? lot : ret;
+}
+
+static int found_port(const struct link_settings *settings, int listener)
+{
+	int lot = listen(listener, SOMAXCONN) ? fail(errno, "cannot listen on a Unix socket: %m")
+					      : lot_create(settings, listener);
+
+	if (lot != -EADDRINUSE)
+		return lot;
+	return fail(EADDRINUSE,
+		    "another user, another fabric or the kernel's Soft-RoCE has UDP port %u: "
+		    "choose one with --udp-port",
+		    settings->udp_port);
+}
+
+static int get_lot(const struct link_settings *settings, enum port_need need)
+{
+	const struct name name = names_for(settings->fabric, "udp", NULL, settings->udp_port);
+	const struct timespec nap = clock_timespec(MILLISECOND);
+
+	for (const int64_t start = clock_now();; nanosleep(&nap, NULL)) {
+		int listener = names_bind(&name, SOCK_SEQPACKET), lot = listener;
+
+		if (listener >= 0)
+			lot = found_port(settings, listener);
+		else if (listener == -EADDRINUSE)
+			lot = ask_holders(settings, &name);
+		fd_close(&listener);
+
+		const int64_t waited = clock_now() - start;
+
+		if (lot == -EAGAIN &&
+		    waited > (need == PORT_NEEDED ? PATIENCE_WITH_HOLDERS : SECOND))
+			return fail(ETIMEDOUT,
+				    "every process that has UDP port %u is stopped: continue one, "
+				    "or choose another port with --udp-port",
+				    settings->udp_port);
+		if (lot != -EAGAIN &&
+		    (lot != -EADDRINUSE || need == PORT_WANTED || waited > PATIENCE_WHILE_TAKEN))
+			return lot;
+	}
+}
+
+static int take_place(struct port *port, uint32_t qpn)
+{
+	socklen_t size = sizeof(port->buffer);
+	int socket = lot_socket_for(port->lot, qpn, &port->listener.fd);
+
+	if (socket < 0)
+		return socket;
+	port->packets.fd = socket;
+	option_set(socket, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER); /* as far as rmem_max lets it */
+	/* By edges, or a holder that is out of descriptors would spin. */
+	if (getsockopt(socket, SOL_SOCKET, SO_RCVBUF, &port->buffer, &size) ||
+	    reactor_watch(port->reactor, &port->listener, EPOLLIN | EPOLLET, welcome))
+		return fail(errno, "cannot watch the sockets of the UDP port: %m");
+	return 0;
+}
+
+int port_join(struct port *port, const struct link_settings *settings, struct reactor *reactor,
+	      uint32_t qpn, enum port_need need)
+{
+	*port = (struct port){ reactor, get_lot(settings, need), .listener.fd = -1,
+			       .packets.fd = -1 };
+
+	int ret = port->lot < 0 ? port->lot : take_place(port, qpn);
+
+	if (ret)
+		port_leave(port);
+	return ret;
+}
+
+void port_leave(struct port *port)
+{
+	reactor_discard(port->reactor, &port->packets);
+	fd_close(&port->lot);
+	reactor_discard(port->reactor, &port->listener);
+}

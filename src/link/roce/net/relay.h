@@ -1,0 +1,16 @@
+/*
+ * Passing packets to the context that they are for. They come to the wrong one when contexts share
+ * a slot, or when the kernel has merged packets for several.
+ */
+#pragma once
+
+#include "link/names.h"
+#include "link/roce/net/intake.h"
+
+/* The socket that this block's packets are passed to, or a negative errno. */
+int relay_open(const char *fabric, struct qpn_block block);
+/* Returns whether the block's owner has room for it. */
+bool relay_send(int socket, const char *fabric, struct qpn_block block,
+		const struct delivery *delivery);
+/* Like intake_read(). */
+uint32_t relay_read(struct intake *intake, int socket);

@@ -1,0 +1,70 @@
+#include "link/roce/net/route.h"
+
+#include "link/roce/core/packet.h"
+#include "link/roce/net/socket.h"
+#include "link/settings.h"
+#include "util/error.h"
+#include "util/fd.h"
+
+#include <net/if.h>
+#include <sys/ioctl.h>
+
+enum { UDP_OVER_IPV4 = 20 + 8, UDP_OVER_IPV6 = 40 + 8 };
+
+static enum ibv_mtu largest_within(uint32_t ip_mtu, uint32_t headers)
+{
+	enum ibv_mtu mtu = IBV_MTU_4096;
+
+	while (mtu > IBV_MTU_256 && mtu_bytes(mtu) + FULL_PACKET_OVERHEAD + headers > ip_mtu)
+		mtu--;
+	return mtu;
+}
+
+static bool ask(int socket, const union ibv_gid *source, const union ibv_gid *destination,
+		uint32_t interface, struct route *route)
+{
+	const struct socket_address to =
+		socket_address_of_gid(destination, ROCE_UDP_PORT, interface);
+	struct socket_address from = source ? socket_address_of_gid(source, 0, interface)
+					    : socket_address_wildcard(to.any.sa_family, 0);
+	const bool is_ipv4 = gid_is_ipv4(destination);
+	socklen_t size = sizeof(route->ip_mtu);
+
+	if (bind(socket, &from.any, from.length) || connect(socket, &to.any, to.length) ||
+	    getsockname(socket, &from.any, &from.length) ||
+	    getsockopt(socket, is_ipv4 ? SOL_IP : SOL_IPV6, is_ipv4 ? IP_MTU : IPV6_MTU,
+		       &route->ip_mtu, &size))
+		return false;
+	route->source = socket_address_gid(&from);
+	route->mtu = largest_within(route->ip_mtu, is_ipv4 ? UDP_OVER_IPV4 : UDP_OVER_IPV6);
+	return true;
+}
+
+int route_find(const union ibv_gid *source, const union ibv_gid *destination, uint32_t interface,
+	       struct route *route)
+{
+	if (source && gid_is_ipv4(source) != gid_is_ipv4(destination))
+		return fail(EINVAL, "%s and %s are of different IP versions: choose another GID",
+			    gid_text(source).text, gid_text(destination).text);
+
+	int socket = udp_open(gid_family(destination)), ret = 0;
+
+	if (socket < 0)
+		return socket;
+	if (!ask(socket, source, destination, interface, route))
+		ret = fail(ENETUNREACH, "there is no route from %s to %s",
+			   source ? gid_text(source).text : "here", gid_text(destination).text);
+	fd_close(&socket);
+	return ret;
+}
+
+enum ibv_mtu route_interface_mtu(uint32_t interface)
+{
+	struct ifreq request = { .ifr_ifindex = (int)interface };
+	int socket = udp_open(AF_INET);
+	bool known = socket >= 0 && ioctl(socket, SIOCGIFNAME, &request) == 0 &&
+		     ioctl(socket, SIOCGIFMTU, &request) == 0;
+
+	fd_close(&socket);
+	return known ? largest_within((uint32_t)request.ifr_mtu, UDP_OVER_IPV6) : IBV_MTU_4096;
+}

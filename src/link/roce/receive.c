@@ -1,0 +1,62 @@
+#include "link/roce/net/relay.h"
+#include "link/roce/state.h"
+
+static uint32_t packet_at(const struct delivery *delivery, uint32_t at)
+{
+	return min_u32(delivery->packet_size, delivery->size - at);
+}
+
+/* What is too short to have an address, or is for a group, is for whoever has read it. */
+static struct qpn_block owner_at(const struct roce_link *link, const struct delivery *delivery,
+				 uint32_t at)
+{
+	if (packet_at(delivery, at) < BTH_SIZE + ICRC_SIZE)
+		return link->block;
+
+	const uint32_t addressee = packet_peek_addressee(delivery->bytes + at);
+
+	return addressee == MULTICAST_QPN ? link->block : names_block_of(addressee);
+}
+
+/* Passes on the packets from `at` that have one owner, and returns their size. */
+COLD static uint32_t relay_run(struct roce_link *link, const struct delivery *delivery, uint32_t at,
+			       struct qpn_block owner)
+{
+	struct roce_counters *counters = &link->core.counters;
+	struct delivery run = { delivery->ends, 0, delivery->packet_size, delivery->bytes + at };
+	uint32_t packets = 0;
+
+	for (; at + run.size < delivery->size &&
+	       owner_at(link, delivery, at + run.size).first == owner.first;
+	     packets++)
+		run.size += packet_at(delivery, at + run.size);
+	if (relay_send(link->relay.fd, link->settings->fabric, owner, &run))
+		counters->packets_forwarded += packets;
+	else
+		counters->dropped_misaddressed += packets;
+	return run.size;
+}
+
+static void take_delivery(struct roce_link *link, const struct delivery *delivery, bool may_relay)
+{
+	struct ends ends = delivery->ends;
+	uint32_t at = 0;
+
+	do {
+		const struct qpn_block owner = owner_at(link, delivery, at);
+
+		if (unlikely(owner.first != link->block.first) && may_relay) {
+			at += relay_run(link, delivery, at, owner);
+			continue;
+		}
+		core_receive(&link->core, &ends, delivery->bytes + at, packet_at(delivery, at));
+		ends.ipv4_id++; /* the likeliest */
+		at += packet_at(delivery, at);
+	} while (at < delivery->size);
+}
+
+void roce_take(struct roce_link *link, uint32_t count, bool may_relay)
+{
+	for (uint32_t i = 0; i < count; i++)
+		take_delivery(link, &link->intake.deliveries[i], may_relay);
+}

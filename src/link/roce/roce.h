@@ -1,0 +1,35 @@
+/* The RoCEv2 link, as link.c uses it. Each call does for it what its namesake in link.h says. */
+#pragma once
+
+#include "link/link.h"
+#include "link/roce/core/core.h"
+#include "link/roce/net/port.h"
+
+struct roce_link;
+
+/* What link.c reads on its fast paths and without the lock. */
+struct roce_summary {
+	bool busy; /* packets have passed lately, so every poll looks at the socket */
+	_Atomic bool keeps_some;
+};
+
+int roce_open(const struct link_host *host, const struct link_settings *settings,
+	      struct qpn_block block, enum port_need need, struct roce_summary *summary,
+	      struct roce_link **out);
+void roce_close(struct roce_link *link);
+const struct roce_counters *roce_counters(const struct roce_link *link);
+
+int roce_connect(struct roce_link *link, struct flow *flow, const struct course *course,
+		 uint32_t expected_psn);
+void roce_halt(struct roce_link *link, struct flow *flow);
+void roce_disconnect(struct roce_link *link, struct flow *flow);
+void roce_transmit(struct roce_link *link, struct flow *flow);
+/* Sends those of a UD QP's new work requests that are for other hosts. It completes none. */
+void roce_send_datagrams(struct roce_link *link, struct flow *flow);
+
+bool roce_progress(struct roce_link *link);
+bool roce_sweep(struct roce_link *link);
+void roce_set_attention(struct roce_link *link, enum attention attention);
+
+int roce_join(struct roce_link *link, const union ibv_gid *gid);
+void roce_leave(struct roce_link *link, const union ibv_gid *gid);
