@@ -4,6 +4,7 @@
 # on a machine that has everything, by whatever means, it does and prints nothing.
 set -euo pipefail
 
+PATH+=:/usr/sbin:/sbin
 missing=()
 
 need() {
@@ -38,6 +39,7 @@ for job in "$@"; do
 		program openmpi-bin mpirun
 		library libopenmpi-dev ompi-c
 		program iproute2 ss
+		program nftables nft
 		need python3-pyverbs /usr/bin/python3 -c "import pyverbs"
 		program jq
 		program procps pgrep
