@@ -1,5 +1,5 @@
 /*
- * adverb messaging: tagged messages and put/get over RDMA verbs.
+ * adverb messaging: tagged messages, put/get and atomics over RDMA verbs.
  *
  * Open an endpoint, name peers, post operations, poll events. No callbacks.
  *
@@ -21,8 +21,8 @@
  * THREADS. One thread uses an endpoint at a time; it may be handed over under
  * the caller's own lock. Endpoints are independent: open one per thread, or
  * pay for a mutex with ADV_EP_LOCKED. adv_wake() is safe from anywhere.
- * Connecting, matching, large transfers and deadlines advance only inside
- * calls on the endpoint. A child of fork() must not use its parent's endpoints.
+ * Connecting, redialling, matching, large transfers and deadlines advance only
+ * inside calls on the endpoint. A child of fork() must not use its parent's endpoints.
  *
  * FAST PATH. On an established connection, small sends, receives and a
  * non-blocking poll allocate nothing once their pools have grown to the load,
@@ -50,18 +50,21 @@
  *   1. While the connection lasts, each message not cancelled or timed out
  *      arrives exactly once, whole. Messages from one peer match in the order
  *      sent; a large one may complete after a later small one.
- *   2. A broken link is replaced: STALLED, then UP on the same handle. Rule 1
+ *   2. A broken link is redialled: STALLED, then UP on the same handle. Rule 1
  *      holds across it. A put or get in flight may run again, but never after
- *      it has reported success.
+ *      it has reported success. An atomic is never repeated: it fails with
+ *      -ECOMM if its outcome cannot be known.
  *   3. When the connection ends, every pending operation bound to it completes
- *      with -ECONNRESET; then comes exactly one DOWN. Later posts get
- *      -ENOTCONN. Receives for ADV_ANY_PEER not yet matched stay posted.
+ *      with -ECONNRESET; then comes exactly one DOWN or RESTARTED. Later posts
+ *      get -ENOTCONN. Receives for ADV_ANY_PEER not yet matched stay posted.
  *   4. A completed send that no flush or ADV_SYNC confirmed may then be lost;
  *      of the small ones the peer has a prefix, with no gaps. Messages that
  *      arrived here whole can still be received, despite rule 3.
  *   5. Nothing crosses connections. No message is replayed to a new run, and a
- *      late reply to a dead client cannot reach its successor. A server sees a
- *      restarted client as a new peer, possibly before the old one's DOWN.
+ *      late reply to a dead client cannot reach its successor. RESTARTED goes
+ *      only to the caller of adv_connect(), and only if the new run answers
+ *      before it gives up (see ADV_PEER_PERSIST). A server sees a restarted
+ *      client as a new peer, possibly before the old one's DOWN.
  *   6. DOWN does not prove the peer dead: it may be cut off, and it may still
  *      hold keys. Release the memory to fence it. A peer whose device answers
  *      is never declared down for not polling; use deadlines to catch a hang.
@@ -88,11 +91,12 @@ typedef uint64_t adv_msg;
 typedef int64_t adv_op;
 
 #define ADV_ANY_PEER ((adv_peer)0)
-#define ADV_ANY_TAG UINT64_MAX	/* as an ignore mask */
-#define ADV_ADDR_MAX 256	/* holds any text address or blob */
-#define ADV_SMALL 1024		/* sends up to this size are always "small" */
-#define ADV_IOV_MAX 65536	/* pieces in one iovec array */
-#define ADV_MS INT64_C(1000000) /* all times are in nanoseconds */
+#define ADV_ALL_PEERS UINT64_MAX /* for adv_disconnect() */
+#define ADV_ANY_TAG UINT64_MAX	 /* as an ignore mask */
+#define ADV_ADDR_MAX 256	 /* holds any text address or blob */
+#define ADV_SMALL 1024		 /* sends up to this size are always "small" */
+#define ADV_IOV_MAX 65536	 /* pieces in one iovec array */
+#define ADV_MS INT64_C(1000000)	 /* all times are in nanoseconds */
 #define ADV_SEC INT64_C(1000000000)
 #define ADV_FOREVER INT64_C(-1)
 
@@ -124,9 +128,9 @@ struct adv_ep_opts {
 	int64_t peer_timeout; /* how long a link may take to come up, or back; default 30 s */
 	/* Devices in order of preference, separated by commas: "adverb0" (built in),
 	 * "system:NAME" (through libibverbs) or "system" (its first active port). Each must open.
-	 * Default: $ADVERB_DEVICE, else "adverb0". */
+	 * Default: $ADVERB_DEVICE, else "adverb0" and every adapter that opens. */
 	const char *device;
-	/* Speed only, e.g. "eager=4k,depth=8"; applied on top of $ADVERB_TUNE. */
+	/* Speed and pace only, e.g. "eager=4k,depth=8"; applied on top of $ADVERB_TUNE. */
 	const char *tune;
 };
 
@@ -144,6 +148,9 @@ int adv_address_blob(struct adv_ep *ep, void *blob, size_t len);
 /* Counter number `i` and its static name; -ENOENT past the last. Names are
  * stable, numbers are not. */
 int adv_counter(struct adv_ep *ep, unsigned i, const char **name, uint64_t *value);
+/* Change settings, written as for the option `tune`, on a running endpoint and its connections:
+ * peer_timeout, backoff, keepalive, checksum, split and bundle. On failure none changes. */
+int adv_tune(struct adv_ep *ep, const char *settings);
 
 /* ---- Peers -------------------------------------------------------------- */
 
@@ -162,6 +169,7 @@ struct adv_peer_info {
 	uint64_t incarnation; /* differs for each adv_open(); 0 until known */
 	uint64_t small_max;   /* largest small send, at least ADV_SMALL; may grow at the first UP */
 	char address[ADV_ADDR_MAX];
+	char device[64]; /* ours that reaches it; empty until chosen */
 };
 
 /* Client to server: each call makes a new connection. Blocks only to resolve a
@@ -177,10 +185,15 @@ int adv_connect_blob(struct adv_ep *ep, const void *blob, size_t len,
 		     const struct adv_peer_opts *opts, adv_peer *peer);
 /* End the connection once completed sends have arrived or `linger` has passed
  * (0 evicts). Does not block; DOWN follows, unless it was already reported.
- * Discards the peer's unmatched messages. */
+ * Discards the peer's unmatched messages. `peer` may be ADV_ALL_PEERS. */
 int adv_disconnect(struct adv_ep *ep, adv_peer peer, int64_t linger);
 /* Set info->size first. */
 int adv_peer_query(struct adv_ep *ep, adv_peer peer, struct adv_peer_info *info);
+/* How many connections have not ended; the first `max` of their handles go in `peers`. */
+int adv_peer_list(struct adv_ep *ep, adv_peer *peers, size_t max);
+/* A connection's inner state, for people: the format may change. Like snprintf(), it returns the
+ * whole length and cuts the text to fit. */
+int adv_peer_dump(struct adv_ep *ep, adv_peer peer, char *text, size_t len);
 
 /* ---- Messages ----------------------------------------------------------- */
 
@@ -229,6 +242,7 @@ int adv_msg_free(struct adv_ep *ep, adv_msg msg);
 
 #define ADV_REMOTE_READ (1U << 0)
 #define ADV_REMOTE_WRITE (1U << 1)
+#define ADV_REMOTE_ATOMIC (1U << 2)
 
 /* Plain bytes: put it in a message, use it as it comes. It grants the whole
  * region to any connected peer that has it. */
@@ -255,16 +269,25 @@ adv_op adv_put(struct adv_ep *ep, adv_peer to, const struct adv_key *key, uint64
 	       const struct iovec *iov, size_t n, void *user, const struct adv_op_opts *opts);
 adv_op adv_get(struct adv_ep *ep, adv_peer from, const struct adv_key *key, uint64_t offset,
 	       const struct iovec *iov, size_t n, void *user, const struct adv_op_opts *opts);
+/* On an aligned 64-bit word, else -EINVAL; the event has the `old` value. Atomic against other
+ * peers' atomics, not against the target's CPU. If the target's endpoint has several devices, or
+ * one without atomics, its library carries them out, so it must be polling. */
+adv_op adv_fetch_add(struct adv_ep *ep, adv_peer at, const struct adv_key *key, uint64_t offset,
+		     uint64_t add, void *user, const struct adv_op_opts *opts);
+adv_op adv_compare_swap(struct adv_ep *ep, adv_peer at, const struct adv_key *key, uint64_t offset,
+			uint64_t expect, uint64_t value, void *user,
+			const struct adv_op_opts *opts);
 
 /* ---- Events ------------------------------------------------------------- */
 
 enum adv_event_type {
-	ADV_EV_DONE = 1,	 /* an operation has finished */
-	ADV_EV_MESSAGE = 2,	 /* adv_serve() matched */
-	ADV_EV_READY = 3,	 /* retry what got -EAGAIN */
-	ADV_EV_PEER_UP = 4,	 /* dialled, accepted or resumed */
-	ADV_EV_PEER_STALLED = 5, /* link broken, being replaced; posts still work */
-	ADV_EV_PEER_DOWN = 6	 /* ended; status 0 if orderly */
+	ADV_EV_DONE = 1,	  /* an operation has finished */
+	ADV_EV_MESSAGE = 2,	  /* adv_serve() matched */
+	ADV_EV_READY = 3,	  /* retry what got -EAGAIN */
+	ADV_EV_PEER_UP = 4,	  /* dialled, accepted or resumed */
+	ADV_EV_PEER_STALLED = 5,  /* link broken, redialling; posts still work */
+	ADV_EV_PEER_DOWN = 6,	  /* ended; status 0 if orderly */
+	ADV_EV_PEER_RESTARTED = 7 /* ended, with -ESTALE: a new run answered the redial */
 };
 
 /* Set on a failed operation that certainly sent, wrote and consumed nothing,
@@ -279,14 +302,17 @@ struct adv_event { /* 64 bytes on LP64; unused fields are zero */
 	void *user; /* as given when posting */
 	adv_peer peer;
 	uint64_t tag; /* the sender's, in full */
-	/* DONE: bytes moved. MESSAGE: its size. DOWN: messages left to receive or discard. */
+	/* DONE: bytes moved. MESSAGE: its size. DOWN and RESTARTED: messages left to
+	 * receive or discard. */
 	uint64_t len;
 	/* MESSAGE: the bytes, until freed or received; NULL if it is large and still
 	 * with the sender. */
 	const void *data;
 	union {
 		uint64_t full_len; /* receive: the size sent */
+		uint64_t old;	   /* atomic */
 		adv_msg msg;	   /* MESSAGE */
+		adv_peer next; /* RESTARTED: a new connection to the new run, with the same index */
 	};
 };
 

@@ -49,7 +49,7 @@ static void tell_failure(struct session *session, const char *sentence)
 		if (adv_poll(session->ep, &event, 1, time_until(deadline)) != 1 ||
 		    event.peer != session->peer)
 			continue;
-		if (event.type == ADV_EV_PEER_DOWN ||
+		if (event.type >= ADV_EV_PEER_DOWN ||
 		    (event.type == ADV_EV_MESSAGE && event.tag == (TAG_CONTROL | CONTROL_FAILURE)))
 			return;
 	}
@@ -141,7 +141,7 @@ void session_handle(struct session *session, const struct adv_event *event)
 	} else if (event->type == ADV_EV_DONE && event->status != -ECONNRESET) {
 		/* A reset is followed by DOWN, which has the cause. */
 		session_fail(session, "%s", adv_explain(session->ep, event));
-	} else if (event->type == ADV_EV_PEER_DOWN && event->peer == session->peer &&
+	} else if (event->type >= ADV_EV_PEER_DOWN && event->peer == session->peer &&
 		   !session_has(session, CONTROL_GOODBYE)) {
 		die(EXIT_FAILURE, "lost %s: %s", session->other,
 		    event->status ? adv_explain(session->ep, event) : "it hung up early");

@@ -1,9 +1,12 @@
 #include "msg/bulk.h"
 
+#include "msg/atomic.h"
 #include "msg/endpoint.h"
 #include "msg/rendezvous.h"
 
 #include <stdlib.h>
+
+enum { OLD_VALUES = BULK_DEPTH + 1 };
 
 static struct op *op_at(struct list_node *node)
 {
@@ -31,10 +34,50 @@ int bulk_add(struct conn *conn, struct op *op, bool is_read, uint64_t offset,
 	return 0;
 }
 
+int bulk_prepare_atomics(struct conn *conn)
+{
+	if (!nic_has_atomics(conn->nic))
+		return fail(EOPNOTSUPP, "%s has no atomics", nic_name(conn->nic));
+	if (conn->bulk.old_values)
+		return 0;
+
+	uint64_t *words = calloc(OLD_VALUES, sizeof(*words));
+
+	if (!words)
+		return fail(ENOMEM, "no memory for the results of atomics");
+	conn->bulk.old_values =
+		nic_register(conn->nic, words, OLD_VALUES * sizeof(*words), IBV_ACCESS_LOCAL_WRITE);
+
+	int ret = conn->bulk.old_values ? 0 : negative_errno();
+
+	if (ret)
+		free(words);
+	return ret;
+}
+
+static uint64_t *old_value_at(const struct conn *conn, uint32_t position)
+{
+	return (uint64_t *)conn->bulk.old_values->addr + position % OLD_VALUES;
+}
+
+void bulk_free(struct conn *conn)
+{
+	if (!conn->bulk.old_values)
+		return;
+
+	void *words = conn->bulk.old_values->addr;
+
+	conn->nic->verbs->dereg_mr(conn->bulk.old_values);
+	conn->bulk.old_values = NULL;
+	free(words);
+}
+
 void bulk_remove(struct conn *conn, struct op *op)
 {
 	struct transfer *transfer = &op->transfer;
 
+	conn->bulk.asked -= transfer->asked;
+	transfer->asked = false;
 	if (!transfer->in_bulk.listed)
 		return;
 	if (conn->bulk.unposted == &transfer->in_bulk.node)
@@ -75,6 +118,21 @@ static uint64_t list_local(const struct op *op, uint64_t wanted, uint32_t sge_li
 	return taken;
 }
 
+static uint64_t make_atomic(const struct op *op, uint32_t position, struct ibv_send_wr *work)
+{
+	const struct atomic_request *atomic = &op->atomic;
+
+	work->opcode = atomic->swaps ? IBV_WR_ATOMIC_CMP_AND_SWP : IBV_WR_ATOMIC_FETCH_AND_ADD;
+	work->wr.atomic.remote_addr = atomic->address;
+	work->wr.atomic.rkey = op->transfer.extents->key;
+	work->wr.atomic.compare_add = atomic->swaps ? atomic->expected : atomic->operand;
+	work->wr.atomic.swap = atomic->swaps ? atomic->operand : 0;
+	work->sg_list[work->num_sge++] =
+		(struct ibv_sge){ (uintptr_t)old_value_at(op->conn, position), ATOMIC_WORD,
+				  op->conn->bulk.old_values->lkey };
+	return ATOMIC_WORD;
+}
+
 static void post_next(struct conn *conn, struct lane *lane, struct op *op)
 {
 	struct transfer *transfer = &op->transfer;
@@ -87,14 +145,17 @@ static void post_next(struct conn *conn, struct lane *lane, struct op *op)
 		.wr.rdma = { remote.address, remote.key },
 	};
 
-	transfer->posted += list_local(op, min_u64(remote.length, conn->nic->max_message),
-				       lane->sge_count, &work);
+	if (unlikely(op->kind == OP_ATOMIC))
+		transfer->posted = make_atomic(op, lane->posted, &work);
+	else
+		transfer->posted += list_local(op, min_u64(remote.length, conn->nic->max_message),
+					       lane->sge_count, &work);
 	transfer->end_position = lane->posted;
 	if (op->state == OP_QUEUED)
 		op->state = OP_STARTED;
 	if (transfer->posted == transfer->length)
 		conn->bulk.unposted = transfer->in_bulk.node.next;
-	if (transfer->posted == transfer->length || lane->posted % (lane->depth / 2) == 0 ||
+	if (transfer->posted == transfer->length || lane->posted % lane->signal_every == 0 ||
 	    lane_room(lane) == 0)
 		work.send_flags = IBV_SEND_SIGNALED;
 
@@ -108,11 +169,23 @@ void bulk_push(struct conn *conn)
 {
 	struct lane *lane = &conn->lanes[LANE_BULK];
 
-	while (conn->bulk.unposted && lane_room(lane) > 0) {
+	while (conn->bulk.unposted && conn->state < CONN_ENDING) {
 		struct op *op = op_at(conn->bulk.unposted);
 		bool fenced = op->flags & ADV_FENCE && op->kind != OP_SEND;
 
-		if (fenced && conn->bulk.unposted != conn->bulk.transfers.first)
+		if (fenced &&
+		    (conn->bulk.unposted != conn->bulk.transfers.first || conn->bulk.asked))
+			break;
+		if (unlikely(op->kind == OP_ATOMIC && op->atomic.region)) {
+			bulk_remove(conn, op);
+			atomic_ask(op);
+			continue;
+		}
+		if (unlikely(!conn->quota.wide.listed))
+			quota_consider(conn, lane->state == LANE_UP && lane_room(lane) == 0
+						     ? BULK_DEPTH
+						     : 0);
+		if (lane_room(lane) == 0)
 			break;
 		post_next(conn, lane, op);
 	}
@@ -121,7 +194,11 @@ void bulk_push(struct conn *conn)
 static void transfer_done(struct conn *conn, struct op *op)
 {
 	bulk_remove(conn, op);
-	if (op->kind == OP_PUT || op->kind == OP_GET) {
+	if (op->kind == OP_ATOMIC) {
+		op->event.body.old = *old_value_at(conn, op->transfer.end_position);
+		op->event.body.len = ATOMIC_WORD;
+		op_finish(conn->ep, op, 0);
+	} else if (op_is_one_sided(op)) {
 		op->event.body.len = op->buffer.length;
 		op_finish(conn->ep, op, 0);
 	} else if (op->state == OP_STOPPING) {
@@ -134,12 +211,19 @@ static void transfer_done(struct conn *conn, struct op *op)
 /* The errors that belong to the operation, and would only come again on another QP. */
 static int lasting_error(const struct op *op, enum ibv_wc_status status)
 {
-	bool one_sided = op->kind == OP_PUT || op->kind == OP_GET;
-
 	if (status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR ||
 	    status == IBV_WC_REM_OP_ERR)
-		return one_sided ? -EACCES : -ENOMSG;
+		return op_is_one_sided(op) ? -EACCES : -ENOMSG;
 	return status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_LOC_LEN_ERR ? -EFAULT : 0;
+}
+
+/* A responder stops at a write or an atomic that it refuses. It may run ahead of a read. */
+static void note_refusal(struct conn *conn, const struct op *refused, enum ibv_wc_status status)
+{
+	if (status != IBV_WC_REM_ACCESS_ERR || refused->transfer.is_read)
+		return;
+	list_for_each(struct op, op, &conn->bulk.transfers, transfer.in_bulk.node)
+		op->transfer.never_ran = true;
 }
 
 void bulk_take_completion(struct conn *conn, uint32_t position, enum ibv_wc_status status)
@@ -159,22 +243,28 @@ void bulk_take_completion(struct conn *conn, uint32_t position, enum ibv_wc_stat
 		transfer_done(conn, op);
 	if (status == IBV_WC_SUCCESS) {
 		lane->completed = position;
-		lane->fruitless = 0;
+		lane->failing_since = 0;
 		bulk_push(conn);
 	} else if (op && op->transfer.posted > 0 && lasting_error(op, status)) {
+		note_refusal(conn, op, status);
 		op_stop(op, lasting_error(op, status), true);
 		lane_break(lane);
 	} else {
-		lane_fail(lane, ibv_wc_status_str(status));
+		lane_take_error(lane, status);
 	}
 }
 
 void bulk_rewind(struct conn *conn)
 {
 	list_for_each(struct op, op, &conn->bulk.transfers, transfer.in_bulk.node) {
+		const bool may_have_run = op->transfer.posted > 0 && !op->transfer.never_ran;
+
 		op->transfer.posted = 0;
+		op->transfer.never_ran = false;
 		if (op->state == OP_STOPPING)
 			op_finish(conn->ep, op, op->event.body.status);
+		else if (op->kind == OP_ATOMIC && may_have_run && conn->state < CONN_ENDING)
+			op_finish(conn->ep, op, -ECOMM);
 	}
 	conn->bulk.unposted = conn->bulk.transfers.first;
 }

@@ -1,24 +1,32 @@
-/* Making a connection: each of the host's addresses in turn, and again later if asked to persist.
- */
+/* Dialling: each of the host's addresses in turn, and again later to persist or to resume. */
 #include "msg/address.h"
 #include "msg/endpoint.h"
 #include "msg/line.h"
 #include "util/fd.h"
 
 #include <poll.h>
+#include <stdio.h>
 
-#define FIRST_BACKOFF (2 * MILLISECOND)
-#define LONGEST_BACKOFF (250 * MILLISECOND)
+#define FIRST_BACKOFF MILLISECOND
+/* TCP's own pauses grow until a healed network goes unnoticed for many seconds. */
+#define REDIAL_PATIENCE (2 * SECOND)
 
 static void connect_ended(struct watch *watch);
+static void connect_is_slow(struct timer *timer);
 static void dial_from_first(struct timer *timer);
 
-static void dial_later(struct conn *conn)
+void dial_pause(struct conn *conn, void (*fire)(struct timer *timer))
 {
 	struct dial *dial = &conn->dial;
 
-	dial->backoff = dial->backoff ? min_i64(2 * dial->backoff, LONGEST_BACKOFF) : FIRST_BACKOFF;
-	timer_start(&conn->ep->timers, &dial->retry, clock_after(dial->backoff), dial_from_first);
+	timer_start(&conn->ep->timers, &dial->retry, clock_after(dial->backoff), fire);
+	dial->backoff =
+		min_i64(dial->backoff ? 2 * dial->backoff : FIRST_BACKOFF, conn->ep->tune.backoff);
+}
+
+void dial_again(struct conn *conn)
+{
+	dial_pause(conn, dial_from_first);
 }
 
 /* With nobody listening, TCP can connect a socket to itself. */
@@ -47,6 +55,8 @@ static int say_hello(struct conn *conn)
 		return error;
 	}
 
+	conn->dial.attempt += conn->nic != NULL;
+
 	const struct record hello = hello_make(conn, RECORD_HELLO);
 
 	line_send(line, &hello);
@@ -73,6 +83,9 @@ static int try_address(struct conn *conn, const struct addrinfo *address)
 
 	if (error)
 		line_close(line);
+	else if (conn->nic)
+		timer_start(&conn->ep->timers, &conn->dial.retry, clock_after(REDIAL_PATIENCE),
+			    connect_is_slow);
 	return error;
 }
 
@@ -81,10 +94,20 @@ static void give_up(struct timer *timer)
 	struct conn *conn = container_of(timer, struct conn, dial.retry);
 	int error = conn->dial.error;
 
-	if (error == ECONNREFUSED)
+	if (conn->nic)
+		conn_fail(conn,
+			  fail(ECONNRESET, "the peer died: nobody is listening there any more"));
+	else if (error == ECONNREFUSED)
 		conn_fail(conn, fail(error, "nobody is listening there (connection refused)"));
 	else
 		conn_fail(conn, fail(error, "%m"));
+}
+
+static bool is_worth_redialling(const struct conn *conn)
+{
+	if (conn->dial.persistent || !conn->nic)
+		return conn->dial.persistent;
+	return conn->is_neighbour ? !resume_is_hopeless(conn) : conn->dial.error != ECONNREFUSED;
 }
 
 /* `error` is that of the address before. */
@@ -98,8 +121,10 @@ static void dial_onwards(struct conn *conn, int error)
 			return;
 	}
 	dial->error = error;
-	if (dial->persistent)
-		dial_later(conn);
+	if (conn->nic || error != ECONNREFUSED)
+		snprintf(conn->reason, sizeof(conn->reason), "cannot dial: %s", strerror(error));
+	if (is_worth_redialling(conn))
+		dial_again(conn);
 	else /* in a poll, not under the call that dialled and may be about to post */
 		timer_start(&conn->ep->timers, &dial->retry, clock_now(), give_up);
 }
@@ -107,12 +132,24 @@ static void dial_onwards(struct conn *conn, int error)
 static void connect_ended(struct watch *watch)
 {
 	struct conn *conn = container_of(watch, struct line, watch)->conn;
+
+	timer_stop(&conn->ep->timers, &conn->dial.retry);
+
 	int error = say_hello(conn);
 
 	if (error) {
 		conn->dial.current = conn->dial.current->ai_next;
 		dial_onwards(conn, error);
 	}
+}
+
+static void connect_is_slow(struct timer *timer)
+{
+	struct conn *conn = container_of(timer, struct conn, dial.retry);
+
+	line_abandon(conn->line);
+	conn->dial.current = conn->dial.current->ai_next;
+	dial_onwards(conn, ETIMEDOUT);
 }
 
 static void dial_from_first(struct timer *timer)
@@ -132,28 +169,87 @@ void dial_begin(struct conn *conn)
 
 void dial_stop(struct conn *conn)
 {
-	struct dial *dial = &conn->dial;
+	timer_stop(&conn->ep->timers, &conn->dial.retry);
+	conn->dial.lazy = false;
+	conn->dial.backoff = 0;
+}
 
-	timer_stop(&conn->ep->timers, &dial->retry);
-	if (dial->addresses)
-		freeaddrinfo(dial->addresses);
-	*dial = (struct dial){ 0 };
+void dial_forget(struct conn *conn)
+{
+	if (conn->dial.addresses)
+		freeaddrinfo(conn->dial.addresses);
+	conn->dial.addresses = conn->dial.current = NULL;
+	conn->dial.persistent = false;
+}
+
+void dial_new_run(struct conn *conn)
+{
+	struct conn *next = conn_new_after(conn);
+
+	if (!next)
+		return;
+	next->dial = (struct dial){ .addresses = conn->dial.addresses,
+				    .persistent = conn->dial.persistent };
+	conn->dial.addresses = NULL;
+	next->known = true;
+	next->timeout = conn->timeout;
+	memcpy(next->address, conn->address, sizeof(next->address));
+	conn->down.body.type = ADV_EV_PEER_RESTARTED;
+	conn->down.body.next = next->handle;
+	dial_begin(next);
+}
+
+static void take_first_welcome(struct conn *conn, const struct hello *welcome)
+{
+	const struct nic_set *set = &conn->ep->nics;
+	const struct socket_ends ends = gids_of_socket(conn->line->watch.fd);
+	struct path path = { PATH_NONE };
+
+	if (welcome->dialler_nic < set->count && welcome->acceptor_nic < welcome->nic_count) {
+		const struct reach ours = path_advertise(&set->nics[welcome->dialler_nic], &ends);
+		const struct reach *theirs = &welcome->nics[welcome->acceptor_nic];
+
+		path.kind = path_kind_between(&ours, theirs);
+		memcpy(path.gid.raw, ours.gid, GID_SIZE);
+		memcpy(path.peer_gid.raw, theirs->gid, GID_SIZE);
+	}
+	if (path.kind == PATH_NONE)
+		conn_violation(conn, "it chose devices that cannot talk");
+	else
+		conn_establish(conn, welcome, welcome->dialler_nic, welcome->acceptor_nic, &path);
 }
 
 static void take_welcome(struct conn *conn, const struct hello *welcome)
 {
-	const struct adv_ep *ep = conn->ep;
-
-	if (welcome->peer_incarnation != ep->incarnation ||
+	if (welcome->peer_incarnation != conn->ep->incarnation ||
 	    (conn->incarnation && welcome->incarnation != conn->incarnation))
 		conn_end(conn, -ESTALE, FAREWELL_STALE, "the answer is from, or for, another run");
-	else if (welcome->dialler_nic >= ep->nics.count ||
-		 welcome->acceptor_nic >= welcome->nic_count ||
-		 !hello_reaches(&ep->nics.nics[welcome->dialler_nic].reach,
-				&welcome->nics[welcome->acceptor_nic]))
-		conn_violation(conn, "it chose devices that cannot talk");
+	else if (welcome->version != WIRE_VERSION)
+		conn_violation(conn, "it chose a protocol version that was not offered");
+	else if (!conn->nic)
+		take_first_welcome(conn, welcome);
+	else if (welcome->token != conn->peer_token)
+		conn_violation(conn, "it resumed another connection");
 	else
-		conn_establish(conn, welcome, welcome->dialler_nic, welcome->acceptor_nic);
+		resume_on_new_line(conn);
+}
+
+/* Unlike a goodbye, it says nothing of what has arrived. */
+static void take_refusal_to_resume(struct conn *conn, const struct goodbye *refusal)
+{
+	struct goodbye goodbye = *refusal;
+
+	if (refusal->reason == FAREWELL_FULL || refusal->reason == FAREWELL_TIMEOUT) {
+		line_close(conn->line);
+		dial_again(conn);
+		return;
+	}
+	if (refusal->reason == FAREWELL_ORDERLY)
+		goodbye.reason = FAREWELL_FORGOTTEN;
+	goodbye.received = conn->outbox.acknowledged;
+	goodbye.credit = conn->outbox.credit;
+	conn->has_new_run = refusal->reason == FAREWELL_STALE && !conn->symmetric;
+	conn_take_goodbye(conn, &goodbye);
 }
 
 void dial_take_answer(struct conn *conn, const struct record *answer)
@@ -162,9 +258,11 @@ void dial_take_answer(struct conn *conn, const struct record *answer)
 		take_welcome(conn, &answer->hello);
 	} else if (answer->type != RECORD_GOODBYE) {
 		conn_violation(conn, "it did not answer the hello");
+	} else if (conn->nic) {
+		take_refusal_to_resume(conn, &answer->goodbye);
 	} else if (answer->goodbye.reason == FAREWELL_CROSSED && conn->symmetric) {
 		line_close(conn->line); /* the peer's own call is on its way */
-		dial_later(conn);
+		dial_again(conn);
 	} else {
 		conn_take_goodbye(conn, &answer->goodbye);
 	}

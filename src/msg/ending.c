@@ -11,6 +11,17 @@ static bool has_unconfirmed_sends(const struct conn *conn)
 	return conn->outbox.messages != conn->outbox.credit && !outbox_has_arrived(conn);
 }
 
+static void say_goodbye(struct conn *conn, enum farewell farewell)
+{
+	struct record record = { .type = RECORD_GOODBYE,
+				 .goodbye = { farewell, conn->inbox.received, conn->inbox.credit,
+					      "" } };
+
+	if (farewell != FAREWELL_ORDERLY)
+		memcpy(record.goodbye.cause, conn->reason, REASON_MAX);
+	line_send_last(conn->line, &record);
+}
+
 COLD void conn_end(struct conn *conn, int status, enum farewell farewell, const char *reason)
 {
 	conn_close_bundle(conn);
@@ -24,14 +35,14 @@ COLD void conn_end(struct conn *conn, int status, enum farewell farewell, const 
 	timer_stop(&conn->ep->timers, &conn->timer);
 	timer_stop(&conn->ep->timers, &conn->linger);
 	dial_stop(conn);
-	if (conn->line) {
-		line_send(conn->line, &(struct record){ .type = RECORD_GOODBYE,
-							.goodbye = { farewell, conn->inbox.received,
-								     conn->inbox.credit } });
-		line_close(conn->line);
+	list_unmark(&conn->ep->lineless, &conn->lineless);
+	if (conn->line)
+		say_goodbye(conn, farewell);
+	for (enum lane_kind kind = 0; kind < LANE_KINDS; kind++) {
+		if (conn->lanes[kind].state == LANE_EMPTY)
+			timer_stop(&conn->ep->timers, &conn->lanes[kind].timer);
+		lane_break(&conn->lanes[kind]);
 	}
-	lane_break(&conn->lanes[LANE_CONTROL]);
-	lane_break(&conn->lanes[LANE_BULK]);
 	conn_attend(conn);
 }
 
@@ -62,13 +73,16 @@ void conn_take_goodbye(struct conn *conn, const struct goodbye *goodbye)
 		[FAREWELL_STALE] = { ESTALE, "another run of the endpoint is at that address" },
 		[FAREWELL_CROSSED] = { EPROTO, "the peer says that two connections crossed" },
 		[FAREWELL_UNREACHABLE] = { EHOSTUNREACH,
-					   "no device of ours reaches the peer: it is on another "
-					   "host, or in another network namespace or "
-					   "ADVERB_FABRIC" },
+					   "no device of ours reaches one of the peer's: do the "
+					   "two differ in ADVERB_FABRIC, ADVERB_LINK or "
+					   "ADVERB_DEVICE?" },
 		[FAREWELL_OTHER_USER] = { EACCES, "the peer runs as another user, and shared "
 						  "memory serves one user" },
 		[FAREWELL_TIMEOUT] = { ETIMEDOUT, "the peer gave up waiting for us" },
 		[FAREWELL_FAILED] = { ECONNRESET, "the peer's device or memory failed it" },
+		[FAREWELL_FORGOTTEN] = { ECONNRESET,
+					 "the peer ended it while the link was broken" },
+		[FAREWELL_NO_PATH] = { EHOSTUNREACH, "the peer's packets do not get through" },
 	};
 	int status = -meanings[goodbye->reason].code;
 
@@ -76,10 +90,14 @@ void conn_take_goodbye(struct conn *conn, const struct goodbye *goodbye)
 		return;
 	line_close(conn->line);
 	conn->heard_goodbye = true;
-	conn->goodbye = *goodbye;
+	conn->last_received = goodbye->received;
+	conn->last_credit = goodbye->credit;
 	if (!conn->announced && (status == 0 || status == -ECONNRESET))
 		status = -ECONNABORTED;
-	conn_end(conn, status, FAREWELL_ORDERLY, meanings[goodbye->reason].reason);
+	error_describe(-status, "%s%s%s%s", meanings[goodbye->reason].reason,
+		       goodbye->cause[0] ? " (it says: " : "", goodbye->cause,
+		       goodbye->cause[0] ? ")" : "");
+	conn_end(conn, status, FAREWELL_ORDERLY, error_sentence());
 	if (goodbye->received == conn->outbox.next_sequence ||
 	    goodbye->credit == conn->outbox.messages)
 		conn->sends_lost = false;
@@ -128,23 +146,23 @@ void conn_disconnect(struct conn *conn, int64_t linger)
 void conn_finalise(struct conn *conn)
 {
 	struct adv_ep *ep = conn->ep;
+	uint32_t bucket = 0;
 
 	/* A goodbye is the last acknowledgement, and what has arrived has been flushed. */
 	if (conn->heard_goodbye)
-		outbox_take_progress(conn, (uint16_t)conn->goodbye.received,
-				     (uint16_t)conn->goodbye.credit);
+		outbox_take_progress(conn, (uint16_t)conn->last_received,
+				     (uint16_t)conn->last_credit);
 	sends_advance(conn);
 	conn->state = CONN_ENDED;
 	conn->hungry = false;
-	for (struct op_search search = { 0 };
-	     op_table_next_from(&ep->receives, conn->handle, &search);)
-		op_stop(search.found, -ECONNRESET, false);
+	for (struct op *op; (op = op_table_next(&conn->receives, &bucket));)
+		op_stop(op, -ECONNRESET, false);
 	while (!list_empty(&conn->ops))
 		op_stop(list_first(&conn->ops, struct op, in_conn), -ECONNRESET, false);
 	conn->down.body.len = messages_orphan(conn);
 	outbox_free(conn);
-	if (conn->nic)
-		nic_release_completions(conn->nic, lanes_completions(conn->depth));
+	bulk_free(conn);
+	quota_close(conn);
 	list_unmark(&ep->active, &conn->active);
 	list_unmark(&ep->ops.starved, &conn->starved);
 	ep->counters.peers--;
@@ -152,6 +170,8 @@ void conn_finalise(struct conn *conn)
 		conn_free(conn);
 		return;
 	}
-	conn->latest_event = ADV_EV_PEER_DOWN;
+	if (conn->has_new_run && !conn->discards)
+		dial_new_run(conn);
+	conn->latest_event = conn->down.body.type;
 	event_raise(&ep->events, &conn->down);
 }

@@ -3,11 +3,10 @@
 
 #include "msg/line.h"
 #include "msg/mem.h"
+#include "msg/witness.h"
 #include "util/fd.h"
-#include "util/parse.h"
 #include "util/random.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -19,8 +18,6 @@ enum {
 	PACKETS_PER_CHUNK = 4, /* of the largest size */
 	CHUNK_SIZE_MIN = 16 * KIB,
 };
-
-#define DEFAULT_PEER_TIMEOUT (30 * SECOND)
 
 EXPORT uint32_t adv_version(void)
 {
@@ -43,14 +40,18 @@ static int take_options(struct adv_ep *ep, const struct adv_ep_opts *options)
 	ep->locked = options->flags & ADV_EP_LOCKED;
 	ep->max_peers = options->max_peers ? options->max_peers : DEFAULT_MAX_PEERS;
 	ep->held.limit = options->max_held ? options->max_held : DEFAULT_MAX_HELD;
-	ep->peer_timeout = options->peer_timeout ? options->peer_timeout : DEFAULT_PEER_TIMEOUT;
 	ep->conns = calloc(ep->max_peers, sizeof(*ep->conns));
-	if (!ep->conns)
+	ep->symmetric = calloc(ep->max_peers, sizeof(*ep->symmetric));
+	if (!ep->conns || !ep->symmetric)
 		return fail(ENOMEM, "no memory for %u peers", ep->max_peers);
 
 	int ret = op_pool_init(&ep->ops, options->max_ops ? options->max_ops : DEFAULT_MAX_OPS);
 
-	return ret ? ret : tune_read(&ep->tune, options->tune);
+	if (ret == 0)
+		ret = tune_read(&ep->tune, options->tune);
+	if (options->peer_timeout)
+		ep->tune.peer_timeout = options->peer_timeout;
+	return ret;
 }
 
 static int open_nics(struct adv_ep *ep, const char *names)
@@ -58,29 +59,16 @@ static int open_nics(struct adv_ep *ep, const char *names)
 	const struct nic_needs needs = {
 		.slot_count = (uint32_t)ep->tune.slots,
 		.slot_size = round_up_u32(PACKET_OVERHEAD + (uint32_t)ep->tune.eager, CACHE_LINE),
-		.completions = PEERS_IN_FIRST_CQ * lanes_completions((uint32_t)ep->tune.depth),
+		.completions = PEERS_IN_FIRST_CQ * quota_widest((uint32_t)ep->tune.depth),
 	};
-	char list[512], *rest = list;
 
 	ep->chunks.chunk_size = max_u32(PACKETS_PER_CHUNK * needs.slot_size, CHUNK_SIZE_MIN);
 	ep->chunks_per_conn =
 		max_u32(2, (uint32_t)((ep->tune.window - 1) / ep->chunks.chunk_size + 1));
-	if (!names)
-		names = secure_getenv("ADVERB_DEVICE");
-	if (snprintf(list, sizeof(list), "%s", names && *names ? names : "adverb0") >=
-	    (int)sizeof(list))
-		return fail(EINVAL, "the list of devices is too long");
-	for (const char *name; (name = parse_next_item(&rest)); ep->nics.count++) {
-		if (ep->nics.count == NICS_MAX)
-			return fail(EINVAL, "an endpoint has at most %d devices", NICS_MAX);
 
-		int ret = nic_open(&ep->nics.nics[ep->nics.count], name, &needs);
+	int ret = nic_set_open(&ep->nics, names, &needs);
 
-		if (ret)
-			return ret;
-	}
-	return ep->nics.count ? progress_watch_nics(ep)
-			      : fail(ENODEV, "'%s' names no device", names);
+	return ret ? ret : nic_events_watch(ep);
 }
 
 /* Every connection has ended. */
@@ -89,8 +77,13 @@ static void free_endpoint(struct adv_ep *ep)
 	bundler_stop(&ep->bundler);
 	listen_stop(ep);
 	for (uint32_t i = 0; i < ep->conn_limit; i++)
-		free(ep->conns[i].conn);
+		while (ep->conns[i].conn)
+			conn_free(ep->conns[i].conn);
 	free(ep->conns);
+	free(ep->symmetric);
+	op_table_free(&ep->receives);
+	op_table_free(&ep->serves);
+	message_table_free(&ep->waiting);
 	message_store_free(&ep->held);
 	op_pool_free(&ep->ops);
 	list_for_each(struct adv_mem, mem, &ep->mems, in_endpoint)
@@ -101,42 +94,47 @@ static void free_endpoint(struct adv_ep *ep)
 	reactor_close(&ep->reactor);
 	fd_close(&ep->fd);
 	fd_close(&ep->bell);
-	for (uint32_t i = 0; i < ep->nics.count; i++)
-		nic_close(&ep->nics.nics[i]);
+	nic_set_close(&ep->nics);
+	fd_close(&ep->witness);
 	pthread_mutex_destroy(&ep->mutex);
 	free(ep);
 }
 
-EXPORT int adv_open(const char *listen, const struct adv_ep_opts *opts, struct adv_ep **out)
+EXPORT int adv_open(const char *listen, const struct adv_ep_opts *opts, struct adv_ep **ep)
 {
 	struct adv_ep_opts options;
 	int ret = options_read(opts, &options, sizeof(options), ADV_EP_LOCKED);
 
 	if (ret)
 		return ret;
-	if (!out)
+	if (!ep)
 		return fail(EINVAL, "opening needs a place for the endpoint");
 
-	struct adv_ep *ep = calloc(1, sizeof(*ep));
+	struct adv_ep *made = calloc(1, sizeof(*made));
 
-	if (!ep)
+	if (!made)
 		return fail(ENOMEM, "no memory for an endpoint");
-	ep->reactor.fd = ep->fd = ep->bell = ep->wake.fd = ep->alarm.fd = ep->listener.fd = -1;
-	pthread_mutex_init(&ep->mutex, NULL);
-	while (ep->incarnation == 0)
-		ep->incarnation = random_u64();
-	ret = take_options(ep, &options);
+	made->reactor.fd = made->fd = made->bell = made->wake.fd = made->alarm.fd =
+		made->listener.fd = -1;
+	pthread_mutex_init(&made->mutex, NULL);
+	while (made->incarnation == 0)
+		made->incarnation = random_u64();
+	made->witness = witness_open(made->incarnation);
+	op_table_init(&made->receives);
+	op_table_init(&made->serves);
+	message_table_init(&made->waiting);
+	ret = take_options(made, &options);
 	if (ret == 0)
-		ret = sleep_set_up(ep);
+		ret = sleep_set_up(made);
 	if (ret == 0)
-		ret = open_nics(ep, options.device);
+		ret = open_nics(made, options.device);
 	if (ret == 0 && listen)
-		ret = listen_start(ep, listen);
+		ret = listen_start(made, listen);
 	if (ret) {
-		free_endpoint(ep);
+		free_endpoint(made);
 		return ret;
 	}
-	*out = ep;
+	*ep = made;
 	return 0;
 }
 
@@ -149,14 +147,21 @@ static bool all_ended(struct adv_ep *ep, void *unused)
 static int report_losses(const struct adv_ep *ep)
 {
 	for (uint32_t i = 0; i < ep->conn_limit; i++) {
-		const struct conn *conn = ep->conns[i].conn;
-
-		if (conn && conn->sends_lost && conn->down.queued.listed)
-			return fail(conn->down.body.status ? -conn->down.body.status : ECONNRESET,
-				    "messages to %s may have been lost: %s", conn->address,
-				    conn->reason);
+		for (const struct conn *conn = ep->conns[i].conn; conn; conn = conn->earlier)
+			if (conn->sends_lost && conn->down.queued.listed)
+				return fail(conn->down.body.status ? -conn->down.body.status
+								   : ECONNRESET,
+					    "messages to %s may have been lost: %s", conn->address,
+					    conn->reason);
 	}
 	return 0;
+}
+
+void endpoint_disconnect_all(struct adv_ep *ep, int64_t linger)
+{
+	for (uint32_t i = 0; i < ep->conn_limit; i++)
+		for (struct conn *conn = ep->conns[i].conn; conn; conn = conn->earlier)
+			conn_disconnect(conn, linger);
 }
 
 EXPORT int adv_close(struct adv_ep *ep, int64_t linger)
@@ -164,12 +169,10 @@ EXPORT int adv_close(struct adv_ep *ep, int64_t linger)
 	if (!ep)
 		return 0;
 	ep->locked = ep->armed = false;
-	listen_stop(ep);
+	ep->closing = true;
 	ep->check_descriptors = true;
 	progress(ep); /* acknowledgements and goodbyes that are here already count */
-	for (uint32_t i = 0; i < ep->conn_limit; i++)
-		if (ep->conns[i].conn)
-			conn_disconnect(ep->conns[i].conn, linger);
+	endpoint_disconnect_all(ep, linger);
 	while (sleep_until(ep, NEVER, all_ended, NULL))
 		continue;
 
@@ -177,6 +180,29 @@ EXPORT int adv_close(struct adv_ep *ep, int64_t linger)
 
 	free_endpoint(ep);
 	return ret;
+}
+
+static void retune(struct conn *conn)
+{
+	conn_close_bundle(conn);
+	conn->checksum = conn->checksum_agreed || conn->ep->tune.checksum;
+	conn->outbox.express = 0;
+	if (conn->line)
+		line_keep_alive(conn->line);
+	if (conn->state == CONN_STALLED && conn->lanes[LANE_CONTROL].state != LANE_UP)
+		conn_start_timeout(conn);
+}
+
+EXPORT int adv_tune(struct adv_ep *ep, const char *settings)
+{
+	endpoint_enter(ep);
+
+	int ret = tune_change(&ep->tune, settings);
+
+	for (uint32_t i = 0; ret == 0 && i < ep->conn_limit; i++)
+		if (ep->conns[i].conn)
+			retune(ep->conns[i].conn);
+	return (int)endpoint_leave(ep, ret);
 }
 
 static int hand_out(const struct adv_ep *ep, void *to, size_t room, const void *from, size_t size)
@@ -241,6 +267,8 @@ static int counter(const struct adv_ep *ep, unsigned i, const char **name, uint6
 		{ "bundles_sent", counters->bundles_sent },
 		{ "held_bytes", ep->held.held + ep->held.withheld_bytes },
 		{ "peers", counters->peers },
+		{ "queue_pairs", counters->queue_pairs },
+		{ "redials", counters->redials },
 		{ "links_replaced", counters->links_replaced },
 		{ "packets_replayed", counters->packets_replayed },
 		{ "acks_sent", counters->acks_sent },

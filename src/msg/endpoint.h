@@ -19,7 +19,8 @@ struct conn_slot {
 struct counters {
 	uint64_t messages_sent, messages_received, rendezvous_sent, bundles_sent;
 	uint64_t peers; /* connections that have not ended */
-	uint64_t links_replaced, packets_replayed, acks_sent;
+	uint64_t links_replaced, packets_replayed, acks_sent, redials;
+	uint64_t queue_pairs; /* that exist now */
 };
 
 /* The descriptors of one device. */
@@ -48,6 +49,9 @@ struct adv_ep {
 	struct adv_event *outlet, *outlet_end;
 	bool outlet_is_low; /* another bundle would overflow it, and can wait for the next poll */
 	struct counters counters;
+	uint64_t next_order;	  /* of receives and serves */
+	struct op_table receives; /* from anyone */
+	struct message_table waiting;
 	struct op_pool ops;
 	struct bundler bundler;
 	struct nic_set nics;
@@ -55,11 +59,15 @@ struct adv_ep {
 	struct chunk_pool chunks;
 	uint32_t chunks_per_conn;
 	struct message_store held;
-	struct list mems;
+	struct quota_pool quotas;
+	struct list mems, named_mems;
 	struct tune tune;
 	uint32_t max_peers, lowest_free_conn;
-	int64_t peer_timeout;
+	struct list *symmetric; /* connections, hashed by incarnation into max_peers lists */
+	struct list lineless;	/* connections that wait for a new socket */
 	uint64_t incarnation;
+	int witness;
+	bool closing;
 
 	struct reactor reactor;
 	int fd;	  /* adv_fd(): an epoll set of the reactor and the bell */
@@ -79,14 +87,20 @@ struct adv_ep {
 	uint32_t caller_count;
 	struct line *line_in_hand;
 
-	struct op_table receives, serves;
-	struct message_table waiting;
+	struct op_table serves; /* from anyone */
 };
 
 static inline struct conn *conn_at(const struct adv_ep *ep, uint32_t index)
 {
 	return likely(index < ep->conn_limit) ? ep->conns[index].conn : NULL;
 }
+
+void endpoint_disconnect_all(struct adv_ep *ep, int64_t linger);
+
+/* nic_events.c */
+int nic_events_watch(struct adv_ep *ep);
+/* Ends the device's connections, and uses it no more. */
+void nic_events_give_up(struct adv_ep *ep, struct nic *nic, const char *what);
 
 /* progress.c. These return whether anything happened. */
 bool progress(struct adv_ep *ep);
@@ -95,7 +109,6 @@ bool progress_completions(struct adv_ep *ep, struct nic *nic);
 void progress_drain(struct adv_ep *ep, struct nic *nic);
 /* When the endpoint next needs a poll even if nothing arrives. */
 int64_t progress_due(const struct adv_ep *ep);
-int progress_watch_nics(struct adv_ep *ep);
 
 /* sleep.c */
 int sleep_set_up(struct adv_ep *ep);

@@ -22,6 +22,8 @@ static const char *meaning(int status)
 		return "the buffer is not mapped, or cannot be registered for this use";
 	case ENOMEM:
 		return "there was no memory, or no locked memory, to register or retain the buffer";
+	case ECOMM:
+		return "the link broke under the atomic, which may or may not have taken effect";
 	case ECONNRESET:
 		return "the connection ended";
 	default:
@@ -31,17 +33,18 @@ static const char *meaning(int status)
 
 const char *explain(const struct adv_ep *ep, const struct adv_event *event)
 {
-	static _Thread_local char text[ERROR_TEXT_MAX];
-	const struct conn *conn = conn_at(ep, ADV_PEER_INDEX(event->peer));
-	bool about_end = event->type == ADV_EV_PEER_DOWN || event->status == -ECONNRESET;
+	static _Thread_local char text[ADV_ADDR_MAX + REASON_MAX + 64];
+	const struct conn *conn = conn_named(ep, event->peer);
+	bool about_end = event->type >= ADV_EV_PEER_DOWN || event->status == -ECONNRESET;
 
-	if (conn && conn->handle != event->peer)
-		conn = NULL;
 	if (conn && about_end && conn->state >= CONN_ENDING)
 		snprintf(text, sizeof(text),
 			 conn->announced ? "the connection to %s ended: %s"
 					 : "cannot connect to %s: %s",
 			 conn->address, conn->reason);
+	else if (conn && event->type == ADV_EV_PEER_STALLED)
+		snprintf(text, sizeof(text), "the link to %s broke%s%s", conn->address,
+			 conn->reason[0] ? ": " : "", conn->reason);
 	else if (event->status == 0)
 		return "no error";
 	else if (event->status == -EMSGSIZE)

@@ -1,5 +1,6 @@
 #include "msg/inbox.h"
 
+#include "msg/atomic.h"
 #include "msg/endpoint.h"
 #include "msg/receive.h"
 #include "msg/rendezvous.h"
@@ -76,6 +77,10 @@ NOINLINE static const char *take_other(struct conn *conn, const uint8_t *bytes)
 	case PACKET_BUNDLE:
 		return packet.length > ADV_SMALL ? "a bundle is too long"
 						 : take_bundle(conn, body, packet.length);
+	case PACKET_ATOMIC:
+		return atomic_take_request(conn, packet.tag, body);
+	case PACKET_OLD_VALUE:
+		return atomic_take_answer(conn, &packet, body);
 	case PACKET_PING:
 		return NULL;
 	default:
@@ -93,7 +98,7 @@ static const char *take_packet(struct conn *conn, const uint8_t *bytes)
 	const struct packet packet = packet_peek(bytes);
 	struct inbox *inbox = &conn->inbox;
 
-	if (unlikely(conn->checksum) && packet.checksum == 0)
+	if (unlikely(conn->checksum_agreed) && packet.checksum == 0)
 		return "a packet lacks the agreed checksum";
 	if (unlikely(!outbox_take_progress(conn, packet.ack, packet.credit)))
 		return "it acknowledges packets that were never sent";
@@ -123,6 +128,7 @@ COLD static bool admit(struct conn *conn)
 
 	/* The packet has overtaken the word on the socket, and says the same. */
 	lane_take_ready(lane, lane->epoch);
+	conn_link_works(conn);
 	if (!conn->announced && conn->state == CONN_OPENING)
 		conn_announce(conn);
 	return conn->announced && !conn->deaf;

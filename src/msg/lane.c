@@ -3,24 +3,14 @@
 #include "msg/endpoint.h"
 #include "util/random.h"
 
-enum {
-	BULK_DEPTH = 31,
-	MARKER_ROOM = 1,
-	PSN_MASK = 0xffffff,
-	FRUITLESS_MAX = 64,
-};
+#include <stdio.h>
 
-#define DRAIN_PATIENCE SECOND /* for a device that never reports the last receive */
+enum { MARKER_ROOM = 1, PSN_MASK = 0xffffff };
 
-static uint32_t control_depth(uint32_t depth)
-{
-	return depth + 2 * OUTBOX_SIGNAL_EVERY - MARKER_ROOM;
-}
-
-uint32_t lanes_completions(uint32_t depth)
-{
-	return control_depth(depth) + BULK_DEPTH + LANE_KINDS * MARKER_ROOM;
-}
+/* For the event that ends a drain, from a device that has raised one, and from one that may never.
+ */
+#define DRAIN_PATIENCE SECOND
+#define DRAIN_GUESS (20 * MILLISECOND)
 
 static uint64_t work_id(const struct conn *conn, enum work_kind kind)
 {
@@ -35,26 +25,55 @@ void lane_init(struct lane *lane, struct conn *conn, enum lane_kind kind)
 						  kind == LANE_BULK ? WORK_BULK : WORK_CONTROL) };
 }
 
+static void pause_is_over(struct timer *timer)
+{
+	lane_offer(container_of(timer, struct lane, timer));
+}
+
+/* The pauses grow by half each time, since each is half of the time that it has been failing. */
+static void offer_after_pause(struct lane *lane)
+{
+	struct adv_ep *ep = lane->conn->ep;
+	const int64_t now = clock_now(),
+		      failed_for = lane->failing_since ? now - lane->failing_since : 0;
+
+	timer_start(&ep->timers, &lane->timer,
+		    now + min_i64(failed_for / 2 + 100 * MICROSECOND, ep->tune.backoff),
+		    pause_is_over);
+}
+
 static bool has_failed(const struct lane *lane)
 {
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr;
 
-	return lane->conn->nic->verbs->query_qp(lane->qp, &attr, IBV_QP_STATE, &init) == 0 &&
+	return lane->qp &&
+	       lane->conn->nic->verbs->query_qp(lane->qp, &attr, IBV_QP_STATE, &init) == 0 &&
 	       attr.qp_state == IBV_QPS_ERR;
+}
+
+/* A step of making or connecting a QP has failed. A link that once worked may work again. */
+static void stumble(struct lane *lane, int status)
+{
+	struct conn *conn = lane->conn;
+
+	if (!conn->announced && conn->nic->port_is_up && !has_failed(lane)) {
+		conn_fail(conn, status);
+		return;
+	}
+	lane_fail(lane, error_sentence());
+	if (lane->state == LANE_EMPTY && conn->state < CONN_ENDING)
+		offer_after_pause(lane);
 }
 
 static void join(struct lane *lane)
 {
 	struct conn *conn = lane->conn;
-	int ret = nic_connect_qp(conn->nic, lane->qp, lane->psn, &lane->peer_offer.qp);
+	int ret =
+		path_connect_qp(conn->nic, &conn->path, lane->qp, lane->psn, &lane->peer_offer.qp);
 
-	if (ret && has_failed(lane)) {
-		lane_fail(lane, "it failed before it was connected");
-		return;
-	}
 	if (ret) {
-		conn_fail(conn, ret);
+		stumble(lane, ret);
 		return;
 	}
 	if (lane->kind == LANE_CONTROL && !outbox_rewind(conn, lane->peer_offer.received)) {
@@ -66,36 +85,60 @@ static void join(struct lane *lane)
 						 .offer = { (uint8_t)lane->kind, lane->epoch } });
 }
 
+static int make_qp(struct lane *lane)
+{
+	struct conn *conn = lane->conn;
+	int ret = conn_survey_path(conn, lane->failing_since != 0);
+
+	if (ret)
+		return ret;
+	lane->sge_count = lane->kind == LANE_BULK ? BULK_SGES : 1;
+	lane->qp = nic_create_qp(conn->nic, lane->kind,
+				 quota_capacity(conn, lane->kind) + MARKER_ROOM, &lane->sge_count);
+	if (!lane->qp)
+		return negative_errno();
+	conn->ep->counters.queue_pairs++;
+	lane->qp->qp_context = lane;
+	lane->qpn = lane->qp->qp_num;
+	lane->marked = false;
+	lane->psn = random_u64() & PSN_MASK;
+	return 0;
+}
+
 void lane_offer(struct lane *lane)
 {
 	struct conn *conn = lane->conn;
-	bool is_bulk = lane->kind == LANE_BULK;
 
-	lane->depth = is_bulk ? BULK_DEPTH : control_depth(conn->depth);
-	lane->sge_count = is_bulk ? BULK_SGES : 1;
-	lane->qp =
-		nic_create_qp(conn->nic, lane->kind, lane->depth + MARKER_ROOM, &lane->sge_count);
-	if (!lane->qp) {
-		conn_fail(conn, negative_errno());
+	if (lane->state != LANE_EMPTY || conn->state >= CONN_ENDING || !conn_has_line(conn))
+		return;
+	timer_stop(&conn->ep->timers, &lane->timer);
+	lane->pauses = false;
+
+	int ret = make_qp(lane);
+
+	if (ret) {
+		stumble(lane, ret);
 		return;
 	}
-	lane->qp->qp_context = lane;
-	lane->qpn = lane->qp->qp_num;
 	lane->state = LANE_OFFERED;
-	lane->posted = lane->completed = 0;
-	lane->marked = false;
-	lane->psn = random_u64() & PSN_MASK;
 	lane->epoch = max_u32(lane->epoch + 1, lane->peer_offer.epoch);
 
 	struct record record = { .type = RECORD_OFFER,
 				 .offer = { (uint8_t)lane->kind, lane->epoch, conn->inbox.received,
-					    conn->nic->address } };
+					    path_address(conn->nic, &conn->path) } };
 
 	record.offer.qp.qpn = lane->qpn;
 	record.offer.qp.psn = lane->psn;
 	conn_send_record(conn, &record);
-	if (lane->state == LANE_OFFERED && lane->peer_offer.epoch == lane->epoch)
+	if (lane->peer_offer.epoch == lane->epoch)
 		join(lane);
+}
+
+void lane_restart(struct lane *lane)
+{
+	lane->epoch = lane->peer_offer.epoch = 0;
+	lane->pauses = false;
+	lane_offer(lane);
 }
 
 void lane_take_offer(struct lane *lane, const struct offer *offer)
@@ -105,7 +148,9 @@ void lane_take_offer(struct lane *lane, const struct offer *offer)
 		return;
 	}
 	lane->peer_offer = *offer;
-	if (offer->epoch > lane->epoch)
+	if (lane->state == LANE_EMPTY)
+		lane_offer(lane);
+	else if (offer->epoch > lane->epoch)
 		lane_break(lane);
 	else if (offer->epoch == lane->epoch && lane->state == LANE_OFFERED)
 		join(lane);
@@ -116,16 +161,19 @@ void lane_take_ready(struct lane *lane, uint32_t epoch)
 	if (lane->state != LANE_JOINED || epoch != lane->epoch)
 		return;
 	lane->state = LANE_UP;
-	if (lane->kind == LANE_CONTROL)
+	if (lane->kind == LANE_CONTROL) {
 		conn_link_up(lane->conn);
-	else
-		bulk_push(lane->conn);
+		return;
+	}
+	if (list_empty(&lane->conn->bulk.transfers))
+		lane->failing_since = 0;
+	bulk_push(lane->conn);
 }
 
 /* Destroying a QP drops its completions from the CQ, and their receive slots would be lost. */
 static void give_up_draining(struct timer *timer)
 {
-	struct lane *lane = container_of(timer, struct lane, drain_timer);
+	struct lane *lane = container_of(timer, struct lane, timer);
 	const uint32_t epoch = lane->epoch;
 
 	progress_drain(lane->conn->ep, lane->conn->nic);
@@ -135,8 +183,7 @@ static void give_up_draining(struct timer *timer)
 
 static void drain_within(struct lane *lane, int64_t span)
 {
-	timer_start(&lane->conn->ep->timers, &lane->drain_timer, clock_after(span),
-		    give_up_draining);
+	timer_start(&lane->conn->ep->timers, &lane->timer, clock_after(span), give_up_draining);
 }
 
 COLD void lane_break(struct lane *lane)
@@ -145,22 +192,54 @@ COLD void lane_break(struct lane *lane)
 	struct ibv_qp_attr error = { .qp_state = IBV_QPS_ERR };
 
 	conn_close_bundle(conn);
+	if (lane->kind == LANE_CONTROL)
+		conn_link_broke(conn);
 	if (lane->state == LANE_EMPTY || lane->state == LANE_DRAINING)
 		return;
 	lane->state = LANE_DRAINING;
-	drain_within(lane, conn->nic->verbs->modify_qp(lane->qp, &error, IBV_QP_STATE)
-				   ? 0
-				   : DRAIN_PATIENCE);
+	if (conn->nic->is_gone || conn->nic->verbs->modify_qp(lane->qp, &error, IBV_QP_STATE))
+		drain_within(lane, 0);
+	else
+		drain_within(lane, conn->nic->reports_last_receive ? DRAIN_PATIENCE : DRAIN_GUESS);
 	conn->ep->check_descriptors = true;
-	if (lane->kind == LANE_CONTROL)
-		conn_link_broke(conn);
 }
 
 COLD void lane_fail(struct lane *lane, const char *cause)
 {
-	if (lane->state != LANE_DRAINING && ++lane->fruitless > FRUITLESS_MAX)
-		conn_fail(lane->conn, fail(EHOSTUNREACH, "one QP after another fails: %s", cause));
+	struct conn *conn = lane->conn;
+	const int64_t now = clock_now();
+
+	if (lane->state == LANE_DRAINING || conn->state >= CONN_ENDING)
+		return;
+	lane->pauses = lane->failing_since != 0;
+	if (!lane->failing_since)
+		lane->failing_since = now;
+	snprintf(conn->reason, sizeof(conn->reason), "%s", cause);
 	lane_break(lane);
+	if (lane->kind == LANE_CONTROL)
+		return;
+	/* A new bulk QP may wait for the peer to poll, but only while its device answers. */
+	if (now > conn_patience(conn, lane->failing_since))
+		conn_time_out(conn);
+	else
+		conn_acknowledge_soon(conn);
+}
+
+COLD void lane_take_error(struct lane *lane, enum ibv_wc_status status)
+{
+	struct conn *conn = lane->conn;
+
+	if (status == IBV_WC_WR_FLUSH_ERR) {
+		lane_break(lane);
+		return;
+	}
+
+	const char *cause = nic_explain_failure(conn->nic, lane->qp, status);
+
+	if (status == IBV_WC_RETRY_EXC_ERR && !conn->announced && conn->nic->port_is_up &&
+	    conn->path.kind != PATH_SHARED_MEMORY && lane->state == LANE_UP)
+		conn_end(conn, -EHOSTUNREACH, FAREWELL_NO_PATH, cause);
+	lane_fail(lane, cause);
 }
 
 /*
@@ -176,7 +255,7 @@ void lane_take_async_event(struct lane *lane, enum ibv_event_type type)
 	lane_break(lane);
 	if (type != IBV_EVENT_QP_LAST_WQE_REACHED || lane->marked)
 		return;
-	lane->marked = true;
+	lane->marked = lane->conn->nic->reports_last_receive = true;
 	if (ibv_post_send(lane->qp, &marker, &refused))
 		drain_within(lane, 0);
 }
@@ -185,10 +264,11 @@ COLD void lane_drained(struct lane *lane)
 {
 	struct conn *conn = lane->conn;
 
-	timer_stop(&conn->ep->timers, &lane->drain_timer);
+	timer_stop(&conn->ep->timers, &lane->timer);
 	conn->nic->verbs->destroy_qp(lane->qp);
 	lane->qp = NULL;
-	lane->qpn = 0;
+	conn->ep->counters.queue_pairs--;
+	lane->qpn = lane->posted = lane->completed = 0;
 	lane->state = LANE_EMPTY;
 	if (lane->kind == LANE_BULK)
 		bulk_rewind(conn);
@@ -197,5 +277,8 @@ COLD void lane_drained(struct lane *lane)
 		return;
 	}
 	conn->ep->counters.links_replaced++;
-	lane_offer(lane);
+	if (lane->pauses)
+		offer_after_pause(lane);
+	else
+		lane_offer(lane);
 }

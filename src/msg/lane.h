@@ -1,7 +1,7 @@
 /*
  * A lane is one of a connection's two places for a QP: control for packets, bulk for reads and
  * writes. When its QP breaks, both ends drain theirs and offer a new one over the socket, under
- * the next epoch. The first QPs come up the same way.
+ * the next epoch. The first QPs come up the same way, as do those that follow a new socket.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 struct conn;
 
 enum lane_state {
-	LANE_EMPTY,
+	LANE_EMPTY,   /* it may be waiting for a socket, or for its next attempt */
 	LANE_OFFERED, /* waiting for the peer's offer of the same epoch */
 	LANE_JOINED,  /* our QP is connected; waiting to hear that the peer's is */
 	LANE_UP,
@@ -22,23 +22,26 @@ struct lane {
 	struct ibv_qp *qp;
 	uint32_t qpn; /* 0 with no QP */
 	enum lane_state state;
-	uint32_t posted, completed; /* positions in the send queue, which wrap */
-	uint32_t depth, sge_count;
-	uint64_t work_id; /* a wr_id, less the position in its upper half */
+	uint32_t posted, completed;   /* positions in the send queue, which wrap */
+	uint32_t depth, signal_every; /* by its connection's quota */
+	uint32_t sge_count;
+	int64_t failing_since; /* 0 if it has carried something since it last broke */
+	uint64_t work_id;      /* a wr_id, less the position in its upper half */
 
 	enum lane_kind kind;
 	struct conn *conn;
 	uint32_t epoch, psn;
 	struct offer peer_offer; /* the latest */
 	bool marked;
-	uint32_t fruitless; /* QPs in a row that failed without carrying anything */
-	struct timer drain_timer;
+	bool pauses;	    /* before its next QP, since this one failed by itself */
+	struct timer timer; /* to give up draining, or to try again */
 };
 
 void lane_init(struct lane *lane, struct conn *conn, enum lane_kind kind);
-/* How many completions a connection's lanes can have outstanding. */
-uint32_t lanes_completions(uint32_t depth);
+/* Makes and offers a QP, if the lane is empty and its connection has a socket. */
 void lane_offer(struct lane *lane);
+/* The connection has a new socket, on which epochs start again. */
+void lane_restart(struct lane *lane);
 void lane_take_offer(struct lane *lane, const struct offer *offer);
 void lane_take_ready(struct lane *lane, uint32_t epoch);
 
@@ -46,6 +49,7 @@ void lane_take_ready(struct lane *lane, uint32_t epoch);
 void lane_break(struct lane *lane);
 /* A work request or a post has failed. */
 void lane_fail(struct lane *lane, const char *cause);
+void lane_take_error(struct lane *lane, enum ibv_wc_status status);
 void lane_take_async_event(struct lane *lane, enum ibv_event_type type);
 void lane_drained(struct lane *lane);
 

@@ -4,8 +4,6 @@
 #include "msg/line.h"
 #include "util/fd.h"
 
-#include <unistd.h>
-
 enum { CALLERS_MAX = 512, ACCEPTS_PER_TURN = 16 };
 
 #define HELLO_PATIENCE (10 * SECOND)
@@ -15,8 +13,7 @@ static void accept_callers(struct watch *watch);
 
 void listen_refuse(struct line *line, enum farewell reason)
 {
-	line_send(line, &(struct record){ .type = RECORD_GOODBYE, .goodbye.reason = reason });
-	line_close(line);
+	line_send_last(line, &(struct record){ .type = RECORD_GOODBYE, .goodbye.reason = reason });
 }
 
 static void caller_was_silent(struct timer *timer)
@@ -35,7 +32,7 @@ static void add_caller(struct adv_ep *ep, int socket)
 	list_mark(&ep->callers, &line->caller);
 	ep->caller_count++;
 	timer_start(&ep->timers, &line->caller_timeout,
-		    min_i64(clock_after(HELLO_PATIENCE), clock_after(ep->peer_timeout)),
+		    min_i64(clock_after(HELLO_PATIENCE), clock_after(ep->tune.peer_timeout)),
 		    caller_was_silent);
 	line->watch.ready(&line->watch); /* its hello is usually there */
 }
@@ -110,38 +107,6 @@ void listen_stop(struct adv_ep *ep)
 		line_close(line);
 }
 
-struct conn *symmetric_conn(struct adv_ep *ep, uint64_t incarnation)
-{
-	for (uint32_t i = 0; i < ep->conn_limit; i++) {
-		struct conn *conn = ep->conns[i].conn;
-
-		if (conn && conn->symmetric && conn->incarnation == incarnation &&
-		    conn->state < CONN_CLOSING)
-			return conn;
-	}
-	return NULL;
-}
-
-/* In the dialler's order of preference. Returns FAREWELL_ORDERLY if there is a pair. */
-static enum farewell choose_nics(const struct adv_ep *ep, const struct hello *hello,
-				 uint8_t *dialler_nic, uint8_t *acceptor_nic)
-{
-	enum farewell refusal = FAREWELL_UNREACHABLE;
-
-	for (*dialler_nic = 0; *dialler_nic < hello->nic_count; ++*dialler_nic) {
-		const struct reach *theirs = &hello->nics[*dialler_nic];
-
-		for (*acceptor_nic = 0; *acceptor_nic < ep->nics.count; ++*acceptor_nic) {
-			if (!hello_reaches(&ep->nics.nics[*acceptor_nic].reach, theirs))
-				continue;
-			if (!theirs->software || hello->user_id == geteuid())
-				return FAREWELL_ORDERLY;
-			refusal = FAREWELL_OTHER_USER;
-		}
-	}
-	return refusal;
-}
-
 /* Of two calls that cross, the one from the higher incarnation survives. */
 static enum farewell find_conn(struct adv_ep *ep, const struct hello *hello, struct conn **out)
 {
@@ -156,12 +121,16 @@ static enum farewell find_conn(struct adv_ep *ep, const struct hello *hello, str
 		conn = conn_new(ep);
 	if (!conn)
 		return FAREWELL_FULL;
-	conn->symmetric = symmetric;
+	dial_stop(conn);
+	dial_forget(conn);
+	conn->incarnation = hello->incarnation;
+	if (symmetric)
+		conn_make_symmetric(conn);
 	*out = conn;
 	return FAREWELL_ORDERLY;
 }
 
-static void hand_over(struct line *line, struct conn *conn, const struct hello *hello)
+void listen_welcome(struct line *line, struct conn *conn, const struct choice *choice)
 {
 	struct adv_ep *ep = line->ep;
 
@@ -170,40 +139,50 @@ static void hand_over(struct line *line, struct conn *conn, const struct hello *
 	timer_stop(&ep->timers, &line->caller_timeout);
 	line->conn = conn;
 	conn->line = line;
-	conn->incarnation = hello->incarnation;
+
+	struct record welcome = hello_make(conn, RECORD_WELCOME);
+
+	welcome.hello.dialler_nic = choice->dialler_nic;
+	welcome.hello.acceptor_nic = choice->acceptor_nic;
+	memcpy(welcome.hello.nics[choice->acceptor_nic].gid, choice->path.gid.raw, GID_SIZE);
+	line_send(line, &welcome);
+}
+
+static void take_newcomer(struct line *line, const struct hello *hello)
+{
+	struct conn *conn = NULL;
+	struct choice choice;
+	enum farewell refusal = hello_choose(line, hello, &choice);
+
+	if (refusal == FAREWELL_ORDERLY) {
+		resume_forget_predecessors(line, hello);
+		refusal = find_conn(line->ep, hello, &conn);
+	}
+	if (!conn) {
+		listen_refuse(line, refusal);
+		return;
+	}
 	if (hello->address[0])
 		memcpy(conn->address, hello->address, sizeof(conn->address));
 	else
 		address_of_peer(line->watch.fd, conn->address);
 	conn_start_timeout(conn);
+	listen_welcome(line, conn, &choice);
+	conn_establish(conn, hello, choice.acceptor_nic, choice.dialler_nic, &choice.path);
 }
 
 void listen_take_hello(struct line *line, const struct record *record)
 {
-	struct adv_ep *ep = line->ep;
 	const struct hello *hello = &record->hello;
-	uint8_t dialler_nic = 0, acceptor_nic = 0;
-	struct conn *conn = NULL;
-	enum farewell refusal;
 
 	if (record->type != RECORD_HELLO)
-		refusal = FAREWELL_PROTOCOL;
-	else if (hello->peer_incarnation && hello->peer_incarnation != ep->incarnation)
-		refusal = FAREWELL_STALE;
+		listen_refuse(line, FAREWELL_PROTOCOL);
+	else if (hello->peer_incarnation && hello->peer_incarnation != line->ep->incarnation)
+		listen_refuse(line, FAREWELL_STALE);
+	else if (hello->flags & HELLO_RESUME)
+		resume_take_hello(line, hello);
+	else if (line->ep->closing) /* it listens on only for those who resume */
+		line_close(line);
 	else
-		refusal = choose_nics(ep, hello, &dialler_nic, &acceptor_nic);
-	if (refusal == FAREWELL_ORDERLY)
-		refusal = find_conn(ep, hello, &conn);
-	if (!conn) {
-		listen_refuse(line, refusal);
-		return;
-	}
-	hand_over(line, conn, hello);
-
-	struct record welcome = hello_make(conn, RECORD_WELCOME);
-
-	welcome.hello.dialler_nic = dialler_nic;
-	welcome.hello.acceptor_nic = acceptor_nic;
-	line_send(line, &welcome);
-	conn_establish(conn, hello, acceptor_nic, dialler_nic);
+		take_newcomer(line, hello);
 }

@@ -1,30 +1,90 @@
 #include "msg/match.h"
 
 #include "msg/conn.h"
+#include "util/number.h"
 
-static uint32_t bucket_of(adv_peer peer, uint64_t tag)
+#include <stdlib.h>
+
+enum { GROWTH_BITS = 2, BUCKET_BITS_MAX = 24, LEAST_LIMIT = 8 };
+
+static struct list *bucket_of(const struct buckets *buckets, uint64_t key)
 {
 	const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
 
-	return (uint32_t)(((tag + (peer << 32)) * golden_ratio) >> (64 - MATCH_BUCKET_BITS));
+	return &buckets->lists[(key * golden_ratio) >> buckets->shift];
 }
 
-void op_table_add(struct op_table *table, struct op *op)
+static uint32_t bucket_count(const struct buckets *buckets)
 {
-	const struct adv_event *wish = &op->event.body;
+	return UINT32_C(1) << (64 - buckets->shift);
+}
 
+static void buckets_init(struct buckets *buckets)
+{
+	*buckets = (struct buckets){ buckets->first, 64 - FIRST_BUCKET_BITS, .limit = LEAST_LIMIT };
+}
+
+static void buckets_free(struct buckets *buckets)
+{
+	if (buckets->lists != buckets->first)
+		free(buckets->lists);
+	buckets_init(buckets);
+}
+
+/* Entries of one key keep their order. With no memory, the chains only get longer. */
+COLD static void grow(struct buckets *buckets,
+		      void (*place)(struct buckets *buckets, struct list_node *node))
+{
+	const uint32_t old_count = bucket_count(buckets), count = old_count << GROWTH_BITS;
+	struct list *old = buckets->lists;
+	struct list *lists = count >> BUCKET_BITS_MAX ? NULL : calloc(count, sizeof(*lists));
+
+	buckets->limit = lists ? max_u32(count, 2 * buckets->count) : 2 * buckets->count;
+	if (!lists)
+		return;
+	buckets->lists = lists;
+	buckets->shift -= GROWTH_BITS;
+	for (uint32_t i = 0; i < old_count; i++) {
+		for (struct list_node *node = old[i].first, *next; node; node = next) {
+			next = node->next;
+			place(buckets, node);
+		}
+	}
+	if (old != buckets->first)
+		free(old);
+}
+
+void op_table_init(struct op_table *table)
+{
+	buckets_init(&table->exact);
+}
+
+void op_table_free(struct op_table *table)
+{
+	buckets_free(&table->exact);
+}
+
+static void place_op(struct buckets *buckets, struct list_node *node)
+{
+	struct op *op = container_of(node, struct op, in_queue);
+
+	op->match_list = bucket_of(buckets, op->event.body.tag);
+	list_append(op->match_list, node);
+}
+
+void op_table_add(struct op_table *table, struct op *op, uint64_t order)
+{
+	op->match_count = &table->exact.count;
+	op->state = OP_POSTED;
+	op->order = order;
 	if (!op->plain && op->ignore) {
 		op->match_list = &table->masked;
-		op->match_count = &table->counts[MATCH_MASKED];
+		list_append(&table->masked, &op->in_queue);
 	} else {
-		op->match_list = &table->buckets[bucket_of(wish->peer, wish->tag)];
-		op->match_count = &table->counts[wish->peer == ADV_ANY_PEER ? MATCH_FROM_ANYONE
-									    : MATCH_FROM_PEER];
+		place_op(&table->exact, &op->in_queue);
 	}
-	op->state = OP_POSTED;
-	op->order = table->next_order++;
-	++*op->match_count;
-	list_append(op->match_list, &op->in_queue);
+	if (unlikely(++table->exact.count > table->exact.limit))
+		grow(&table->exact, place_op);
 }
 
 void op_table_remove(struct op *op)
@@ -36,87 +96,110 @@ void op_table_remove(struct op *op)
 	list_remove(op->match_list, &op->in_queue);
 }
 
-bool op_table_next_from(struct op_table *table, adv_peer peer, struct op_search *search)
+struct op *op_table_next(struct op_table *table, uint32_t *bucket)
 {
-	for (; search->bucket < MATCH_BUCKETS && table->counts[MATCH_FROM_PEER] > 0;
-	     search->bucket++) {
-		list_for_each(struct op, op, &table->buckets[search->bucket], in_queue) {
-			if (op->event.body.peer == peer) {
-				search->found = op;
-				return true;
-			}
-		}
-	}
-	return false;
+	for (; table->exact.count > 0 && *bucket < bucket_count(&table->exact); ++*bucket)
+		if (!list_empty(&table->exact.lists[*bucket]))
+			return list_first(&table->exact.lists[*bucket], struct op, in_queue);
+	return NULL;
 }
 
-static struct op *find_exact(struct op_table *table, adv_peer peer, uint64_t tag)
+static struct op *find_exact(struct op_table *table, uint64_t tag)
 {
-	list_for_each(struct op, op, &table->buckets[bucket_of(peer, tag)], in_queue)
-		if (likely(op->event.body.tag == tag && op->event.body.peer == peer))
+	list_for_each(struct op, op, bucket_of(&table->exact, tag), in_queue)
+		if (likely(op->event.body.tag == tag))
 			return op;
 	return NULL;
 }
 
 /* Returns `best` unless an older one matches. */
-NOINLINE static struct op *find_masked(struct op_table *table, adv_peer peer, uint64_t tag,
-				       struct op *best)
+NOINLINE static struct op *find_masked(struct op_table *table, uint64_t tag, struct op *best)
 {
 	list_for_each(struct op, op, &table->masked, in_queue) {
-		const struct adv_event *wish = &op->event.body;
-
 		if (best && best->order < op->order)
 			break;
-		if (!((wish->tag ^ tag) & ~op->ignore) &&
-		    (wish->peer == peer || wish->peer == ADV_ANY_PEER))
+		if (!((op->event.body.tag ^ tag) & ~op->ignore))
 			return op;
 	}
 	return best;
 }
 
-struct op *op_table_find(struct op_table *table, adv_peer peer, uint64_t tag)
+static struct op *find_in(struct op_table *table, uint64_t tag)
 {
-	struct op *best = table->counts[MATCH_FROM_PEER] ? find_exact(table, peer, tag) : NULL;
+	if (table->exact.count == 0)
+		return NULL;
 
-	if (table->counts[MATCH_FROM_ANYONE]) {
-		struct op *op = find_exact(table, ADV_ANY_PEER, tag);
+	struct op *exact = find_exact(table, tag);
 
-		if (op && (!best || op->order < best->order))
-			best = op;
-	}
-	return likely(list_empty(&table->masked)) ? best : find_masked(table, peer, tag, best);
+	return likely(list_empty(&table->masked)) ? exact : find_masked(table, tag, exact);
 }
 
-static struct list *exact_bucket(struct message_table *table, const struct message *message)
+struct op *op_tables_find(struct op_table *of_peer, struct op_table *of_anyone, uint64_t tag)
 {
-	return &table->by_peer_and_tag[bucket_of(message->event.body.peer,
-						 message->event.body.tag)];
+	struct op *named = find_in(of_peer, tag), *open = find_in(of_anyone, tag);
+
+	return open && (!named || open->order < named->order) ? open : named;
 }
 
-static struct list *tag_bucket(struct message_table *table, uint64_t tag)
+void message_table_init(struct message_table *table)
 {
-	return &table->by_tag[bucket_of(ADV_ANY_PEER, tag)];
+	buckets_init(&table->by_peer_and_tag);
+	buckets_init(&table->by_tag);
+}
+
+void message_table_free(struct message_table *table)
+{
+	buckets_free(&table->by_peer_and_tag);
+	buckets_free(&table->by_tag);
+}
+
+static struct list *exact_bucket(const struct buckets *buckets, adv_peer peer, uint64_t tag)
+{
+	return bucket_of(buckets, tag + (peer << 32));
+}
+
+static void place_by_peer_and_tag(struct buckets *buckets, struct list_node *node)
+{
+	const struct adv_event *body =
+		&container_of(node, struct message, by_peer_and_tag)->event.body;
+
+	list_append(exact_bucket(buckets, body->peer, body->tag), node);
+}
+
+static void place_by_tag(struct buckets *buckets, struct list_node *node)
+{
+	list_append(bucket_of(buckets, container_of(node, struct message, by_tag)->event.body.tag),
+		    node);
 }
 
 bool message_table_may_have(struct message_table *table, uint64_t tag)
 {
-	return !list_empty(&table->all) && !list_empty(tag_bucket(table, tag));
+	return !list_empty(&table->all) && !list_empty(bucket_of(&table->by_tag, tag));
 }
 
 void message_table_add(struct message_table *table, struct message *message)
 {
 	list_append(&table->all, &message->in_all);
 	list_append(&message->conn->waiting, &message->by_peer);
-	list_append(exact_bucket(table, message), &message->by_peer_and_tag);
-	list_append(tag_bucket(table, message->event.body.tag), &message->by_tag);
+	place_by_peer_and_tag(&table->by_peer_and_tag, &message->by_peer_and_tag);
+	place_by_tag(&table->by_tag, &message->by_tag);
+	if (unlikely(++table->by_peer_and_tag.count > table->by_peer_and_tag.limit))
+		grow(&table->by_peer_and_tag, place_by_peer_and_tag);
+	if (unlikely(++table->by_tag.count > table->by_tag.limit))
+		grow(&table->by_tag, place_by_tag);
 }
 
 void message_table_remove(struct message_table *table, struct message *message)
 {
+	const struct adv_event *body = &message->event.body;
+
 	list_remove(&table->all, &message->in_all);
 	list_remove(&message->conn->waiting, &message->by_peer);
-	list_remove(exact_bucket(table, message), &message->by_peer_and_tag);
-	list_remove(tag_bucket(table, message->event.body.tag), &message->by_tag);
+	list_remove(exact_bucket(&table->by_peer_and_tag, body->peer, body->tag),
+		    &message->by_peer_and_tag);
+	list_remove(bucket_of(&table->by_tag, body->tag), &message->by_tag);
+	table->by_peer_and_tag.count--;
+	table->by_tag.count--;
 }
 
 /* `member` is the offset of the list's node in a message. */
@@ -141,7 +224,8 @@ NOINLINE struct message *message_table_find(struct message_table *table, struct 
 	if (ignore)
 		return search(&table->all, offsetof(struct message, in_all), from, tag, ignore);
 	if (from)
-		return search(&table->by_peer_and_tag[bucket_of(from->handle, tag)],
+		return search(exact_bucket(&table->by_peer_and_tag, from->handle, tag),
 			      offsetof(struct message, by_peer_and_tag), from, tag, 0);
-	return search(tag_bucket(table, tag), offsetof(struct message, by_tag), from, tag, 0);
+	return search(bucket_of(&table->by_tag, tag), offsetof(struct message, by_tag), from, tag,
+		      0);
 }

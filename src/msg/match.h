@@ -1,43 +1,45 @@
 /*
- * Matching by peer and tag, oldest first. Exact tags are hashed, so the cost does not grow with
- * what is posted or waiting; only receives with an ignore mask are searched in order.
+ * Matching by peer and tag, oldest first. Exact tags are hashed in tables that grow, so the cost
+ * does not depend on what is posted or waiting; only an ignore mask makes a search in order.
  */
 #pragma once
 
 #include "msg/message.h"
 #include "msg/op.h"
 
-enum { MATCH_BUCKET_BITS = 12, MATCH_BUCKETS = 1 << MATCH_BUCKET_BITS };
+enum { FIRST_BUCKET_BITS = 1 };
 
-enum match_kind { MATCH_FROM_PEER, MATCH_FROM_ANYONE, MATCH_MASKED, MATCH_KINDS };
+/* It must not move once it has been initialised. */
+struct buckets {
+	struct list *lists;
+	uint32_t shift;	       /* of a hash, to leave an index */
+	uint32_t count, limit; /* entries, and how many before it grows */
+	struct list first[1 << FIRST_BUCKET_BITS];
+};
 
-/* Posted receives, or serves. */
+/* The receives, or the serves, that name one peer or ADV_ANY_PEER. */
 struct op_table {
-	uint64_t next_order;
-	uint32_t counts[MATCH_KINDS];
+	struct buckets exact; /* its count includes the masked ones */
 	struct list masked;
-	struct list buckets[MATCH_BUCKETS];
 };
 
 /* Messages that nothing has matched yet. */
 struct message_table {
 	struct list all;
-	struct list by_peer_and_tag[MATCH_BUCKETS];
-	struct list by_tag[MATCH_BUCKETS];
+	struct buckets by_peer_and_tag, by_tag;
 };
 
-void op_table_add(struct op_table *table, struct op *op);
+void op_table_init(struct op_table *table);
+void op_table_free(struct op_table *table);
+void op_table_add(struct op_table *table, struct op *op, uint64_t order);
 void op_table_remove(struct op *op);
-struct op *op_table_find(struct op_table *table, adv_peer peer, uint64_t tag);
+/* The oldest that matches, in either table. */
+struct op *op_tables_find(struct op_table *of_peer, struct op_table *of_anyone, uint64_t tag);
+/* Steps through those with an exact tag, from *bucket = 0. Remove each before the next step. */
+struct op *op_table_next(struct op_table *table, uint32_t *bucket);
 
-struct op_search {
-	uint32_t bucket;
-	struct op *found;
-};
-
-/* Steps through those with an exact tag that name this peer. Remove each before the next step. */
-bool op_table_next_from(struct op_table *table, adv_peer peer, struct op_search *search);
-
+void message_table_init(struct message_table *table);
+void message_table_free(struct message_table *table);
 void message_table_add(struct message_table *table, struct message *message);
 /* False if it certainly has no message with this tag. */
 bool message_table_may_have(struct message_table *table, uint64_t tag);

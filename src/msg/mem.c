@@ -1,6 +1,7 @@
 #include "msg/mem.h"
 
 #include "msg/endpoint.h"
+#include "util/random.h"
 
 #include <stdlib.h>
 
@@ -14,16 +15,27 @@ bool mem_holds(const struct adv_mem *mem, const struct iovec *iov, size_t count)
 	return true;
 }
 
+struct adv_mem *mem_named(struct adv_ep *ep, uint64_t name)
+{
+	list_for_each(struct adv_mem, mem, &ep->named_mems, in_named)
+		if (mem->name == name)
+			return mem;
+	return NULL;
+}
+
 /* With `base` NULL it allocates. */
 static int make_mem(struct adv_ep *ep, void *base, size_t length, uint32_t access,
 		    struct adv_mem **out)
 {
+	const bool device_does_atomics = ep->nics.count == 1 && nic_has_atomics(&ep->nics.nics[0]);
 	/* A put is complete before any message can announce it, so its bytes need no order. */
-	unsigned verbs_access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING |
-				(access & ADV_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0U) |
-				(access & ADV_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0U);
+	unsigned verbs_access =
+		IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING |
+		(access & ADV_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0U) |
+		(access & ADV_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0U) |
+		(access & ADV_REMOTE_ATOMIC && device_does_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0U);
 
-	if (access & ~(ADV_REMOTE_READ | ADV_REMOTE_WRITE))
+	if (access & ~(ADV_REMOTE_READ | ADV_REMOTE_WRITE | ADV_REMOTE_ATOMIC))
 		return fail(EINVAL, "unknown access flags %#x", access);
 	if (length == 0 || !out)
 		return fail(EINVAL,
@@ -38,7 +50,7 @@ static int make_mem(struct adv_ep *ep, void *base, size_t length, uint32_t acces
 		       : region_allocate(&ep->nics, length, verbs_access, &mem->region);
 
 	/* Read-only memory can still be the source of a put, or of a peer's get. */
-	if (ret == -EFAULT && base && !(access & ADV_REMOTE_WRITE))
+	if (ret == -EFAULT && base && !(access & (ADV_REMOTE_WRITE | ADV_REMOTE_ATOMIC)))
 		ret = region_register(&ep->nics, base, length,
 				      verbs_access & ~(unsigned)IBV_ACCESS_LOCAL_WRITE,
 				      &mem->region);
@@ -49,6 +61,10 @@ static int make_mem(struct adv_ep *ep, void *base, size_t length, uint32_t acces
 	mem->ep = ep;
 	mem->access = access;
 	list_append(&ep->mems, &mem->in_endpoint);
+	if (access & ADV_REMOTE_ATOMIC && !device_does_atomics) {
+		mem->name = random_u64() | 1;
+		list_append(&ep->named_mems, &mem->in_named);
+	}
 	*out = mem;
 	return 0;
 }
@@ -84,10 +100,11 @@ EXPORT int adv_mem_key(struct adv_mem *mem, struct adv_key *key)
 	struct remote_key remote = { .incarnation = mem->ep->incarnation,
 				     .address = (uintptr_t)mem->region.base,
 				     .length = mem->region.length,
-				     .access = mem->access };
+				     .access = mem->access,
+				     .region = mem->name };
 
 	for (uint32_t i = 0; i < mem->ep->nics.count; i++)
-		remote.rkeys[i] = mem->region.mrs[i]->rkey;
+		remote.rkeys[i] = mem->region.mrs[i] ? mem->region.mrs[i]->rkey : 0;
 	key_encode(key, &remote);
 	return 0;
 }
@@ -96,6 +113,8 @@ void mem_free(struct adv_mem *mem)
 {
 	region_release(&mem->ep->nics, &mem->region);
 	list_remove(&mem->ep->mems, &mem->in_endpoint);
+	if (mem->name)
+		list_remove(&mem->ep->named_mems, &mem->in_named);
 	free(mem);
 }
 

@@ -144,7 +144,7 @@ NOINLINE void message_hold(struct conn *conn, const struct arrival *arrival)
 		inbox_set_pace(conn);
 	}
 
-	struct op *serve = op_table_find(&ep->serves, conn->handle, arrival->tag);
+	struct op *serve = op_tables_find(&conn->serves, &ep->serves, arrival->tag);
 
 	if (serve)
 		message_offer(message, serve);

@@ -10,12 +10,12 @@
 
 struct conn;
 
-enum op_kind { OP_RECEIVE, OP_SERVE, OP_SEND, OP_PUT, OP_GET, OP_FLUSH };
+enum op_kind { OP_RECEIVE, OP_SERVE, OP_SEND, OP_PUT, OP_GET, OP_ATOMIC, OP_FLUSH };
 
 enum op_state {
 	OP_FREE,
 	OP_POSTED,   /* a receive or a serve, in its match table */
-	OP_QUEUED,   /* a send in conn->queued; a put, get or flush that has not begun */
+	OP_QUEUED,   /* a send in conn->queued; a put, get, atomic or flush that has not begun */
 	OP_STARTED,  /* the peer or the device may be acting on it */
 	OP_STOPPING, /* it ends, with its event's status, once the device has let go */
 	OP_DONE,     /* its event has not been taken */
@@ -28,6 +28,8 @@ struct transfer {
 	uint64_t posted;       /* bytes; if not 0 the device may be using the buffer */
 	uint32_t end_position; /* of its latest work request */
 	bool is_read;
+	bool never_ran; /* it is posted behind a request that the peer refused */
+	bool asked;	/* an atomic that has left the queue as a packet */
 	struct extent *extents;
 	struct extent own_extent;
 };
@@ -70,9 +72,11 @@ struct op {
 			uint64_t granted_to; /* a receive: how far the sender has been asked to
 						write */
 		};
-		struct remote_key key;	 /* a put or a get */
+		struct remote_key key;	 /* one-sided work */
 		uint32_t until_sequence; /* a flush */
 	};
+	struct atomic_request atomic;
+	uint8_t padding[CACHE_LINE];
 };
 
 /* Or all first lines would fall in a few sets of the cache. */
@@ -113,6 +117,11 @@ void op_stop(struct op *op, int status, bool tell_peer);
 struct op *op_find(struct adv_ep *ep, adv_op id);
 /* Whether this endpoint has ever given out the id. */
 bool op_was_issued(const struct adv_ep *ep, adv_op id);
+
+static inline bool op_is_one_sided(const struct op *op)
+{
+	return op->kind == OP_PUT || op->kind == OP_GET || op->kind == OP_ATOMIC;
+}
 
 static inline adv_op op_id(const struct op *op)
 {

@@ -1,13 +1,17 @@
 #include "msg/options.h"
 
 #include "msg/wire/record.h"
+#include "util/clock.h"
 #include "util/error.h"
 #include "util/number.h"
 #include "util/parse.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 enum { OPTIONS_SIZE_MAX = 4096, SPARE_SLOTS = 64 };
+
+#define LONGEST_SPAN (86400 * SECOND)
 
 int options_read(const void *given, void *into, size_t known, uint32_t allowed_flags)
 {
@@ -30,46 +34,81 @@ int options_read(const void *given, void *into, size_t known, uint32_t allowed_f
 	return 0;
 }
 
-static int set_one(struct tune *tune, const char *source, const char *key, const char *value)
+/* Whole seconds or milliseconds, up to a day: 30s, 250ms. */
+static bool parse_span(const char *text, int64_t *span)
 {
-	const struct {
-		const char *key;
-		uint64_t *field;
-		uint64_t least, most;
-	} numbers[] = {
-		{ "eager", &tune->eager, ADV_SMALL, EAGER_MAX },
-		{ "depth", &tune->depth, 1, DEPTH_MAX },
-		{ "window", &tune->window, 1, GIB },
-		{ "slots", &tune->slots, 1, UINT16_MAX },
-		{ "split", &tune->split, 1, UINT64_MAX },
-		{ "bundle", &tune->bundle, 0, GIB },
-		{ "fragments", &tune->fragments, 1, GRANT_EXTENTS_MAX },
-	};
+	char *rest;
+	const uint64_t count = strtoull(text, &rest, 10);
 
-	if (strcasecmp(key, "checksum") == 0) {
-		if (parse_switch(value, &tune->checksum))
-			return 0;
-		return fail(EINVAL, "%s: checksum is on or off, not '%s'", source, value);
-	}
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-		uint64_t *field = numbers[i].field;
+	rest += strspn(rest, " ");
 
-		if (strcasecmp(key, numbers[i].key) != 0)
-			continue;
-		if (parse_size(value, field) && *field >= numbers[i].least &&
-		    *field <= numbers[i].most)
-			return 0;
-		return fail(EINVAL, "%s: %s is a number from %llu to %llu, not '%s'", source,
-			    numbers[i].key, (unsigned long long)numbers[i].least,
-			    (unsigned long long)numbers[i].most, value);
-	}
-	return fail(EINVAL,
-		    "%s: '%s' is not one of eager, depth, window, slots, split, fragments, bundle, "
-		    "checksum",
-		    source, key);
+	const int64_t unit = strcasecmp(rest, "ms") == 0 ? MILLISECOND : SECOND;
+
+	if (!isdigit((unsigned char)*text) || (unit == SECOND && strcasecmp(rest, "s") != 0) ||
+	    count == 0 || count > (uint64_t)(LONGEST_SPAN / unit))
+		return false;
+	*span = (int64_t)count * unit;
+	return true;
 }
 
-static int set_all(struct tune *tune, const char *source, const char *text)
+/* One of the pointers is set. */
+struct setting {
+	const char *key;
+	bool changeable; /* on a running endpoint */
+	uint64_t *number;
+	uint64_t least, most;
+	int64_t *span;
+	bool *on;
+};
+
+static int take_value(const struct setting *setting, const char *source, const char *value)
+{
+	if (setting->on && !parse_switch(value, setting->on))
+		return fail(EINVAL, "%s: %s is on or off, not '%s'", source, setting->key, value);
+	if (setting->span && !parse_span(value, setting->span))
+		return fail(EINVAL, "%s: %s is a time from 1ms to 86400s, with its unit, not '%s'",
+			    source, setting->key, value);
+	if (setting->number &&
+	    (!parse_size(value, setting->number) || *setting->number < setting->least ||
+	     *setting->number > setting->most))
+		return fail(EINVAL, "%s: %s is a number from %llu to %llu, not '%s'", source,
+			    setting->key, (unsigned long long)setting->least,
+			    (unsigned long long)setting->most, value);
+	return 0;
+}
+
+static int set_one(struct tune *tune, const char *source, bool running, const char *key,
+		   const char *value)
+{
+	const struct setting settings[] = {
+		{ "eager", .number = &tune->eager, .least = ADV_SMALL, .most = EAGER_MAX },
+		{ "depth", .number = &tune->depth, .least = 1, .most = DEPTH_MAX },
+		{ "window", .number = &tune->window, .least = 1, .most = GIB },
+		{ "slots", .number = &tune->slots, .least = 1, .most = UINT16_MAX },
+		{ "fragments", .number = &tune->fragments, .least = 1, .most = GRANT_EXTENTS_MAX },
+		{ "split", true, .number = &tune->split, .least = 1, .most = UINT64_MAX },
+		{ "bundle", true, .number = &tune->bundle, .most = GIB },
+		{ "checksum", true, .on = &tune->checksum },
+		{ "peer_timeout", true, .span = &tune->peer_timeout },
+		{ "backoff", true, .span = &tune->backoff },
+		{ "keepalive", true, .span = &tune->keepalive },
+	};
+	char keys[256], *end = keys;
+
+	for (const struct setting *each = settings; each < settings + ARRAY_SIZE(settings);
+	     each++) {
+		end = stpcpy(stpcpy(end, each == settings ? "" : ", "), each->key);
+		if (strcasecmp(key, each->key) != 0)
+			continue;
+		if (running && !each->changeable)
+			return fail(EINVAL, "%s: %s cannot change once the endpoint is open",
+				    source, each->key);
+		return take_value(each, source, value);
+	}
+	return fail(EINVAL, "%s: '%s' is not one of %s", source, key, keys);
+}
+
+static int set_all(struct tune *tune, const char *source, bool running, const char *text)
 {
 	char *copy = text ? strdup(text) : NULL, *rest = copy;
 	int ret = text && !copy ? fail(ENOMEM, "no memory to read %s", source) : 0;
@@ -77,9 +116,19 @@ static int set_all(struct tune *tune, const char *source, const char *text)
 	for (char *value; ret == 0 && (value = parse_next_item(&rest));) {
 		const char *key = parse_trim(strsep(&value, "="));
 
-		ret = set_one(tune, source, key, value ? parse_trim(value) : "");
+		ret = set_one(tune, source, running, key, value ? parse_trim(value) : "");
 	}
 	free(copy);
+	return ret;
+}
+
+int tune_change(struct tune *tune, const char *text)
+{
+	struct tune changed = *tune;
+	int ret = set_all(&changed, "tune", true, text);
+
+	if (ret == 0)
+		*tune = changed;
 	return ret;
 }
 
@@ -90,12 +139,15 @@ int tune_read(struct tune *tune, const char *text)
 			       .window = (uint64_t)256 * KIB,
 			       .split = (uint64_t)32 * KIB,
 			       .bundle = 500,
+			       .peer_timeout = 30 * SECOND,
+			       .backoff = 250 * MILLISECOND,
+			       .keepalive = 10 * SECOND,
 			       .fragments = GRANT_EXTENTS_MAX };
 
-	int ret = set_all(tune, "ADVERB_TUNE", secure_getenv("ADVERB_TUNE"));
+	int ret = set_all(tune, "ADVERB_TUNE", false, secure_getenv("ADVERB_TUNE"));
 
 	if (ret == 0)
-		ret = set_all(tune, "tune", text);
+		ret = set_all(tune, "tune", false, text);
 	/* All that one peer may have in flight: messages, replies and acknowledgements. */
 	if (tune->slots == 0)
 		tune->slots = 2 * tune->depth + SPARE_SLOTS;

@@ -1,4 +1,4 @@
-/* Reading the option structs of adverb.h, and the tuning that changes only speed. */
+/* Reading the option structs of adverb.h, and the tuning that changes only speed and pace. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,7 +20,12 @@ struct tune {
 	uint64_t fragments; /* pieces of a receive buffer in one grant */
 	uint64_t bundle;    /* tiny sends less than this many nanoseconds apart are bundled */
 	bool checksum;
+	int64_t peer_timeout; /* these three are in nanoseconds */
+	int64_t backoff;      /* the longest pause between two attempts */
+	int64_t keepalive;    /* of silence on the socket, before it is probed */
 };
 
 /* The defaults, then $ADVERB_TUNE, then `text`, which may be NULL. */
 int tune_read(struct tune *tune, const char *text);
+/* Takes only the settings that a running endpoint can change, and all or none. */
+int tune_change(struct tune *tune, const char *text);

@@ -135,6 +135,7 @@ NOINLINE void outbox_reply(struct conn *conn, enum packet_type type, uint8_t fla
 static void address_packet(struct conn *conn, uint8_t *bytes, struct packet *packet)
 {
 	packet->token = conn->peer_token;
+	packet->checksum = 0;
 	packet->ack = (uint16_t)conn->inbox.received;
 	packet->credit = (uint16_t)conn->inbox.credit;
 	packet_encode(bytes, packet);
@@ -147,8 +148,9 @@ static struct ibv_send_wr make_work(struct conn *conn, struct ibv_sge *sge, unsi
 	struct lane *lane = &conn->lanes[LANE_CONTROL];
 	uint64_t id = lane_next_work(lane);
 
-	if (lane->posted - conn->outbox.signalled_at >= OUTBOX_SIGNAL_EVERY ||
-	    conn->state == CONN_CLOSING) {
+	if (lane->posted - conn->outbox.signalled_at >= lane->signal_every ||
+	    conn->state == CONN_CLOSING || conn->outbox.wants_completion) {
+		conn->outbox.wants_completion = false;
 		conn->outbox.signalled_at = lane->posted;
 		flags |= IBV_SEND_SIGNALED;
 	}
@@ -245,13 +247,14 @@ static void post_acknowledgement(struct conn *conn)
 static void open_express(struct conn *conn)
 {
 	struct outbox *outbox = &conn->outbox;
-	uint32_t unsignalled = conn->lanes[LANE_CONTROL].posted - outbox->signalled_at;
+	const struct lane *lane = &conn->lanes[LANE_CONTROL];
+	uint32_t unsignalled = lane->posted - outbox->signalled_at;
 
 	outbox->express = 0;
 	if (!outbox_is_clear(conn) || outbox->chunk_count == 0)
 		return;
 	outbox->express = min_u32(min_u32(outbox_free_credits(conn), postable(conn)),
-				  OUTBOX_SIGNAL_EVERY - 1 - unsignalled);
+				  lane->signal_every - 1 - unsignalled);
 	outbox->sge.lkey = lkey_of(conn, chunk_at(outbox->chunks.last));
 }
 
@@ -260,12 +263,21 @@ NOINLINE void outbox_push(struct conn *conn)
 	struct outbox *outbox = &conn->outbox;
 
 	conn_close_bundle(conn);
+	if (unlikely(!conn->quota.wide.listed))
+		quota_consider(conn, outbox->unposted);
 	for (uint32_t count; (count = min_u32(outbox->unposted, postable(conn))) > 0;)
 		post_retained(conn, min_u32(count, POST_BATCH));
 	if (conn->inbox.ack_due && lane_room(&conn->lanes[LANE_CONTROL]) > 0)
 		post_acknowledgement(conn);
 	conn->hungry |= outbox->unposted > 0 || conn->inbox.ack_due;
 	open_express(conn);
+}
+
+void outbox_probe(struct conn *conn)
+{
+	conn->outbox.wants_completion = true;
+	conn->outbox.express = 0;
+	conn_acknowledge_soon(conn);
 }
 
 bool outbox_try_express(struct conn *conn, uint64_t tag, const void *bytes, uint32_t length)
@@ -305,7 +317,7 @@ static void acknowledge(struct conn *conn, uint32_t count)
 	struct outbox *outbox = &conn->outbox;
 
 	outbox->acknowledged += count;
-	conn->lanes[LANE_CONTROL].fruitless = 0;
+	conn->lanes[LANE_CONTROL].failing_since = 0;
 	if (unlikely(outbox->chunk_count > 1))
 		drop_acknowledged_chunks(conn);
 	if (outbox->acknowledged == outbox->next_sequence) /* a ping-pong stays in one cache line */

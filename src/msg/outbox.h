@@ -27,6 +27,7 @@ struct outbox {
 	struct chunk *post_chunk; /* the first unposted packet, if there is one */
 	uint8_t *post_at;
 	uint32_t signalled_at;
+	bool wants_completion;
 };
 
 uint32_t outbox_free_credits(const struct conn *conn);
@@ -41,6 +42,8 @@ uint8_t *outbox_add(struct conn *conn, enum packet_type type, uint8_t flags, uin
 void outbox_reply(struct conn *conn, enum packet_type type, uint8_t flags, uint64_t id);
 /* Posts what it can, and an acknowledgement if one is due. */
 void outbox_push(struct conn *conn);
+/* Has something posted soon whose completion shows that all before it has arrived. */
+void outbox_probe(struct conn *conn);
 /*
  * For a bundle, if the outbox is clear: adds a packet of up to `length` bytes that counts as
  * posted, and fills in the work that will post it. It is settled before any other call here.

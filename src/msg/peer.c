@@ -22,7 +22,8 @@ static int add_peer(struct adv_ep *ep, const char *address, struct addrinfo *add
 			return ret;
 		}
 		conn->incarnation = incarnation;
-		conn->symmetric = incarnation != 0;
+		if (incarnation)
+			conn_make_symmetric(conn);
 		conn->dial = (struct dial){ .addresses = addresses,
 					    .lazy = true,
 					    .persistent = options->flags & ADV_PEER_PERSIST };
@@ -78,6 +79,10 @@ EXPORT int adv_connect_blob(struct adv_ep *ep, const void *blob, size_t len,
 EXPORT int adv_disconnect(struct adv_ep *ep, adv_peer peer, int64_t linger)
 {
 	endpoint_enter(ep);
+	if (peer == ADV_ALL_PEERS) {
+		endpoint_disconnect_all(ep, linger);
+		return (int)endpoint_leave(ep, 0);
+	}
 
 	struct conn *conn = conn_find(ep, peer);
 
@@ -102,6 +107,8 @@ static int query(struct adv_ep *ep, adv_peer peer, struct adv_peer_info *info)
 				       .small_max = conn->small_max };
 
 	memcpy(whole.address, conn->address, sizeof(whole.address));
+	if (conn->nic)
+		snprintf(whole.device, sizeof(whole.device), "%s", nic_name(conn->nic));
 	memset(info, 0, whole.size);
 	memcpy(info, &whole, min_u64(whole.size, sizeof(whole)));
 	return 0;
@@ -111,4 +118,20 @@ EXPORT int adv_peer_query(struct adv_ep *ep, adv_peer peer, struct adv_peer_info
 {
 	endpoint_enter(ep);
 	return (int)endpoint_leave(ep, query(ep, peer, info));
+}
+
+EXPORT int adv_peer_list(struct adv_ep *ep, adv_peer *peers, size_t max)
+{
+	size_t count = 0;
+
+	if (max > 0 && !peers)
+		return fail(EINVAL, "the place for %zu peers is NULL", max);
+	endpoint_enter(ep);
+	for (uint32_t i = 0; i < ep->conn_limit; i++) {
+		const struct conn *conn = ep->conns[i].conn;
+
+		if (conn && conn->known && conn->state < CONN_ENDING && count++ < max)
+			peers[count - 1] = conn->handle;
+	}
+	return (int)endpoint_leave(ep, (int64_t)count);
 }

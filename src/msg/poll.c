@@ -40,7 +40,7 @@ NOINLINE static int take_events(struct adv_ep *ep, struct adv_event *events, int
 		copy_event(&events[count++], &event->body);
 		if (likely(event->body.type == ADV_EV_DONE))
 			op_free(ep, container_of(event, struct op, event));
-		else if (event->body.type == ADV_EV_PEER_DOWN)
+		else if (event->body.type >= ADV_EV_PEER_DOWN)
 			list_mark(&ep->departed, &container_of(event, struct conn, down)->departed);
 	}
 	return count;

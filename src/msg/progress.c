@@ -2,7 +2,6 @@
 #include "msg/endpoint.h"
 
 enum {
-
 	/* Looking at the sockets is a system call, so it waits for the clock's tick or for quiet.
 	 */
 	IDLE_POLLS_PER_CHECK = 256,
@@ -30,21 +29,13 @@ NOINLINE static void take_send_completion(struct adv_ep *ep, const struct nic *n
 		bulk_take_completion(conn, position, wc->status);
 	} else if (wc->status == IBV_WC_SUCCESS) {
 		lane->completed = position;
-		lane->fruitless = 0;
+		lane->failing_since = 0;
+		if (unlikely(conn->state != CONN_UP))
+			conn_link_works(conn);
 		conn_attend_if_hungry(conn);
-	} else if (wc->status == IBV_WC_WR_FLUSH_ERR) {
-		lane_break(lane);
 	} else {
-		lane_fail(lane, ibv_wc_status_str(wc->status));
+		lane_take_error(lane, wc->status);
 	}
-}
-
-COLD static void fail_conns(struct adv_ep *ep, const struct nic *nic, const char *what)
-{
-	for (uint32_t i = 0; i < ep->conn_limit; i++)
-		if (ep->conns[i].conn && ep->conns[i].conn->nic == nic)
-			conn_fail(ep->conns[i].conn,
-				  fail(EIO, "%s failed: %s", nic->context->device->name, what));
 }
 
 static void poll_device(struct adv_ep *ep, struct nic *nic)
@@ -54,7 +45,7 @@ static void poll_device(struct adv_ep *ep, struct nic *nic)
 	nic->next_completion = 0;
 	nic->completion_count = likely(count >= 0) ? (uint32_t)count : 0;
 	if (unlikely(count < 0))
-		fail_conns(ep, nic, "its CQ cannot be polled");
+		nic_events_give_up(ep, nic, "its CQ cannot be polled");
 }
 
 static bool take_completions(struct adv_ep *ep, struct nic *nic)
@@ -92,64 +83,6 @@ void progress_drain(struct adv_ep *ep, struct nic *nic)
 		continue;
 }
 
-static void take_completion_events(struct watch *watch)
-{
-	struct nic *nic = container_of(watch, struct nic_watches, completions)->nic;
-	struct ibv_cq *cq;
-	void *unused;
-
-	if (nic->verbs->get_cq_event(nic->channel, &cq, &unused) == 0) {
-		nic->verbs->ack_cq_events(cq, 1);
-		nic->armed = false;
-	}
-}
-
-static void take_async_events(struct watch *watch)
-{
-	struct nic_watches *watches = container_of(watch, struct nic_watches, async_events);
-	struct nic *nic = watches->nic;
-	struct ibv_async_event event;
-
-	while (nic->verbs->get_async_event(nic->context, &event) == 0) {
-		switch (event.event_type) {
-		case IBV_EVENT_QP_FATAL:
-		case IBV_EVENT_QP_REQ_ERR:
-		case IBV_EVENT_QP_ACCESS_ERR:
-		case IBV_EVENT_QP_LAST_WQE_REACHED:
-			lane_take_async_event(event.element.qp->qp_context, event.event_type);
-			break;
-		case IBV_EVENT_CQ_ERR:
-		case IBV_EVENT_SRQ_ERR:
-		case IBV_EVENT_DEVICE_FATAL:
-			fail_conns(watches->ep, nic, ibv_event_type_str(event.event_type));
-			break;
-		default:
-			break;
-		}
-		nic->verbs->ack_async_event(&event);
-	}
-}
-
-int progress_watch_nics(struct adv_ep *ep)
-{
-	int ret = 0;
-
-	for (uint32_t i = 0; i < ep->nics.count && ret == 0; i++) {
-		struct nic *nic = &ep->nics.nics[i];
-		struct nic_watches *watches = &ep->watches[i];
-
-		*watches = (struct nic_watches){
-			ep, nic, { .fd = nic->channel->fd }, { .fd = nic->context->async_fd }
-		};
-		ret = reactor_watch(&ep->reactor, &watches->completions, EPOLLIN,
-				    take_completion_events);
-		if (ret == 0)
-			ret = reactor_watch(&ep->reactor, &watches->async_events, EPOLLIN,
-					    take_async_events);
-	}
-	return ret ? fail(-ret, "cannot watch a device's descriptors: %m") : 0;
-}
-
 /* Acknowledges what no answer has, so that both ends of a quiet connection give back memory. */
 static void settle_active(struct adv_ep *ep)
 {
@@ -159,6 +92,8 @@ static void settle_active(struct adv_ep *ep)
 			conn_acknowledge_soon(conn);
 		outbox_rest(conn);
 	}
+	if (ep->quotas.is_short)
+		quota_reclaim(ep);
 }
 
 NOINLINE static bool check_descriptors(struct adv_ep *ep, int64_t tick)

@@ -42,7 +42,7 @@ static void deliver(struct op *op, struct conn *conn, const struct arrival *arri
 static struct op *claim_receive(struct conn *conn, uint64_t tag)
 {
 	struct adv_ep *ep = conn->ep;
-	struct op *op = op_table_find(&ep->receives, conn->handle, tag);
+	struct op *op = op_tables_find(&conn->receives, &ep->receives, tag);
 
 	ep->counters.messages_received++;
 	if (likely(op)) {
@@ -159,7 +159,8 @@ static adv_op receive(struct adv_ep *ep, adv_peer from, uint64_t tag, const stru
 	if (wish.message)
 		deliver_held(op, wish.message);
 	else
-		op_table_add(&ep->receives, op);
+		op_table_add(wish.conn ? &wish.conn->receives : &ep->receives, op,
+			     ep->next_order++);
 	return op_id(op);
 }
 
@@ -183,7 +184,7 @@ HOT_PATH EXPORT adv_op adv_recv(struct adv_ep *ep, adv_peer from, uint64_t tag, 
 	if (unlikely(!endpoint_is_plain(ep)))
 		return receive_one(ep, from, tag, buf, len, user, opts);
 
-	const struct conn *conn = conn_at(ep, ADV_PEER_INDEX(from));
+	struct conn *conn = conn_at(ep, ADV_PEER_INDEX(from));
 
 	if (unlikely(opts || !buf || !ep->ops.free ||
 		     (from != ADV_ANY_PEER &&
@@ -195,7 +196,7 @@ HOT_PATH EXPORT adv_op adv_recv(struct adv_ep *ep, adv_peer from, uint64_t tag, 
 
 	op->event.body.peer = from;
 	op->event.body.tag = tag;
-	op_table_add(&ep->receives, op);
+	op_table_add(from == ADV_ANY_PEER ? &ep->receives : &conn->receives, op, ep->next_order++);
 	return op_id(op);
 }
 
@@ -211,7 +212,7 @@ static adv_op serve(struct adv_ep *ep, adv_peer from, uint64_t tag, void *user,
 	if (ret)
 		return ret;
 	op->event.body.tag = tag;
-	op_table_add(&ep->serves, op);
+	op_table_add(wish.conn ? &wish.conn->serves : &ep->serves, op, ep->next_order++);
 	while (wish.message && message_offer(wish.message, op))
 		wish.message = message_table_find(&ep->waiting, wish.conn, tag, op->ignore);
 	if (wish.conn && wish.conn->state >= CONN_ENDED) /* it has had all there will be */

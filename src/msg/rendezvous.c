@@ -75,7 +75,7 @@ static void advance(struct op *receive)
 	}
 }
 
-/* On the software device each end's processor does the copying, so two halves take half the time.
+/* Through shared memory each end's processor does the copying, so two halves take half the time.
  */
 static uint64_t bytes_to_read(const struct op *receive, const struct large_request *request)
 {
@@ -84,7 +84,7 @@ static uint64_t bytes_to_read(const struct op *receive, const struct large_reque
 
 	if (!request->readable)
 		return 0;
-	if (!conn->nic->reach.software || length < conn->ep->tune.split)
+	if (conn->path.kind != PATH_SHARED_MEMORY || length < conn->ep->tune.split)
 		return length;
 	return length < 2 * (uint64_t)PAGE ? length / 2 : length / 2 / PAGE * PAGE;
 }

@@ -1,4 +1,4 @@
-/* Put and get. */
+/* Put, get and atomics. */
 #include "msg/rma.h"
 
 #include "msg/endpoint.h"
@@ -16,7 +16,8 @@ static void start(struct op *op)
 {
 	struct conn *conn = op->conn;
 	bool is_read = op->kind == OP_GET;
-	const struct extent remote = { op->key.address, op->buffer.length,
+	const struct extent remote = { op->key.address,
+				       op->kind == OP_ATOMIC ? ATOMIC_WORD : op->buffer.length,
 				       op->key.rkeys[conn->peer_nic_index] };
 	int ret = check_owner(conn, &op->key);
 
@@ -24,7 +25,9 @@ static void start(struct op *op)
 		op_finish(op->ep, op, 0);
 		return;
 	}
-	if (ret == 0 && op->mem)
+	if (ret == 0 && op->kind == OP_ATOMIC)
+		ret = op->atomic.region ? 0 : bulk_prepare_atomics(conn);
+	else if (ret == 0 && op->mem)
 		buffer_borrow_mr(&op->buffer, op->mem->region.mrs[conn->nic_index]);
 	else if (ret == 0)
 		ret = buffer_register(&op->buffer, conn->nic, remote.length,
@@ -38,27 +41,45 @@ static void start(struct op *op)
 void rma_start_waiting(struct conn *conn)
 {
 	list_for_each(struct op, op, &conn->outgoing, outgoing.node)
-		if (op->kind == OP_PUT || op->kind == OP_GET)
+		if (op_is_one_sided(op))
 			start(op);
 }
 
 static int check_key(enum op_kind kind, const struct adv_key *bytes, uint64_t offset,
 		     uint64_t length, struct remote_key *key)
 {
+	static const struct {
+		uint32_t access;
+		const char *name;
+	} needs[] = { [OP_PUT] = { ADV_REMOTE_WRITE, "put" },
+		      [OP_GET] = { ADV_REMOTE_READ, "get" },
+		      [OP_ATOMIC] = { ADV_REMOTE_ATOMIC, "atomics" } };
+
 	if (!bytes || !key_decode(bytes, key))
 		return fail(EINVAL, "the key is not from adv_mem_key()");
-	if (!(key->access & (kind == OP_PUT ? ADV_REMOTE_WRITE : ADV_REMOTE_READ)))
-		return fail(EACCES, "the key does not allow %s", kind == OP_PUT ? "put" : "get");
+	if (!(key->access & needs[kind].access))
+		return fail(EACCES, "the key does not allow %s", needs[kind].name);
 	if (!range_fits(offset, length, key->length))
 		return fail(ERANGE, "%llu bytes at offset %llu do not fit a region of %llu",
 			    (unsigned long long)length, (unsigned long long)offset,
 			    (unsigned long long)key->length);
 	key->address += offset;
+	if (kind == OP_ATOMIC && key->address % ATOMIC_WORD)
+		return fail(EINVAL, "the word at offset %llu is not aligned to 8 bytes",
+			    (unsigned long long)offset);
 	return 0;
 }
 
-static adv_op post(struct adv_ep *ep, enum op_kind kind, adv_peer peer, const struct adv_key *bytes,
-		   uint64_t offset, const struct iovec *iov, size_t count, void *user,
+/* A put or a get has an iovec, and an atomic its operands. */
+struct one_sided {
+	enum op_kind kind;
+	const struct iovec *iov;
+	size_t count;
+	struct atomic_request atomic;
+};
+
+static adv_op post(struct adv_ep *ep, const struct one_sided *work, adv_peer peer,
+		   const struct adv_key *bytes, uint64_t offset, void *user,
 		   const struct adv_op_opts *given)
 {
 	struct adv_op_opts options;
@@ -68,7 +89,7 @@ static adv_op post(struct adv_ep *ep, enum op_kind kind, adv_peer peer, const st
 	int ret = op_read_options(ep, given, ADV_MORE | ADV_FENCE, &options);
 
 	if (ret == 0)
-		ret = iovec_measure(iov, count, &length);
+		ret = iovec_measure(work->iov, work->count, &length);
 	if (ret)
 		return ret;
 
@@ -76,14 +97,18 @@ static adv_op post(struct adv_ep *ep, enum op_kind kind, adv_peer peer, const st
 
 	if (!conn)
 		return negative_errno();
-	ret = check_key(kind, bytes, offset, length, &key);
+	ret = check_key(work->kind, bytes, offset, work->kind == OP_ATOMIC ? ATOMIC_WORD : length,
+			&key);
 	if (ret == 0)
 		ret = check_owner(conn, &key);
 	if (ret == 0)
-		ret = op_create(ep, kind, conn, iov, count, user, &options, &op);
+		ret = op_create(ep, work->kind, conn, work->iov, work->count, user, &options, &op);
 	if (ret)
 		return ret;
 	op->key = key;
+	op->atomic = work->atomic;
+	op->atomic.region = key.region;
+	op->atomic.address = key.address;
 	op->state = OP_QUEUED;
 	if (conn->nic)
 		start(op);
@@ -93,13 +118,39 @@ static adv_op post(struct adv_ep *ep, enum op_kind kind, adv_peer peer, const st
 EXPORT adv_op adv_put(struct adv_ep *ep, adv_peer to, const struct adv_key *key, uint64_t offset,
 		      const struct iovec *iov, size_t n, void *user, const struct adv_op_opts *opts)
 {
+	const struct one_sided work = { OP_PUT, .iov = iov, .count = n };
+
 	endpoint_enter(ep);
-	return endpoint_leave(ep, post(ep, OP_PUT, to, key, offset, iov, n, user, opts));
+	return endpoint_leave(ep, post(ep, &work, to, key, offset, user, opts));
 }
 
 EXPORT adv_op adv_get(struct adv_ep *ep, adv_peer from, const struct adv_key *key, uint64_t offset,
 		      const struct iovec *iov, size_t n, void *user, const struct adv_op_opts *opts)
 {
+	const struct one_sided work = { OP_GET, .iov = iov, .count = n };
+
 	endpoint_enter(ep);
-	return endpoint_leave(ep, post(ep, OP_GET, from, key, offset, iov, n, user, opts));
+	return endpoint_leave(ep, post(ep, &work, from, key, offset, user, opts));
+}
+
+EXPORT adv_op adv_fetch_add(struct adv_ep *ep, adv_peer at, const struct adv_key *key,
+			    uint64_t offset, uint64_t add, void *user,
+			    const struct adv_op_opts *opts)
+{
+	const struct one_sided work = { OP_ATOMIC, .atomic.operand = add };
+
+	endpoint_enter(ep);
+	return endpoint_leave(ep, post(ep, &work, at, key, offset, user, opts));
+}
+
+EXPORT adv_op adv_compare_swap(struct adv_ep *ep, adv_peer at, const struct adv_key *key,
+			       uint64_t offset, uint64_t expect, uint64_t value, void *user,
+			       const struct adv_op_opts *opts)
+{
+	const struct one_sided work = {
+		OP_ATOMIC, .atomic = { .operand = value, .expected = expect, .swaps = true }
+	};
+
+	endpoint_enter(ep);
+	return endpoint_leave(ep, post(ep, &work, at, key, offset, user, opts));
 }

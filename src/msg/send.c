@@ -15,7 +15,7 @@ static bool follows_one_sided(const struct op *op)
 {
 	for (const struct op *earlier = outgoing_at(op->outgoing.node.prev); earlier;
 	     earlier = outgoing_at(earlier->outgoing.node.prev))
-		if (earlier->kind == OP_PUT || earlier->kind == OP_GET)
+		if (op_is_one_sided(earlier))
 			return true;
 	return false;
 }

@@ -104,7 +104,7 @@ static bool prepare_to_sleep(struct adv_ep *ep)
 		struct nic *nic = &ep->nics.nics[i];
 
 		/* Even if armed: it also tells the software device that we have stopped polling. */
-		nic->armed = ibv_req_notify_cq(nic->cq, 0) == 0;
+		nic->armed = nic->is_gone || ibv_req_notify_cq(nic->cq, 0) == 0;
 	}
 	ep->check_descriptors = true;
 

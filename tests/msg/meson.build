@@ -16,6 +16,7 @@ msg_rig = static_library(
 
 msg_sources = {
   'data': files(
+    'data/atomics.c',
     'data/cancel.c',
     'data/copy_paths.c',
     'data/floods.c',
@@ -41,6 +42,7 @@ msg_sources = {
     'faults/failing_verbs.c',
     'faults/late_polls.c',
     'faults/processes.c',
+    'faults/redials.c',
     'faults/spy.c',
   ),
   'wire': files(

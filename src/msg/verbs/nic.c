@@ -1,108 +1,136 @@
 #include "msg/verbs/nic.h"
 
-#include "msg/verbs/system.h"
 #include "util/error.h"
 #include "util/number.h"
+#include "util/parse.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { REPOST_BATCH = 4, READ_DEPTH_WANTED = 16 };
+enum {
+	REPOST_BATCH = 4,
+	READ_DEPTH_WANTED = 16,
+	ADAPTER_CQ_LEAST = 16 * KIB, /* not all can resize theirs */
+};
+
+#define LOCKED_MEMORY_HINT " (is the locked-memory limit, ulimit -l, too low?)"
 
 int nic_fail(const struct nic *nic, int code, const char *action)
 {
-	return fail(code ? code : EIO, "cannot %s on %s: %m", action, nic->context->device->name);
+	const bool pins = code == ENOMEM && !nic_is_software(nic);
+
+	return fail(code ? code : EIO, "cannot %s on %s: %m%s", action, nic_name(nic),
+		    pins ? LOCKED_MEMORY_HINT : "");
 }
 
-static int read_port(struct nic *nic, const struct ibv_port_attr *port)
+const char *nic_explain_failure(const struct nic *nic, struct ibv_qp *qp, enum ibv_wc_status status)
 {
-	struct ibv_gid_entry gid;
-	int ret = nic->verbs->query_gid_ex(nic->context, nic->port, 0, &gid, 0);
+	const char *cause = nic_is_software(nic) && qp ? adv_device_qp_failure(qp) : NULL;
+
+	if (cause && *cause)
+		error_describe(EIO, "%s", cause);
+	else if (status == IBV_WC_RETRY_EXC_ERR)
+		error_describe(EIO, "the peer's device does not answer %s", nic_name(nic));
+	else
+		error_describe(EIO, "work on %s failed: %s", nic_name(nic),
+			       ibv_wc_status_str(status));
+	return error_sentence();
+}
+
+/* RoCE lists each address twice, and version 1 does not cross a router. */
+static int read_gids(struct nic *nic, const struct ibv_port_attr *port)
+{
+	const bool ethernet = port->link_layer == IBV_LINK_LAYER_ETHERNET;
+	const uint32_t end = ethernet ? min_u32((uint32_t)port->gid_tbl_len, UINT8_MAX + 1) : 1;
+	struct gid_list gids = { 0 };
+
+	for (uint32_t index = 0; index < end && gids.count < GIDS_MAX; index++) {
+		struct ibv_gid_entry *entry = &gids.entries[gids.count];
+		int ret = nic->verbs->query_gid_ex(nic->context, nic->port, index, entry, 0);
+
+		if (ret && ret != ENODATA)
+			return nic_fail(nic, ret, "read the port's GIDs");
+		gids.count += ret == 0 && (!ethernet || entry->gid_type == IBV_GID_TYPE_ROCE_V2);
+	}
+	nic->gids = gids;
+	return gids.count ? 0
+			  : fail(ENETDOWN, "port %u of %s has no GID of InfiniBand or RoCEv2",
+				 nic->port, nic_name(nic));
+}
+
+/* The device has checked the variable. */
+static uint8_t software_links(void)
+{
+	const char *given = secure_getenv("ADVERB_LINK");
+	char copy[32];
+
+	snprintf(copy, sizeof(copy), "%s", given ? given : "");
+
+	const char *link = parse_trim(copy);
+
+	if (strcasecmp(link, "shm") == 0)
+		return REACH_SHARED_MEMORY;
+	return strcasecmp(link, "udp") == 0 ? REACH_ROCE : REACH_SHARED_MEMORY | REACH_ROCE;
+}
+
+int nic_survey_port(struct nic *nic)
+{
+	struct ibv_port_attr port = { .state = IBV_PORT_NOP };
+	int ret = nic->verbs->query_port(nic->context, nic->port, &port);
 
 	if (ret)
-		return nic_fail(nic, ret, "read the port's GID");
-	nic->needs_grh = port->link_layer == IBV_LINK_LAYER_ETHERNET;
-	nic->max_message = min_u32(port->max_msg_sz, GIB);
-	nic->address.lid = port->lid;
-	nic->address.mtu = (uint8_t)port->active_mtu;
-	nic->address.read_depth = (uint8_t)min_u32(
-		READ_DEPTH_WANTED, min_u32((uint32_t)nic->limits.max_qp_rd_atom,
-					   (uint32_t)nic->limits.max_qp_init_rd_atom));
-	memcpy(nic->address.gid, gid.gid.raw, sizeof(nic->address.gid));
-	nic->reach.software = adv_device_owns(nic->context);
-	nic->reach.domain =
-		nic->reach.software ? adv_device_domain(nic->context) : port->link_layer;
+		return nic_fail(nic, ret, "query a port");
+	nic->port_is_up = port.state == IBV_PORT_ACTIVE;
+	if (!nic->port_is_up)
+		return fail(ENETDOWN, "port %u of %s is down (%s)", nic->port, nic_name(nic),
+			    ibv_port_state_str(port.state));
+	ret = read_gids(nic, &port);
+	if (ret)
+		return ret;
+
+	const bool ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET;
+
+	nic->needs_grh = ethernet || port.flags & IBV_QPF_GRH_REQUIRED;
+	nic->max_message = min_u32(port.max_msg_sz, GIB);
+	nic->lid = port.lid;
+	nic->mtu = (uint8_t)port.active_mtu;
+	if (!nic_is_software(nic)) {
+		nic->reach.flags = ethernet ? REACH_ROCE : REACH_INFINIBAND;
+		nic->reach.domain =
+			ethernet ? 0 : be64toh(nic->gids.entries[0].gid.global.subnet_prefix);
+	}
 	return 0;
 }
 
-static int choose_port(struct nic *nic)
+static int survey(struct nic *nic)
 {
-	struct ibv_port_attr port = { .state = IBV_PORT_NOP };
+	const struct ibv_device_attr *limits = &nic->limits;
+
+	if (adv_device_owns(nic->context)) {
+		nic->reach.flags = REACH_SOFTWARE | software_links();
+		nic->reach.domain = adv_device_domain(nic->context);
+		nic->reports_last_receive = true;
+	}
+
 	int ret = nic->verbs->query_device(nic->context, &nic->limits);
 
 	if (ret)
 		return nic_fail(nic, ret, "query the device");
-	for (unsigned number = 1; number <= nic->limits.phys_port_cnt; number++) {
-		nic->port = (uint8_t)number;
-		ret = nic->verbs->query_port(nic->context, nic->port, &port);
-		if (ret)
-			return nic_fail(nic, ret, "query a port");
-		if (port.state == IBV_PORT_ACTIVE)
-			return read_port(nic, &port);
-	}
-	return fail(ENETDOWN, "%s has no active port: port %u is %s", nic->context->device->name,
-		    nic->port, ibv_port_state_str(port.state));
-}
-
-static int try_device(struct nic *nic, struct ibv_device *device)
-{
-	errno = 0;
-	nic->context = nic->verbs->open_device(device);
-	if (!nic->context && nic->built_in && errno)
-		return fail(errno, "cannot open %s: %s", device->name, adv_device_last_error());
-	if (!nic->context)
-		return fail(errno ? errno : ENODEV, "cannot open %s: %m", device->name);
-
-	int ret = choose_port(nic);
-
-	if (ret) {
-		nic->verbs->close_device(nic->context);
-		nic->context = NULL;
-	}
+	if (nic->context->device->transport_type != IBV_TRANSPORT_IB || limits->max_srq == 0 ||
+	    limits->max_qp_rd_atom == 0 || limits->phys_port_cnt == 0)
+		return fail(EOPNOTSUPP,
+			    "%s is not an InfiniBand or RoCE device with SRQs and RDMA reads",
+			    nic_name(nic));
+	nic->read_depth =
+		(uint8_t)min_u32(READ_DEPTH_WANTED, min_u32((uint32_t)limits->max_qp_rd_atom,
+							    (uint32_t)limits->max_qp_init_rd_atom));
+	do {
+		nic->port++;
+		ret = nic_survey_port(nic);
+	} while (ret == -ENETDOWN && nic->port < limits->phys_port_cnt);
 	return ret;
-}
-
-static int find_device(struct nic *nic, const char *name)
-{
-	static const char system_prefix[] = "system:";
-	const char *wanted = name; /* NULL for any */
-
-	if (strcasecmp(name, "system") == 0)
-		wanted = NULL;
-	else if (strncasecmp(name, system_prefix, strlen(system_prefix)) == 0)
-		wanted += strlen(system_prefix);
-	nic->built_in = wanted == name;
-	nic->verbs = nic->built_in ? adv_device_verbs() : system_verbs();
-
-	struct ibv_device **devices = nic->verbs->get_device_list(NULL);
-	int ret = -ENODEV;
-	bool tried = false;
-
-	for (size_t i = 0; devices && devices[i] && ret; i++) {
-		if (!wanted || strcasecmp(devices[i]->name, wanted) == 0) {
-			ret = try_device(nic, devices[i]);
-			tried = true;
-		}
-	}
-	if (devices)
-		nic->verbs->free_device_list(devices);
-	if (tried)
-		return ret;
-	if (nic->built_in)
-		return fail(ENODEV, "there is no device '%s': use adverb0, system or system:NAME",
-			    name);
-	return fail(ENODEV, "libibverbs lists no device for '%s'", name);
 }
 
 static int make_slots(struct nic *nic, const struct nic_needs *needs)
@@ -142,7 +170,9 @@ static int make_queues(struct nic *nic, const struct nic_needs *needs)
 {
 	const struct adv_verbs *verbs = nic->verbs;
 	struct ibv_srq_init_attr srq = { .attr = { .max_wr = needs->slot_count, .max_sge = 1 } };
-	int completions = (int)(needs->slot_count + needs->completions);
+	int completions = (int)min_u32(max_u32(needs->slot_count + needs->completions,
+					       nic_is_software(nic) ? 0 : ADAPTER_CQ_LEAST),
+				       (uint32_t)nic->limits.max_cqe);
 
 	nic->pd = verbs->alloc_pd(nic->context);
 	if (!nic->pd)
@@ -163,15 +193,25 @@ static int make_queues(struct nic *nic, const struct nic_needs *needs)
 	return make_slots(nic, needs);
 }
 
-int nic_open(struct nic *nic, const char *name, const struct nic_needs *needs)
+int nic_open(struct nic *nic, const struct adv_verbs *verbs, struct ibv_device *device,
+	     const struct nic_needs *needs)
 {
-	*nic = (struct nic){ 0 };
+	*nic = (struct nic){ .verbs = verbs, .built_in = verbs == adv_device_verbs() };
+	errno = 0;
+	nic->context = verbs->open_device(device);
+	if (!nic->context && nic->built_in && errno)
+		return fail(errno, "cannot open %s: %s", device->name, adv_device_last_error());
+	if (!nic->context)
+		return fail(errno ? errno : ENODEV, "cannot open %s: %m", device->name);
 
-	int ret = find_device(nic, name);
+	struct nic_needs possible = *needs;
+	int ret = survey(nic);
 
-	if (ret)
-		return ret;
-	ret = make_queues(nic, needs);
+	possible.slot_count =
+		min_u32(needs->slot_count, min_u32((uint32_t)nic->limits.max_srq_wr,
+						   (uint32_t)nic->limits.max_cqe / 2));
+	if (ret == 0)
+		ret = make_queues(nic, &possible);
 	if (ret)
 		nic_close(nic);
 	return ret;
@@ -203,8 +243,9 @@ int nic_reserve_completions(struct nic *nic, uint32_t count)
 
 	if (needed > (uint64_t)nic->cq->cqe) {
 		int ret = nic->verbs->resize_cq(
-			nic->cq, (int)min_u64(2 * needed, (uint64_t)nic->limits.max_cqe));
+			nic->cq, (int)min_u64(needed + needed / 2, (uint64_t)nic->limits.max_cqe));
 
+		nic->cq_is_fixed = ret != 0;
 		if (ret || needed > (uint64_t)nic->cq->cqe)
 			return nic_fail(nic, ret ? ret : ENOSPC, "grow the CQ for another peer");
 	}
@@ -219,16 +260,14 @@ void nic_release_completions(struct nic *nic, uint32_t count)
 
 struct ibv_mr *nic_register(struct nic *nic, void *address, size_t length, unsigned access)
 {
-	struct ibv_mr *mr =
-		nic->verbs->reg_mr_iova2(nic->pd, address, length, (uintptr_t)address,
-					 access | (nic->reach.software ? ADV_ACCESS_UNCHECKED : 0));
+	struct ibv_mr *mr = nic->verbs->reg_mr_iova2(
+		nic->pd, address, length, (uintptr_t)address,
+		access | (nic_is_software(nic) ? ADV_ACCESS_UNCHECKED : 0));
 
 	if (!mr)
 		error_describe(errno ? errno : EIO, "cannot register %zu bytes on %s: %m%s", length,
-			       nic->context->device->name,
-			       errno == ENOMEM && !nic->reach.software
-				       ? " (is the locked-memory limit, ulimit -l, too low?)"
-				       : "");
+			       nic_name(nic),
+			       errno == ENOMEM && !nic_is_software(nic) ? LOCKED_MEMORY_HINT : "");
 	return mr;
 }
 

@@ -1,7 +1,7 @@
 /* One of an endpoint's devices, with the PD, CQ and receive slots that all its peers share. */
 #pragma once
 
-#include "adverb/device.h"
+#include "msg/verbs/gids.h"
 #include "msg/wire/record.h"
 
 /* The low bits of a wr_id. Above them a receive has its slot's number. */
@@ -37,21 +37,49 @@ struct nic {
 	void *slot_memory;
 	size_t slot_memory_size;
 	uint32_t completions_reserved;
+	bool cq_is_fixed; /* it has refused to grow */
 
 	bool built_in;
-	struct reach reach;
+	bool is_gone;		   /* unplugged, or failed for good */
+	bool reports_last_receive; /* it is known to raise IBV_EVENT_QP_LAST_WQE_REACHED */
+	struct reach reach;	   /* less the GID */
 	uint8_t port;
-	bool needs_grh;
-	struct qp_address address; /* all but a QP's own part */
+	bool port_is_up, needs_grh;
+	uint16_t lid;
+	uint8_t mtu, read_depth;
+	struct gid_list gids;
 	struct ibv_device_attr limits;
 	uint32_t max_message;
 };
 
-/* `name` is "adverb0", "system" or "system:NAME". */
-int nic_open(struct nic *nic, const char *name, const struct nic_needs *needs);
+/* On failure nothing is left to close. */
+int nic_open(struct nic *nic, const struct adv_verbs *verbs, struct ibv_device *device,
+	     const struct nic_needs *needs);
 void nic_close(struct nic *nic);
+/* Reads the port's state and addresses again. */
+int nic_survey_port(struct nic *nic);
+
+static inline const char *nic_name(const struct nic *nic)
+{
+	return nic->context->device->name;
+}
+
+static inline bool nic_is_software(const struct nic *nic)
+{
+	return nic->reach.flags & REACH_SOFTWARE;
+}
+
+static inline bool nic_has_atomics(const struct nic *nic)
+{
+	return nic->limits.atomic_cap != IBV_ATOMIC_NONE;
+}
+
 /* Describes a failed verb, given the errno that it set or returned. */
 int nic_fail(const struct nic *nic, int code, const char *action);
+
+/* Why work on this QP ended so; valid until this thread's next failure. */
+const char *nic_explain_failure(const struct nic *nic, struct ibv_qp *qp,
+				enum ibv_wc_status status);
 
 /* Grows the CQ so that it cannot overrun with `count` more sends outstanding. */
 int nic_reserve_completions(struct nic *nic, uint32_t count);
@@ -76,5 +104,3 @@ static inline void nic_spend(struct nic *nic, struct receive_slot *slot)
 /* A QP in INIT that can hold `depth` sends; *sge_count goes in as a wish. NULL on failure. */
 struct ibv_qp *nic_create_qp(struct nic *nic, enum lane_kind kind, uint32_t depth,
 			     uint32_t *sge_count);
-/* Takes it to RTS. */
-int nic_connect_qp(struct nic *nic, struct ibv_qp *qp, uint32_t psn, const struct qp_address *peer);

@@ -7,6 +7,8 @@
 static int register_on_the_rest(struct nic_set *set, unsigned access, struct region *region)
 {
 	for (uint32_t i = 0; i < set->count; i++) {
+		if (set->nics[i].is_gone)
+			continue;
 		if (!region->mrs[i])
 			region->mrs[i] =
 				nic_register(&set->nics[i], region->base, region->length, access);
@@ -30,7 +32,7 @@ int region_register(struct nic_set *set, void *base, size_t length, unsigned acc
 static bool allocate_from_device(struct nic_set *set, unsigned access, struct region *region)
 {
 	for (uint32_t i = 0; i < set->count; i++) {
-		if (set->nics[i].built_in)
+		if (set->nics[i].built_in && !set->nics[i].is_gone)
 			region->mrs[i] =
 				adv_device_alloc_mr(set->nics[i].pd, region->length, access);
 		if (region->mrs[i]) {

@@ -1,12 +1,7 @@
 /* Memory that is registered on every device of an endpoint. */
 #pragma once
 
-#include "msg/verbs/nic.h"
-
-struct nic_set {
-	uint32_t count;
-	struct nic nics[NICS_MAX];
-};
+#include "msg/verbs/nic_set.h"
 
 enum region_origin { REGION_BORROWED, REGION_MAPPED, REGION_FROM_DEVICE };
 

@@ -30,6 +30,10 @@ static bool body_size_fits(const struct packet *packet)
 		return packet->length >= PACKET_ID;
 	case PACKET_REQUEST:
 		return packet->length == REQUEST_BODY;
+	case PACKET_ATOMIC:
+		return packet->length == ATOMIC_BODY;
+	case PACKET_OLD_VALUE:
+		return packet->length == ATOMIC_WORD;
 	case PACKET_GRANT:
 		return packet->length >= grant_size(1) &&
 		       packet->length <= grant_size(GRANT_EXTENTS_MAX) &&
@@ -54,7 +58,7 @@ NOINLINE const char *packet_check_fully(const uint8_t *bytes, size_t size)
 		return "a packet's length is not the one in its header";
 	if (packet.checksum != 0 && packet.checksum != checksum_of(bytes, size))
 		return "a packet has the wrong checksum";
-	if (packet.type < PACKET_EAGER || packet.type > PACKET_BUNDLE)
+	if (packet.type < PACKET_EAGER || packet.type > PACKET_OLD_VALUE)
 		return "a packet is of an unknown type";
 	if (packet.flags & ~(PACKET_ACK_NOW | PACKET_ABANDONED))
 		return "a packet has unknown flags";
@@ -115,4 +119,22 @@ const char *grant_decode(const uint8_t *body, uint32_t length, struct grant *gra
 			return "a grant has an empty or impossible extent";
 	}
 	return NULL;
+}
+
+void atomic_request_encode(uint8_t *body, const struct atomic_request *request)
+{
+	put_le64(body, request->region);
+	put_le64(body + 8, request->address);
+	put_le64(body + 16, request->operand);
+	put_le64(body + 24, request->expected);
+	put_le64(body + 32, request->swaps);
+}
+
+const char *atomic_request_decode(const uint8_t *body, struct atomic_request *request)
+{
+	const uint64_t kind = get_le64(body + 32);
+
+	*request = (struct atomic_request){ get_le64(body), get_le64(body + 8), get_le64(body + 16),
+					    get_le64(body + 24), kind == 1 };
+	return kind > 1 || request->address % ATOMIC_WORD ? "an atomic is malformed" : NULL;
 }

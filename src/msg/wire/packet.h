@@ -20,6 +20,8 @@ enum {
 	GRANT_EXTENT = 20,
 	GRANT_EXTENTS_MAX = 32,
 	BUNDLE_ENTRY_HEADER = 16,
+	ATOMIC_BODY = 40,
+	ATOMIC_WORD = 8,
 };
 
 enum packet_type {
@@ -36,11 +38,14 @@ enum packet_type {
 	PACKET_ACK = 9,	     /* only gives one; it alone is neither numbered nor retained */
 	/* Several messages, each costing a credit: tag, length and bytes, padded to 8. */
 	PACKET_BUNDLE = 10,
+	/* For regions whose atomics the owner's library carries out; `tag` is the asker's id. */
+	PACKET_ATOMIC = 11,
+	PACKET_OLD_VALUE = 12,
 };
 
 enum packet_flag {
 	PACKET_ACK_NOW = 1 << 0,
-	PACKET_ABANDONED = 1 << 1, /* FINISHED: the receive was cancelled or failed */
+	PACKET_ABANDONED = 1 << 1, /* the receive was cancelled or failed; the atomic was refused */
 };
 
 struct packet {
@@ -71,6 +76,13 @@ struct grant {
 	uint64_t offset, length; /* in the message; the length is the sum of the extents' */
 	uint32_t count;
 	struct extent extents[GRANT_EXTENTS_MAX];
+};
+
+struct atomic_request {
+	uint64_t region, address;
+	uint64_t operand; /* to add, or to store if the word is as expected */
+	uint64_t expected;
+	bool swaps;
 };
 
 static inline void packet_set_progress(uint8_t *bytes, uint32_t sequence, uint16_t ack,
@@ -111,6 +123,7 @@ static inline struct packet packet_peek(const uint8_t *bytes)
 const char *packet_check_fully(const uint8_t *bytes, size_t size);
 const char *large_request_decode(const uint8_t *body, struct large_request *request);
 const char *grant_decode(const uint8_t *body, uint32_t length, struct grant *grant);
+const char *atomic_request_decode(const uint8_t *body, struct atomic_request *request);
 
 static inline const char *packet_check(const uint8_t *bytes, size_t size)
 {
@@ -127,6 +140,7 @@ static inline const char *packet_check(const uint8_t *bytes, size_t size)
 void packet_seal(uint8_t *bytes);
 void large_request_encode(uint8_t *body, const struct large_request *request);
 void grant_encode(uint8_t *body, const struct grant *grant);
+void atomic_request_encode(uint8_t *body, const struct atomic_request *request);
 
 static inline uint32_t grant_size(uint32_t count)
 {

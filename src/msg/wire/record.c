@@ -5,15 +5,31 @@
 static const uint8_t magic[4] = { 'a', 'd', 'v', 'm' };
 
 enum {
-	HELLO_NICS = 44,
-	HELLO_NIC = 9,
+	HELLO_NICS = 56,
+	HELLO_NIC = 33,
 	HELLO_ADDRESS = HELLO_NICS + NICS_MAX * HELLO_NIC,
 	READY_SIZE = 8,
-	OFFER_SIZE = 40,
-	GOODBYE_SIZE = 12,
+	OFFER_SIZE = 44,
+	GOODBYE_CAUSE = 13,
 	MTU_CODE_MAX = 5,
 	QP_NUMBER_MAX = 0xffffff,
 };
+
+static void encode_reach(uint8_t *at, const struct reach *reach)
+{
+	at[0] = reach->flags;
+	put_le64(at + 1, reach->domain);
+	memcpy(at + 9, reach->gid, GID_SIZE);
+	put_le64(at + 25, reach->xrc_domain);
+}
+
+static void decode_reach(const uint8_t *at, struct reach *reach)
+{
+	reach->flags = at[0];
+	reach->domain = get_le64(at + 1);
+	memcpy(reach->gid, at + 9, GID_SIZE);
+	reach->xrc_domain = get_le64(at + 25);
+}
 
 static size_t encode_hello(uint8_t *body, const struct hello *hello)
 {
@@ -31,10 +47,11 @@ static size_t encode_hello(uint8_t *body, const struct hello *hello)
 	body[41] = hello->acceptor_nic;
 	body[42] = hello->nic_count;
 	body[43] = (uint8_t)address_length;
-	for (size_t i = 0; i < hello->nic_count; i++) {
-		body[HELLO_NICS + i * HELLO_NIC] = hello->nics[i].software;
-		put_le64(body + HELLO_NICS + i * HELLO_NIC + 1, hello->nics[i].domain);
-	}
+	put_le32(body + 44, hello->peer_token);
+	put_le32(body + 48, hello->attempt);
+	body[52] = hello->version;
+	for (size_t i = 0; i < hello->nic_count; i++)
+		encode_reach(body + HELLO_NICS + i * HELLO_NIC, &hello->nics[i]);
 	memcpy(body + HELLO_ADDRESS, hello->address, address_length);
 	return HELLO_ADDRESS + address_length;
 }
@@ -53,10 +70,12 @@ static bool decode_hello(const uint8_t *body, size_t size, struct hello *hello)
 				 .fragments = get_le32(body + 36),
 				 .dialler_nic = body[40],
 				 .acceptor_nic = body[41],
-				 .nic_count = body[42] };
+				 .nic_count = body[42],
+				 .peer_token = get_le32(body + 44),
+				 .attempt = get_le32(body + 48),
+				 .version = body[52] };
 	for (size_t i = 0; i < hello->nic_count; i++)
-		hello->nics[i] = (struct reach){ body[HELLO_NICS + i * HELLO_NIC] != 0,
-						 get_le64(body + HELLO_NICS + i * HELLO_NIC + 1) };
+		decode_reach(body + HELLO_NICS + i * HELLO_NIC, &hello->nics[i]);
 	for (size_t i = 0; i < body[43]; i++) {
 		uint8_t letter = body[HELLO_ADDRESS + i];
 
@@ -65,8 +84,8 @@ static bool decode_hello(const uint8_t *body, size_t size, struct hello *hello)
 		hello->address[i] = (char)letter;
 	}
 	return hello->incarnation != 0 && hello->depth >= 1 && hello->eager >= ADV_SMALL &&
-	       hello->fragments >= 1 && hello->dialler_nic < NICS_MAX &&
-	       hello->acceptor_nic < NICS_MAX;
+	       hello->fragments >= 1 && hello->version >= WIRE_VERSION &&
+	       hello->dialler_nic < NICS_MAX && hello->acceptor_nic < NICS_MAX;
 }
 
 static size_t encode_offer(uint8_t *body, const struct offer *offer, bool whole)
@@ -82,6 +101,7 @@ static size_t encode_offer(uint8_t *body, const struct offer *offer, bool whole)
 	body[22] = offer->qp.mtu;
 	body[23] = offer->qp.read_depth;
 	memcpy(body + 24, offer->qp.gid, sizeof(offer->qp.gid));
+	put_le32(body + 40, offer->xrc_number);
 	return OFFER_SIZE;
 }
 
@@ -99,27 +119,38 @@ static bool decode_offer(const uint8_t *body, size_t size, struct offer *offer, 
 					 .mtu = body[22],
 					 .read_depth = body[23] };
 	memcpy(offer->qp.gid, body + 24, sizeof(offer->qp.gid));
-	return offer->qp.qpn <= QP_NUMBER_MAX && offer->qp.psn <= QP_NUMBER_MAX &&
-	       offer->qp.mtu >= 1 && offer->qp.mtu <= MTU_CODE_MAX && offer->qp.read_depth >= 1;
+	offer->xrc_number = get_le32(body + 40);
+	return offer->xrc_number <= QP_NUMBER_MAX && offer->qp.qpn <= QP_NUMBER_MAX &&
+	       offer->qp.psn <= QP_NUMBER_MAX && offer->qp.mtu >= 1 &&
+	       offer->qp.mtu <= MTU_CODE_MAX && offer->qp.read_depth >= 1;
 }
 
 static size_t encode_goodbye(uint8_t *body, const struct goodbye *goodbye)
 {
+	const size_t length = strnlen(goodbye->cause, REASON_MAX - 1);
+
 	put_le32(body, goodbye->reason);
 	put_le32(body + 4, goodbye->received);
 	put_le32(body + 8, goodbye->credit);
-	return GOODBYE_SIZE;
+	body[12] = (uint8_t)length;
+	memcpy(body + GOODBYE_CAUSE, goodbye->cause, length);
+	return GOODBYE_CAUSE + length;
 }
 
 static bool decode_goodbye(const uint8_t *body, size_t size, struct goodbye *goodbye)
 {
-	if (size < GOODBYE_SIZE)
+	if (size < GOODBYE_CAUSE || size - GOODBYE_CAUSE < body[12])
 		return false;
 
 	uint32_t reason = get_le32(body);
 
 	*goodbye = (struct goodbye){ reason < FAREWELL_KINDS ? reason : FAREWELL_FAILED,
-				     get_le32(body + 4), get_le32(body + 8) };
+				     get_le32(body + 4), get_le32(body + 8), "" };
+	for (size_t i = 0; i < body[12]; i++) {
+		const uint8_t letter = body[GOODBYE_CAUSE + i];
+
+		goodbye->cause[i] = (char)(letter < ' ' || letter > '~' ? '?' : letter);
+	}
 	return true;
 }
 
@@ -134,7 +165,7 @@ size_t record_encode(uint8_t bytes[RECORD_MAX], const struct record *record)
 	else if (record->type == RECORD_GOODBYE)
 		size = encode_goodbye(body, &record->goodbye);
 	else
-		size = encode_offer(body, &record->offer, record->type == RECORD_OFFER);
+		size = encode_offer(body, &record->offer, record->type != RECORD_READY);
 	memcpy(bytes, magic, sizeof(magic));
 	bytes[4] = WIRE_VERSION;
 	bytes[5] = (uint8_t)record->type;
@@ -150,7 +181,8 @@ static bool decode_body(const uint8_t *body, size_t size, struct record *record)
 		return decode_hello(body, size, &record->hello);
 	case RECORD_OFFER:
 	case RECORD_READY:
-		return decode_offer(body, size, &record->offer, record->type == RECORD_OFFER);
+	case RECORD_TARGET:
+		return decode_offer(body, size, &record->offer, record->type != RECORD_READY);
 	case RECORD_GOODBYE:
 		return decode_goodbye(body, size, &record->goodbye);
 	}

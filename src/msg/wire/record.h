@@ -11,6 +11,8 @@ enum {
 	RECORD_HEADER = 8,
 	RECORD_MAX = 512,
 	NICS_MAX = 4,
+	GID_SIZE = 16,
+	REASON_MAX = 256,
 	DEPTH_MAX = 1024,
 	/* Messages that may be sent before the peer's depth is known, and so must be taken. */
 	OPENING_DEPTH = 16,
@@ -23,6 +25,7 @@ enum record_type {
 	RECORD_OFFER = 3,   /* here is my new QP for this lane */
 	RECORD_READY = 4,   /* it is connected to yours */
 	RECORD_GOODBYE = 5,
+	RECORD_TARGET = 6, /* XRC: the answer to an offer */
 };
 
 enum lane_kind { LANE_CONTROL, LANE_BULK, LANE_KINDS };
@@ -30,18 +33,30 @@ enum lane_kind { LANE_CONTROL, LANE_BULK, LANE_KINDS };
 enum hello_flag {
 	HELLO_CHECKSUM = 1 << 0,
 	HELLO_SYMMETRIC = 1 << 1, /* one connection between these two, whoever dials */
+	HELLO_RESUME = 1 << 2,	  /* a new socket for the connection that `peer_token` names */
 };
 
-/* Whom a device can talk to: one of the same kind and domain. */
+enum reach_flag {
+	REACH_SOFTWARE = 1 << 0, /* what it is; the rest are the links that it has */
+	REACH_SHARED_MEMORY = 1 << 1,
+	REACH_ROCE = 1 << 2,
+	REACH_INFINIBAND = 1 << 3,
+};
+
+/* Whom a device can talk to. */
 struct reach {
-	bool software;
-	uint64_t domain;
+	uint8_t flags;
+	uint64_t domain;       /* equal in those that share memory, or an InfiniBand subnet */
+	uint8_t gid[GID_SIZE]; /* the one that it would use for this peer */
+	uint64_t xrc_domain;   /* equal in those that share their XRC targets; 0 without XRC */
 };
 
 struct hello {
 	uint64_t incarnation;
 	uint64_t peer_incarnation; /* the one it is meant for, or 0 for any */
 	uint32_t token, flags, user_id;
+	uint32_t peer_token, attempt; /* to resume: the first attempt is 1 */
+	uint8_t version; /* the newest that the dialler speaks; in a welcome, the one chosen */
 	uint32_t depth, eager, fragments;
 	uint8_t dialler_nic, acceptor_nic; /* the choice, in a welcome */
 	uint8_t nic_count;
@@ -54,7 +69,7 @@ struct qp_address {
 	uint16_t lid;
 	uint8_t mtu; /* enum ibv_mtu */
 	uint8_t read_depth;
-	uint8_t gid[16];
+	uint8_t gid[GID_SIZE];
 };
 
 struct offer {
@@ -62,6 +77,8 @@ struct offer {
 	uint32_t epoch;
 	uint32_t received; /* packets: where the sender is to resume */
 	struct qp_address qp;
+	uint32_t xrc_number; /* an offer: the target to open, or 0 for a new one. A target: the SRQ
+			      */
 };
 
 enum farewell {
@@ -75,12 +92,15 @@ enum farewell {
 	FAREWELL_OTHER_USER = 7,
 	FAREWELL_TIMEOUT = 8,
 	FAREWELL_FAILED = 9,
+	FAREWELL_FORGOTTEN = 10,
+	FAREWELL_NO_PATH = 11,
 	FAREWELL_KINDS,
 };
 
 struct goodbye {
 	enum farewell reason;
 	uint32_t received, credit;
+	char cause[REASON_MAX]; /* a sentence, or empty */
 };
 
 struct record {

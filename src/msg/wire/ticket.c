@@ -4,6 +4,7 @@ enum {
 	KEY_MAGIC = 'k' << 8 | PACKET_MAGIC,
 	BLOB_MAGIC = 'b' << 8 | PACKET_MAGIC,
 	KEY_RKEYS = 32,
+	KEY_REGION = 48,
 	BLOB_ADDRESS = 12,
 };
 
@@ -20,6 +21,7 @@ void key_encode(struct adv_key *bytes, const struct remote_key *key)
 	put_le64(at + 24, key->length);
 	for (size_t i = 0; i < NICS_MAX; i++)
 		put_le32(at + KEY_RKEYS + 4 * i, key->rkeys[i]);
+	put_le64(at + KEY_REGION, key->region);
 }
 
 bool key_decode(const struct adv_key *bytes, struct remote_key *key)
@@ -32,6 +34,7 @@ bool key_decode(const struct adv_key *bytes, struct remote_key *key)
 	key->length = get_le64(at + 24);
 	for (size_t i = 0; i < NICS_MAX; i++)
 		key->rkeys[i] = get_le32(at + KEY_RKEYS + 4 * i);
+	key->region = get_le64(at + KEY_REGION);
 	return get_le16(at) == KEY_MAGIC && at[2] == WIRE_VERSION &&
 	       key->length <= UINT64_MAX - key->address;
 }

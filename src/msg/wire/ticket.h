@@ -8,6 +8,7 @@ struct remote_key {
 	uint64_t address, length;
 	uint32_t access;	  /* ADV_REMOTE_* */
 	uint32_t rkeys[NICS_MAX]; /* for each device of the owner's endpoint */
+	uint64_t region;	  /* if not 0, atomics are asked of the owner under this name */
 };
 
 void key_encode(struct adv_key *bytes, const struct remote_key *key);

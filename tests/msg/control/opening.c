@@ -32,7 +32,7 @@ MSG_TEST(the_structs_have_their_sizes_and_no_padding)
 	assert_int_equal(sizeof(struct adv_ep_opts), 4 * 4 + 4 * 8);
 	assert_int_equal(sizeof(struct adv_peer_opts), 2 * 4 + 8);
 	assert_int_equal(sizeof(struct adv_op_opts), 2 * 4 + 3 * 8);
-	assert_int_equal(sizeof(struct adv_peer_info), 2 * 4 + 2 * 8 + ADV_ADDR_MAX);
+	assert_int_equal(sizeof(struct adv_peer_info), 2 * 4 + 2 * 8 + ADV_ADDR_MAX + 64);
 }
 
 MSG_TEST(the_address_names_the_port_that_was_picked)
@@ -143,16 +143,24 @@ PAIR_TEST(a_port_is_free_again_as_soon_as_its_endpoint_closes)
 
 MSG_TEST(a_bad_tune_is_refused_and_its_key_named)
 {
-	static const char *const bad[][2] = {
-		{ "speed=11", "speed" },	 { "eager", "eager" },
-		{ "eager=", "eager" },		 { "eager=1023", "eager" },
-		{ "eager=65537", "eager" },	 { "depth=0", "depth" },
-		{ "depth=1025", "depth" },	 { "depth=4294967297", "depth" },
-		{ "depth=4,slots=0", "slots" },	 { "slots=-1", "slots" },
-		{ "fragments=0", "fragments" },	 { "fragments=33", "fragments" },
-		{ "window=lots", "window" },	 { "split=1x", "split" },
-		{ "checksum=maybe", "checksum" }
-	};
+	static const char *const bad[][2] = { { "speed=11", "speed" },
+					      { "eager", "eager" },
+					      { "eager=", "eager" },
+					      { "eager=1023", "eager" },
+					      { "eager=65537", "eager" },
+					      { "depth=0", "depth" },
+					      { "depth=1025", "depth" },
+					      { "depth=4294967297", "depth" },
+					      { "depth=4,slots=0", "slots" },
+					      { "slots=-1", "slots" },
+					      { "fragments=0", "fragments" },
+					      { "fragments=33", "fragments" },
+					      { "window=lots", "window" },
+					      { "split=1x", "split" },
+					      { "checksum=maybe", "checksum" },
+					      { "backoff=5", "backoff" },
+					      { "keepalive=0s", "keepalive" },
+					      { "peer_timeout=-1s", "peer_timeout" } };
 
 	for_each(tune, bad)
 		expect_refusal(try_open(LOOPBACK, TUNE((*tune)[0])), -EINVAL, (*tune)[1]);

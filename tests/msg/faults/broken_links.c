@@ -157,3 +157,43 @@ MSG_TEST(a_flood_survives_links_breaking_while_they_are_replaced)
 	flood_while_breaking(NULL, CONTROL, 1);
 	flood_while_breaking(NULL, BULK, 1);
 }
+
+MSG_TEST(an_atomic_is_never_repeated_however_its_link_breaks)
+{
+	enum { ROUNDS = 30, BURST = 20 };
+	const struct ends ends = connect_ends(NULL);
+	struct node *user = ends.nodes[1];
+	const struct region region =
+		region_make(ends.nodes[0], REGISTERED, BURST * sizeof(uint64_t), ADV_REMOTE_ATOMIC);
+	uint64_t *words = (uint64_t *)region.bytes;
+	struct prng prng = prng_seeded();
+	unsigned unknown = 0;
+
+	for (int round = 0; round < ROUNDS; round++) {
+		const uint64_t breaks_at = prng_below(&prng, BURST);
+		adv_op ops[BURST];
+
+		for (size_t i = 0; i < BURST; i++) {
+			__atomic_store_n(&words[i], 0, __ATOMIC_SEQ_CST);
+			if (i == breaks_at)
+				break_qp(&ends, prng_below(&prng, 2), BULK);
+			ops[i] = adv_fetch_add(user->ep, user->peer, &region.key, 8 * i, 1, NULL,
+					       NULL);
+		}
+		for (size_t i = 0; i < BURST; i++) {
+			const int status = await_done(user, ops[i]).status;
+
+			assert_true(status == 0 || status == -ECOMM);
+			assert_in_range(__atomic_load_n(&words[i], __ATOMIC_SEQ_CST), status == 0,
+					1);
+			unknown += status == -ECOMM;
+		}
+		/* It passes only on a new pair of QPs, so nothing of this round is still to land.
+		 */
+		while (await_done(user, adv_fetch_add(user->ep, user->peer, &region.key, 0, 0, NULL,
+						      NULL))
+			       .status)
+			continue;
+	}
+	assert_true(unknown > 0);
+}

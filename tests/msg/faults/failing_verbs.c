@@ -114,15 +114,15 @@ PAIR_TEST(a_short_send_queue_fails_that_connection_only)
 
 MSG_TEST(a_cq_that_cannot_grow_turns_away_the_new_peer_only)
 {
-	struct node *server = node_open(NULL), *first = node_join(server, NULL), *late;
+	struct node *server = node_open(NULL), *first = node_join(server, NULL);
+	struct node *late = node_open(NULL);
 	const adv_peer to_first = server->peer;
 
 	spy_start();
 	spy.faults.fixed_cq = true;
-	do {
-		late = node_open(NULL);
+	do
 		node_dial(late, node_address(server), NULL);
-	} while (await_event(late, 0).type == ADV_EV_PEER_UP);
+	while (await_event(late, 0).type == ADV_EV_PEER_UP);
 	server->peer = to_first;
 	expect_connected(server, first);
 	settle();

@@ -12,9 +12,9 @@ MSG_TEST(an_eviction_gives_back_its_receive_slots_however_late_the_next_poll)
 	struct node *evicted = node_join(server, TUNE("bundle=0"));
 
 	server->paused = true;
-	for (uint64_t tag = 0; tag < SLOTS; tag++)
+	for (uint64_t tag = 0; tag < SLOTS - 4; tag++) /* the rest are for acknowledgements */
 		assert_int_equal(send_with(evicted, tag, SMALL, NULL), 0);
-	assert_int_equal(node_close(evicted, ADV_FOREVER), 0); /* so every slot is full */
+	assert_int_equal(node_close(evicted, ADV_FOREVER), 0); /* so the slots are full */
 	must(adv_disconnect(server->ep, server->peer, 0));
 	pause_for(1100 * MILLISECOND); /* longer than a QP is given to drain */
 	server->paused = false;

@@ -8,7 +8,7 @@
 
 #include <adverb/device.h>
 
-enum { SPY_QPS_MAX = 64 };
+enum { SPY_QPS_MAX = 2048 };
 
 /* All of it returns to zero when the test ends. */
 struct spy_faults {

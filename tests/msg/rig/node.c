@@ -119,7 +119,8 @@ void nodes_disown(void)
 
 static void check_unused_fields(const struct adv_event *event)
 {
-	require(event->type >= ADV_EV_DONE && event->type <= ADV_EV_PEER_DOWN && event->status <= 0,
+	require(event->type >= ADV_EV_DONE && event->type <= ADV_EV_PEER_RESTARTED &&
+			event->status <= 0,
 		"an event of type %u has status %d", event->type, event->status);
 	require(event->status < 0 || event->flags == 0, "a success has flags");
 	require(event->type == ADV_EV_MESSAGE || !event->data, "type %u has data", event->type);
@@ -127,8 +128,9 @@ static void check_unused_fields(const struct adv_event *event)
 		require(event->op > 0, "type %u has no operation", event->type);
 		return;
 	}
-	require(!event->op && !event->user && !event->tag && !event->full_len &&
-			(event->type == ADV_EV_PEER_DOWN || !event->len),
+	require(!event->op && !event->user && !event->tag &&
+			(event->type == ADV_EV_PEER_RESTARTED || !event->next) &&
+			(event->type >= ADV_EV_PEER_DOWN || !event->len),
 		"an unused field of an event of type %u is set", event->type);
 }
 

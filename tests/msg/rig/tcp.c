@@ -7,6 +7,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+enum { DESCRIPTORS_SEARCHED = 200 };
+
 static struct sockaddr_in loopback_port(uint16_t port)
 {
 	return (struct sockaddr_in){ .sin_family = AF_INET,
@@ -43,10 +45,35 @@ struct tcp_port tcp_listen(void)
 	return port;
 }
 
+static uint16_t port_of(struct node *node)
+{
+	return (uint16_t)strtoul(strrchr(node_address(node), ':') + 1, NULL, 10);
+}
+
+unsigned tcp_cut(struct node *server, enum cut_end end, enum cut how)
+{
+	const uint16_t port = htons(port_of(server));
+	unsigned count = 0;
+
+	for (int fd = 0; fd < DESCRIPTORS_SEARCHED; fd++) {
+		struct sockaddr_in ends[2] = { 0 };
+
+		if (getsockname(fd, &ends[CUT_AT_SERVER], &(socklen_t){ sizeof(ends[0]) }) ||
+		    getpeername(fd, &ends[CUT_AT_CLIENT], &(socklen_t){ sizeof(ends[0]) }) ||
+		    ends[end].sin_family != AF_INET || ends[end].sin_port != port)
+			continue;
+		if (how == CUT_BY_RESET)
+			count += connect(fd, &(struct sockaddr){ .sa_family = AF_UNSPEC },
+					 sizeof(struct sockaddr)) == 0;
+		else
+			count += shutdown(fd, SHUT_RDWR) == 0;
+	}
+	return count;
+}
+
 int tcp_dial(struct node *node)
 {
-	const char *port = strrchr(node_address(node), ':') + 1;
-	const struct sockaddr_in address = loopback_port((uint16_t)strtoul(port, NULL, 10));
+	const struct sockaddr_in address = loopback_port(port_of(node));
 	const int fd = open_socket();
 
 	require(connect(fd, &address, sizeof(address)) == 0, "connect: %m");

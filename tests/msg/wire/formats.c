@@ -114,20 +114,28 @@ static const struct golden_record {
 				     .fragments = 32,
 				     .dialler_nic = 1,
 				     .nic_count = 2,
-				     .nics = { { true, 0x3132333435363738 }, { false, 2 } },
+				     .peer_token = 0x41424344,
+				     .attempt = 3,
+				     .version = 2,
+				     .nics = { { 7, 0x3132333435363738, { 0xfe, [15] = 1 }, 9 },
+					       { .flags = 8, .domain = 2 } },
 				     .address = "h:7" } },
-	  "6164766d 01 01 5300 0807060504030201 1817161514131211 24232221 03000000 e8030000 "
-	  "80000000 00200000 20000000 01 00 02 03 01 3837363534333231 00 0200000000000000 "
-	  "00 0000000000000000 00 0000000000000000 683a37" },
+	  "6164766d 01 01 bf00 0807060504030201 1817161514131211 24232221 03000000 e8030000 "
+	  "80000000 00200000 20000000 01 00 02 03 44434241 03000000 02000000 "
+	  "07 3837363534333231 fe000000000000000000000000000001 0900000000000000 "
+	  "08 0200000000000000 00000000000000000000000000000000 0000000000000000 "
+	  "00 0000000000000000 00000000000000000000000000000000 0000000000000000 "
+	  "00 0000000000000000 00000000000000000000000000000000 0000000000000000 683a37" },
 	{ { RECORD_OFFER, .offer = { LANE_BULK,
 				     2,
 				     0x01020304,
-				     { 0x111213, 0x212223, 0x3132, 5, 16, { 0xfe, [15] = 1 } } } },
-	  "6164766d 01 03 2800 01000000 02000000 04030201 13121100 23222100 3231 05 10 "
-	  "fe000000000000000000000000000001" },
+				     { 0x111213, 0x212223, 0x3132, 5, 16, { 0xfe, [15] = 1 } },
+				     0x414243 } },
+	  "6164766d 01 03 2c00 01000000 02000000 04030201 13121100 23222100 3231 05 10 "
+	  "fe000000000000000000000000000001 43424100" },
 	{ { RECORD_READY, .offer = { LANE_CONTROL, 7 } }, "6164766d 01 04 0800 00000000 07000000" },
-	{ { RECORD_GOODBYE, .goodbye = { FAREWELL_STALE, 0x01020304, 0x11121314 } },
-	  "6164766d 01 05 0c00 04000000 04030201 14131211" },
+	{ { RECORD_GOODBYE, .goodbye = { FAREWELL_STALE, 0x01020304, 0x11121314, "no" } },
+	  "6164766d 01 05 0f00 04000000 04030201 14131211 02 6e6f" },
 };
 
 static void expect_decoded_as(const struct bytes *bytes, size_t given, const char *hex)
@@ -159,14 +167,13 @@ MSG_TEST(set_up_records_have_their_golden_bytes_and_may_grow)
 
 #define KEY \
 	"ad6b 01 00 03000000 0807060504030201 1817161514131211 0010000000000000 " \
-	"24232221 02000000 00000000 00000000 00000000000000000000000000000000"
+	"24232221 02000000 00000000 00000000 0500000000000000 0000000000000000"
 #define BLOB "ad62 01 03 0807060504030201 683a37"
 
 MSG_TEST(keys_and_blobs_have_their_golden_bytes)
 {
-	const struct remote_key remote = {
-		0x0102030405060708, 0x1112131415161718, 4096, READ_WRITE, { 0x21222324, 2 }
-	};
+	const struct remote_key remote = { 0x0102030405060708, 0x1112131415161718, 4096,
+					   READ_WRITE,	       { 0x21222324, 2 },  5 };
 	uint8_t blob[ADV_ADDR_MAX];
 	struct adv_key key;
 
@@ -235,7 +242,7 @@ static bool accepts_packet(const uint8_t *bytes, size_t size)
 	const struct packet packet = packet_peek(bytes);
 
 	assert_int_equal(PACKET_HEADER + packet.length, size);
-	assert_in_range(packet.type, PACKET_EAGER, PACKET_BUNDLE);
+	assert_in_range(packet.type, PACKET_EAGER, PACKET_OLD_VALUE);
 	if (packet.type == PACKET_GRANT)
 		return accepts_grant(bytes + PACKET_HEADER, packet.length);
 	if (packet.type == PACKET_REQUEST && !large_request_decode(bytes + PACKET_HEADER, &request))
@@ -260,7 +267,7 @@ static bool accepts_record(const uint8_t *bytes, size_t size)
 		return false;
 	}
 	assert_in_range(used, RECORD_HEADER, min_u64(size, RECORD_MAX));
-	assert_in_range(record.type, RECORD_HELLO, RECORD_GOODBYE);
+	assert_in_range(record.type, RECORD_HELLO, RECORD_TARGET);
 	if (record.type == RECORD_GOODBYE) {
 		assert_in_range(record.goodbye.reason, 0, FAREWELL_KINDS - 1);
 	} else if (record.type >= RECORD_OFFER) {

@@ -275,6 +275,39 @@ MSG_TEST(a_welcome_for_another_run_or_an_unknown_device_is_refused)
 	expect_failure_to_connect(client, fd, -EPROTO, "device");
 }
 
+MSG_TEST(a_newer_dialler_is_answered_in_our_version_and_a_newer_answer_is_refused)
+{
+	struct node *server = node_open(NULL), *client = node_open(NULL);
+	struct record record = genuine_hello();
+
+	record.hello.version = WIRE_VERSION + 6;
+
+	int fd = call_with(server, &record);
+
+	record = read_record(fd);
+	assert_int_equal(record.type, RECORD_WELCOME);
+	assert_int_equal(record.hello.version, WIRE_VERSION);
+	close(fd);
+
+	fd = take_call(client, NULL, &record);
+	record.type = RECORD_WELCOME;
+	record.hello.peer_incarnation = record.hello.incarnation;
+	record.hello.version++;
+	write_record(fd, &record);
+	expect_failure_to_connect(client, fd, -EPROTO, "version");
+}
+
+PAIR_TEST(a_caller_cannot_resume_a_connection_that_is_not_its_own)
+{
+	struct record hello = genuine_hello();
+
+	hello.hello.flags |= HELLO_RESUME;
+	hello.hello.attempt = 1;
+	for (hello.hello.peer_token = 0; hello.hello.peer_token < 2; hello.hello.peer_token++)
+		expect_goodbye(call_with(a, &hello), FAREWELL_FORGOTTEN);
+	expect_unharmed(a, b);
+}
+
 MSG_TEST(each_refusal_reaches_the_dialler_as_its_own_error)
 {
 	static const struct {

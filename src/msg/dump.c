@@ -1,0 +1,96 @@
+/* A connection's inner state, as text. */
+#include "msg/endpoint.h"
+#include "msg/line.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+struct page {
+	char *text;
+	size_t room, length; /* the length may pass the room */
+};
+
+PRINTF_LIKE(2, 3) static void write_on(struct page *page, const char *format, ...)
+{
+	const size_t left = page->length < page->room ? page->room - page->length : 0;
+	va_list arguments;
+
+	va_start(arguments, format);
+	page->length +=
+		(size_t)vsnprintf(left ? page->text + page->length : NULL, left, format, arguments);
+	va_end(arguments);
+}
+
+static size_t length_of(const struct list *list)
+{
+	size_t length = 0;
+
+	for (const struct list_node *node = list->first; node; node = node->next)
+		length++;
+	return length;
+}
+
+static void write_lane(struct page *page, const struct lane *lane)
+{
+	static const char *const states[] = { "empty", "offered", "joined", "up", "draining" };
+
+	write_on(page, "%s lane: %s, QP %#x, epoch %u, %u of %u posted\n",
+		 lane->kind == LANE_BULK ? "bulk" : "control", states[lane->state], lane->qpn,
+		 lane->epoch, lane->posted - lane->completed, lane->depth);
+}
+
+static void write_path(struct page *page, const struct conn *conn)
+{
+	static const char *const kinds[] = { "none", "UDP", "RoCEv2", "adapters", "shared memory" };
+	char gid[GID_TEXT_MAX];
+
+	write_on(page, "path: %s on %s, port %u %s, GID %s at index %u, MTU %u\n",
+		 kinds[conn->path.kind], nic_name(conn->nic), conn->nic->port,
+		 conn->nic->port_is_up ? "up" : "down", gid_format(&conn->path.gid, gid),
+		 conn->path.gid_index, 128U << conn->path.mtu);
+	write_lane(page, &conn->lanes[LANE_CONTROL]);
+	write_lane(page, &conn->lanes[LANE_BULK]);
+}
+
+static void write_conn(struct page *page, const struct conn *conn)
+{
+	static const char *const states[] = { "opening", "up",	  "stalled", "closing",
+					      "ending",	 "ended", "ended" };
+	const struct outbox *outbox = &conn->outbox;
+	const struct inbox *inbox = &conn->inbox;
+
+	write_on(page, "peer %u: %s, incarnation %016" PRIx64 "\n", ADV_PEER_INDEX(conn->handle),
+		 conn->address, conn->incarnation);
+	write_on(page, "state: %s, %s socket, checksums %s\n", states[conn->state],
+		 conn_has_line(conn) ? "with a" : "no", conn->checksum ? "on" : "off");
+	if (conn->reason[0])
+		write_on(page, "last failure: %s\n", conn->reason);
+	if (conn->nic)
+		write_path(page, conn);
+	write_on(page, "packets: %u sent, %u unacknowledged, %u unposted, %u received\n",
+		 outbox->next_sequence, outbox->next_sequence - outbox->acknowledged,
+		 outbox->unposted, inbox->received);
+	write_on(page, "credits: %u of %u usable, %u withheld from the peer\n",
+		 outbox_free_credits(conn), conn->depth, inbox->messages - inbox->credit);
+	write_on(page, "operations: %zu outgoing, %zu queued sends, %zu transfers, %u receives\n",
+		 length_of(&conn->outgoing), length_of(&conn->queued),
+		 length_of(&conn->bulk.transfers), conn->receives.exact.count);
+	write_on(page, "messages: %zu held, %zu unmatched\n", length_of(&conn->messages),
+		 length_of(&conn->waiting));
+}
+
+EXPORT int adv_peer_dump(struct adv_ep *ep, adv_peer peer, char *text, size_t len)
+{
+	struct page page = { text, text ? len : 0, 0 };
+
+	endpoint_enter(ep);
+
+	struct conn *conn = conn_find(ep, peer);
+
+	if (!conn)
+		return (int)endpoint_leave(ep, negative_errno());
+	conn_close_bundle(conn);
+	write_conn(&page, conn);
+	return (int)endpoint_leave(ep, (int64_t)page.length);
+}
