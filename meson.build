@@ -109,4 +109,4 @@ if cmocka.found() and seccomp.found()
 endif
 
 install_headers('include/adverb.h')
-install_headers('include/adverb/device.h', subdir: 'adverb')
+install_headers('include/adverb/cm.h', 'include/adverb/device.h', subdir: 'adverb')

@@ -1,12 +1,12 @@
 #include "cm/address.h"
 
+#include "util/error.h"
+
 #include <arpa/inet.h>
 #include <string.h>
 
-enum { IPV4_AT = 12 };
-
 static const union ibv_gid ipv4_loopback = {
-	.raw = { [10] = 0xff, [11] = 0xff, [IPV4_AT] = IN_LOOPBACKNET, [15] = 1 }
+	.raw = { [10] = 0xff, [11] = 0xff, [IPV4_IN_GID] = IN_LOOPBACKNET, [15] = 1 }
 };
 static const union ibv_gid ipv6_loopback = { .raw = { [15] = 1 } };
 
@@ -15,7 +15,7 @@ union ibv_gid address_gid(const union adv_cm_address *address)
 	union ibv_gid gid = ipv4_loopback;
 
 	if (address->any.sa_family == AF_INET)
-		memcpy(gid.raw + IPV4_AT, &address->v4.sin_addr, sizeof(address->v4.sin_addr));
+		memcpy(gid.raw + IPV4_IN_GID, &address->v4.sin_addr, sizeof(address->v4.sin_addr));
 	else
 		memcpy(gid.raw, &address->v6.sin6_addr, sizeof(gid.raw));
 	return gid;
@@ -27,10 +27,15 @@ union adv_cm_address address_make(sa_family_t family, const union ibv_gid *gid, 
 						 .sin6_port = htons(port) } };
 
 	if (family == AF_INET)
-		memcpy(&address.v4.sin_addr, gid->raw + IPV4_AT, sizeof(address.v4.sin_addr));
+		memcpy(&address.v4.sin_addr, gid->raw + IPV4_IN_GID, sizeof(address.v4.sin_addr));
 	else
 		memcpy(&address.v6.sin6_addr, gid->raw, sizeof(gid->raw));
 	return address;
+}
+
+union adv_cm_address address_of_gid(const union ibv_gid *gid)
+{
+	return address_make(gid_is_ipv4(gid) ? AF_INET : AF_INET6, gid, 0);
 }
 
 /* Both families keep the port in the same place. */
@@ -65,34 +70,38 @@ bool address_is_multicast(const union adv_cm_address *address)
 {
 	union ibv_gid gid = address_gid(address);
 
-	return holds_ipv4(&gid) ? gid.raw[IPV4_AT] >> 4 == 0xe : gid.raw[0] == 0xff;
+	return gid_is_multicast(&gid);
 }
 
-bool same_gid(const union ibv_gid *a, const union ibv_gid *b)
+bool address_is_link_local(const union adv_cm_address *address)
 {
-	return memcmp(a->raw, b->raw, sizeof(a->raw)) == 0;
+	return address->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr);
 }
 
-bool holds_ipv4(const union ibv_gid *gid)
+uint32_t address_scope(const union adv_cm_address *address)
 {
-	return memcmp(gid->raw, ipv4_loopback.raw, IPV4_AT) == 0;
+	return address_is_link_local(address) ? address->v6.sin6_scope_id : 0;
 }
 
-bool holds_loopback(const union ibv_gid *gid)
+int address_check_usable(const union adv_cm_address *address)
 {
-	return holds_ipv4(gid) ? gid->raw[IPV4_AT] == IN_LOOPBACKNET
-			       : same_gid(gid, &ipv6_loopback);
+	if (!address_is_ip(address))
+		return fail(EINVAL, "address family %u is neither IPv4 nor IPv6",
+			    address->any.sa_family);
+	if (address_is_link_local(address) && !address->v6.sin6_scope_id)
+		return fail(EINVAL, "%s needs a scope", address_text(address).text);
+	return 0;
 }
 
 union ibv_gid listed_form(const union ibv_gid *gid)
 {
-	return holds_ipv4(gid) && holds_loopback(gid) ? ipv4_loopback : *gid;
+	return gid_is_ipv4(gid) && gid_is_loopback(gid) ? ipv4_loopback : *gid;
 }
 
 static const struct ibv_gid_entry *search(const struct gid_table *table, const union ibv_gid *gid)
 {
 	for (uint32_t i = 0; i < table->count; i++)
-		if (same_gid(&table->entries[i].gid, gid))
+		if (gid_equals(&table->entries[i].gid, gid))
 			return &table->entries[i];
 	return NULL;
 }
@@ -107,7 +116,7 @@ const struct ibv_gid_entry *local_entry(struct gid_table *table, const union ibv
 	gids_read(table);
 	entry = search(table, &listed);
 	/* The device takes 127/8 for local even while the loopback interface is down. */
-	return !entry && same_gid(&listed, &ipv4_loopback) ? &table->entries[0] : entry;
+	return !entry && gid_equals(&listed, &ipv4_loopback) ? &table->entries[0] : entry;
 }
 
 struct address_text address_text(const union adv_cm_address *address)

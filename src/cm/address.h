@@ -3,21 +3,26 @@
 
 #include "cm/cm.h"
 #include "device/gids.h"
+#include "link/ends.h"
 
 union ibv_gid address_gid(const union adv_cm_address *address);
 /* `port` is in host order, here and below. */
 union adv_cm_address address_make(sa_family_t family, const union ibv_gid *gid, uint16_t port);
+/* In the family that the GID holds, with no port. */
+union adv_cm_address address_of_gid(const union ibv_gid *gid);
 uint16_t address_port(const union adv_cm_address *address);
 void address_set_port(union adv_cm_address *address, uint16_t port);
+/* The interface of a link-local address, else 0. */
+uint32_t address_scope(const union adv_cm_address *address);
 union adv_cm_address address_loopback(sa_family_t family, uint16_t port);
 
 bool address_is_ip(const union adv_cm_address *address);
 bool address_is_wildcard(const union adv_cm_address *address);
 bool address_is_multicast(const union adv_cm_address *address);
+bool address_is_link_local(const union adv_cm_address *address);
+/* Fails with EINVAL, described, unless a program may bind or resolve it. */
+int address_check_usable(const union adv_cm_address *address);
 
-bool same_gid(const union ibv_gid *a, const union ibv_gid *b);
-bool holds_ipv4(const union ibv_gid *gid);
-bool holds_loopback(const union ibv_gid *gid);
 /* All of 127/8 stands for 127.0.0.1, the one that is listed. */
 union ibv_gid listed_form(const union ibv_gid *gid);
 

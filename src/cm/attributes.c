@@ -22,7 +22,7 @@ EXPORT void adv_cm_query_route(const struct adv_cm_id *id, struct adv_cm_route *
 	route->traffic_class = path->traffic_class;
 	route->hop_limit = path->hop_limit;
 	route->packet_lifetime = path->ack_timeout > 0 ? (uint8_t)(path->ack_timeout - 1) : 0;
-	route->mtu = path->mtu;
+	route->mtu = id->connection && !id_is_datagram(id) ? id->connection->path.mtu : path->mtu;
 }
 
 struct ibv_ah_attr id_address_vector(const struct adv_cm_id *id, const struct cm_path *path)
@@ -77,7 +77,7 @@ static int for_rtr(const struct adv_cm_id *id, struct ibv_qp_attr *attr)
 		IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
 
 	attr->ah_attr = id_address_vector(id, &id->path);
-	attr->path_mtu = id->path.mtu;
+	attr->path_mtu = id->connection->path.mtu; /* the peer may have lowered it */
 	attr->dest_qp_num = id->connection->theirs.qpn;
 	attr->rq_psn = id->psn;
 	if (id->qp_type != IBV_QPT_RC && id->qp_type != IBV_QPT_XRC_RECV)

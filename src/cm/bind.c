@@ -1,6 +1,7 @@
-/* An id's addresses: binding, listening and resolving. */
+/* An id's own address: binding and listening. */
 #include "cm/address.h"
 #include "cm/channel.h"
+#include "cm/explain.h"
 #include "cm/host/ports.h"
 #include "cm/id.h"
 #include "cm/manager.h"
@@ -8,9 +9,10 @@
 #include "util/fd.h"
 #include "util/random.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
-enum { BACKLOG_MAX = 1024, HOP_LIMIT = 64, DEFAULT_ACK_TIMEOUT = 17 };
+enum { BACKLOG_MAX = 1024 };
 
 static bool host_binds_ipv6_only(void)
 {
@@ -86,16 +88,11 @@ static int take_port(struct adv_cm_id *id, bool outgoing)
 
 void id_unbind(struct adv_cm_id *id)
 {
-	if (id->state == ID_LISTENING)
-		door_close(&id->door);
+	door_close(&id->door);
+	wire_stop_listening(&id->wire_listener);
 	if (id->has_source_port)
 		source_port_return(address_port(&id->source));
 	fd_close(&id->claim);
-}
-
-static bool is_link_local(const union adv_cm_address *address)
-{
-	return address->any.sa_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr);
 }
 
 bool id_attach(struct adv_cm_id *id)
@@ -107,26 +104,16 @@ bool id_attach(struct adv_cm_id *id)
 		return false;
 	id->on_device = true;
 	id->gid_index = (uint8_t)entry->gid_index;
-	if (is_link_local(&id->source) && !id->source.v6.sin6_scope_id)
+	if (address_is_link_local(&id->source) && !id->source.v6.sin6_scope_id)
 		id->source.v6.sin6_scope_id = entry->ndev_ifindex;
-	if (is_link_local(&id->destination) && !id->destination.v6.sin6_scope_id)
+	if (address_is_link_local(&id->destination) && !id->destination.v6.sin6_scope_id)
 		id->destination.v6.sin6_scope_id = entry->ndev_ifindex;
 	return true;
 }
 
-static int check_address(const union adv_cm_address *address)
+int id_bind(struct adv_cm_id *id, const union adv_cm_address *address, bool outgoing)
 {
-	if (!address_is_ip(address))
-		return fail(EINVAL, "address family %u is neither IPv4 nor IPv6",
-			    address->any.sa_family);
-	if (is_link_local(address) && !address->v6.sin6_scope_id)
-		return fail(EINVAL, "%s needs a scope", address_text(address).text);
-	return 0;
-}
-
-static int bind_to(struct adv_cm_id *id, const union adv_cm_address *address, bool outgoing)
-{
-	int ret = check_address(address);
+	int ret = address_check_usable(address);
 
 	if (ret)
 		return ret;
@@ -149,14 +136,14 @@ static int bind_to(struct adv_cm_id *id, const union adv_cm_address *address, bo
 EXPORT int adv_cm_bind(struct adv_cm_id *id, const union adv_cm_address *address)
 {
 	union ibv_gid gid = address_gid(address);
-	int ret = bind_to(id, address, false);
+	int ret = id_bind(id, address, false);
 
 	/*
 	 * The kernel ties no device to a loopback address. libfabric binds to a free port there to
 	 * find out, and if it gets one, offers no other address; yet it skips loopback otherwise.
 	 */
-	if (ret == 0 && holds_loopback(&gid) && !address_port(address) && !id_is_datagram(id))
-		id->on_device = holds_loopback(&manager->gids.entries[0].gid);
+	if (ret == 0 && gid_is_loopback(&gid) && !address_port(address) && !id_is_datagram(id))
+		id->on_device = gid_is_loopback(&manager->gids.entries[0].gid);
 	return ret;
 }
 
@@ -177,99 +164,51 @@ static int claim_for_listening(struct adv_cm_id *id)
 	return ret;
 }
 
-EXPORT int adv_cm_listen(struct adv_cm_id *id, uint32_t backlog)
+/* Without the UDP port a listener still serves this host, unless that too takes the wire. */
+static int listen_to_other_hosts(struct adv_cm_id *id)
 {
-	const union adv_cm_address anywhere = { .v6.sin6_family = AF_INET };
-	int ret = id->state == ID_IDLE ? bind_to(id, &anywhere, false) : 0;
+	enum link_choice link = manager->settings.choice;
+	bool loopback = id->service.reach == REACH_ONE_ADDRESS && gid_is_loopback(&id->service.gid);
 
-	if (ret == 0 && id->state != ID_BOUND)
-		ret = fail(EINVAL, "the id is in use, and cannot listen");
-	if (ret == 0)
-		ret = claim_for_listening(id);
-	if (ret == 0)
-		ret = manager_start_thread();
-	if (ret == 0)
-		ret = door_open(&id->door, &id->service);
-	if (ret)
+	if (link == LINK_SHM || (link == LINK_AUTO && loopback))
+		return 0;
+
+	int ret = wire_listen(&id->wire_listener, &id->service);
+
+	if (ret == 0 || link == LINK_UDP)
 		return ret;
+	explain_deaf_listener();
+	return 0;
+}
+
+int id_listen(struct adv_cm_id *id, uint32_t backlog)
+{
+	int ret = manager_start_thread();
+
+	if (ret == 0)
+		ret = door_open(&id->door, DOOR_FOR_CALLS, &id->service, NULL);
+	if (ret == -EADDRINUSE)
+		return fail(EADDRINUSE, "service ID %#" PRIx64 " of %s has a listener",
+			    id->service.id, address_text(&id->source).text);
+	if (ret == 0)
+		ret = listen_to_other_hosts(id);
+	if (ret) {
+		door_close(&id->door);
+		return ret;
+	}
 	id->state = ID_LISTENING;
 	id->backlog_left = backlog > 0 && backlog < BACKLOG_MAX ? backlog : BACKLOG_MAX;
 	return 0;
 }
 
-/* The address from which this host would send to the id's destination. */
-static bool choose_source(const struct adv_cm_id *id, union ibv_gid *source)
+EXPORT int adv_cm_listen(struct adv_cm_id *id, uint32_t backlog)
 {
-	union ibv_gid destination = address_gid(&id->destination);
+	const union adv_cm_address anywhere = { .v6.sin6_family = AF_INET };
+	int ret = id->state == ID_IDLE ? id_bind(id, &anywhere, false) : 0;
 
-	if (!address_is_multicast(&id->destination)) {
-		*source = listed_form(&destination);
-		return local_entry(&manager->gids, &destination);
-	}
-	gids_read(&manager->gids);
-	for (uint32_t i = 0; i < manager->gids.count; i++) {
-		*source = manager->gids.entries[i].gid;
-		if (holds_ipv4(source) == holds_ipv4(&destination))
-			return true;
-	}
-	return false;
-}
-
-static bool resolve(struct adv_cm_id *id)
-{
-	sa_family_t family = id->destination.any.sa_family;
-	union ibv_gid source;
-
-	if (address_is_wildcard(&id->destination))
-		id->destination = address_loopback(family, address_port(&id->destination));
-	if (!choose_source(id, &source))
-		return false;
-	if (address_is_wildcard(&id->source))
-		id->source = address_make(family, &source, address_port(&id->source));
-	return id_attach(id);
-}
-
-EXPORT int adv_cm_resolve_address(struct adv_cm_id *id, const union adv_cm_address *source,
-				  const union adv_cm_address *destination)
-{
-	const union adv_cm_address anywhere = { .v6.sin6_family = destination->any.sa_family };
-	int ret = check_address(destination);
-
-	if (ret == 0 && id->state == ID_IDLE)
-		ret = bind_to(id, source->any.sa_family ? source : &anywhere, true);
-	if (ret)
-		return ret;
-	if (id->state != ID_BOUND)
-		return fail(EINVAL, "the id is in use, and cannot resolve an address");
-	if (id->source.any.sa_family != destination->any.sa_family)
-		return fail(EINVAL, "the source and the destination differ in address family");
-	id->destination = *destination;
-	if (!resolve(id))
-		return event_add(id, ADV_CM_ADDR_ERROR, -EHOSTUNREACH) ? 0 : -ENOMEM;
-	if (!event_add(id, ADV_CM_ADDR_RESOLVED, 0))
-		return -ENOMEM;
-	id->state = ID_ADDRESS_RESOLVED;
-	return 0;
-}
-
-struct cm_path id_path_to(const struct adv_cm_id *id, union ibv_gid destination)
-{
-	return (struct cm_path){ .source = address_gid(&id->source),
-				 .destination = destination,
-				 .traffic_class = id->type_of_service,
-				 .hop_limit = HOP_LIMIT,
-				 .mtu = IBV_MTU_4096,
-				 .ack_timeout = id->ack_timeout_set ? id->ack_timeout
-								    : DEFAULT_ACK_TIMEOUT };
-}
-
-EXPORT int adv_cm_resolve_route(struct adv_cm_id *id)
-{
-	if (id->state != ID_ADDRESS_RESOLVED)
-		return fail(EINVAL, "a route needs a newly resolved address");
-	if (!event_add(id, ADV_CM_ROUTE_RESOLVED, 0))
-		return -ENOMEM;
-	id->path = id_path_to(id, address_gid(&id->destination));
-	id->state = ID_ROUTE_RESOLVED;
-	return 0;
+	if (ret == 0 && id->state != ID_BOUND)
+		ret = fail(EINVAL, "the id is in use, and cannot listen");
+	if (ret == 0)
+		ret = claim_for_listening(id);
+	return ret ? ret : id_listen(id, backlog);
 }

@@ -158,7 +158,7 @@ void event_move(struct event *event, struct adv_cm_channel *channel)
 	enqueue(channel, event);
 }
 
-static int take_event(int fd, struct adv_cm_event *content)
+int channel_take_event(int fd, struct adv_cm_event *content)
 {
 	struct adv_cm_channel *channel;
 	int ret = adv_cm_find_channel(fd, &channel);
@@ -205,7 +205,7 @@ EXPORT int adv_cm_next_event(int fd, struct adv_cm_event *event)
 		char byte;
 
 		adv_cm_lock();
-		ret = take_event(fd, event);
+		ret = channel_take_event(fd, event);
 		adv_cm_unlock();
 		if (ret != -EAGAIN)
 			break;

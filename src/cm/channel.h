@@ -20,5 +20,7 @@ struct event {
 /* Queues an event, which the caller may fill in until it unlocks. NULL if memory is short. */
 struct event *event_add(struct adv_cm_id *id, enum adv_cm_event_type type, int status);
 void event_discard(struct event *event);
+/* -EAGAIN if none waits. */
+int channel_take_event(int fd, struct adv_cm_event *content);
 /* Call before the event's id moves. */
 void event_move(struct event *event, struct adv_cm_channel *channel);

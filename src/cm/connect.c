@@ -3,9 +3,11 @@
 
 #include "cm/address.h"
 #include "cm/channel.h"
+#include "cm/explain.h"
 #include "cm/id.h"
 #include "cm/ip_header.h"
 #include "cm/manager.h"
+#include "diagnose/log.h"
 #include "util/error.h"
 #include "util/number.h"
 
@@ -15,22 +17,23 @@ enum { RETRY_MAX = 7, QP_NUMBER_MASK = 0xffffff };
 
 #define FIRST_REDIAL MILLISECOND
 
-static size_t header_size(enum cm_type type)
+static size_t header_size(const struct adv_cm_id *id, enum cm_type type)
 {
-	return type == CM_REQ || type == CM_SIDR_REQ ? IP_HEADER_SIZE : 0;
+	return cm_is_request(type) && id->port_space != SPACE_SERVICE ? IP_HEADER_SIZE : 0;
 }
 
-static uint8_t data_limit(enum cm_type type)
+static uint8_t data_limit(const struct adv_cm_id *id, enum cm_type type)
 {
-	return (uint8_t)(cm_private_size(type) - header_size(type));
+	return (uint8_t)(cm_private_size(type) - header_size(id, type));
 }
 
-static int put_data(struct cm_message *message, const struct adv_cm_data *data)
+static int put_data(struct cm_message *message, const struct adv_cm_id *id,
+		    const struct adv_cm_data *data)
 {
-	if (data->length > data_limit(message->type))
+	if (data->length > data_limit(id, message->type))
 		return fail(EINVAL, "%u bytes of private data are more than the %u that fit",
-			    data->length, data_limit(message->type));
-	memcpy(message->private_data + header_size(message->type), data->bytes, data->length);
+			    data->length, data_limit(id, message->type));
+	memcpy(message->private_data + header_size(id, message->type), data->bytes, data->length);
 	return 0;
 }
 
@@ -50,10 +53,11 @@ static int put_params(struct cm_message *message, const struct adv_cm_id *id,
 		.flow_control = params->flow_control,
 		.srq = params->srq,
 	};
-	return put_data(message, &params->data);
+	return put_data(message, id, &params->data);
 }
 
-static void get_params(struct adv_cm_params *params, const struct cm_message *message)
+void id_read_params(const struct adv_cm_id *id, struct adv_cm_params *params,
+		    const struct cm_message *message)
 {
 	const struct cm_terms *terms = &message->terms;
 
@@ -64,8 +68,8 @@ static void get_params(struct adv_cm_params *params, const struct cm_message *me
 					  .rnr_retry_count = terms->rnr_retry_count,
 					  .flow_control = terms->flow_control,
 					  .srq = terms->srq,
-					  .data.length = data_limit(message->type) };
-	memcpy(params->data.bytes, message->private_data + header_size(message->type),
+					  .data.length = data_limit(id, message->type) };
+	memcpy(params->data.bytes, message->private_data + header_size(id, message->type),
 	       params->data.length);
 }
 
@@ -93,8 +97,11 @@ static int transport_of(enum ibv_qp_type qp_type)
 
 static int dial(const struct adv_cm_id *id, struct cm_peer **peer)
 {
-	return line_dial(id_service_id(id, address_port(&id->destination)), &id->path.destination,
-			 peer);
+	const struct host_addresses addresses = { id->path.source, id->path.destination,
+						  address_scope(&id->destination) };
+
+	return id->distant ? wire_dial(&addresses, peer)
+			   : line_dial(id_wanted_service(id), &id->path.destination, peer);
 }
 
 /*
@@ -107,7 +114,7 @@ static void redial(struct timer *timer)
 	int64_t now = clock_now(), waited = now - id->first_dialled;
 	struct cm_peer *peer = NULL;
 
-	if (dial(id, &peer) == 0 || waited >= cm_duration(manager->exchange.timeout) / 16)
+	if (dial(id, &peer) == 0 || waited >= id->connection->grace)
 		cm_direct(id->connection, peer, now);
 	else
 		timer_start(&manager->timers, timer, now + waited / 4 + FIRST_REDIAL, redial);
@@ -120,13 +127,18 @@ static int send_request(struct adv_cm_id *id, const struct cm_message *request)
 
 	if (ret == 0)
 		ret = dial(id, &peer);
-	if (ret && ret != -ECONNREFUSED)
+	if (ret && (ret != -ECONNREFUSED || id->distant)) {
+		log_error("cannot connect to %s: %s", address_text(&id->destination).text,
+			  error_sentence());
 		return ret;
+	}
 	id->connection = cm_open(&manager->exchange, peer, id);
 	if (!id->connection)
 		return fail(ENOMEM, "no memory for a connection");
 	id->state = ID_CONNECTING;
 	id->first_dialled = clock_now();
+	if (id->port_space != SPACE_SERVICE)
+		id->connection->grace = cm_duration(manager->exchange.timeout) / 16;
 	if (!peer)
 		timer_start(&manager->timers, &id->redial, clock_after(FIRST_REDIAL), redial);
 	return act(id, id_is_datagram(id) ? CM_DO_LOOK_UP : CM_DO_CONNECT, request);
@@ -143,13 +155,14 @@ EXPORT int adv_cm_connect(struct adv_cm_id *id, const struct adv_cm_params *para
 
 	struct cm_message request = {
 		.type = id_is_datagram(id) ? CM_SIDR_REQ : CM_REQ,
-		.service_id = id_service_id(id, address_port(&id->destination)),
+		.service_id = id_wanted_service(id),
 		.transport = (uint8_t)transport,
 		.path = id->path,
 	};
 	int ret = put_params(&request, id, params);
 
-	ip_header_write(request.private_data, &id->source, &id->destination);
+	if (header_size(id, request.type))
+		ip_header_write(request.private_data, &id->source, &id->destination);
 	return ret ? ret : send_request(id, &request);
 }
 
@@ -168,9 +181,17 @@ EXPORT int adv_cm_accept(struct adv_cm_id *id, const struct adv_cm_params *param
 	return ret;
 }
 
+int id_confirm(struct adv_cm_id *id, const struct adv_cm_data *data)
+{
+	struct cm_message ready = { .type = CM_RTU };
+	int ret = data ? put_data(&ready, id, data) : 0;
+
+	return ret ? ret : act(id, CM_DO_CONFIRM, &ready);
+}
+
 EXPORT int adv_cm_establish(struct adv_cm_id *id)
 {
-	return act(id, CM_DO_CONFIRM, NULL);
+	return id_confirm(id, NULL);
 }
 
 EXPORT int adv_cm_reject(struct adv_cm_id *id, uint8_t reason, const struct adv_cm_data *data)
@@ -182,7 +203,7 @@ EXPORT int adv_cm_reject(struct adv_cm_id *id, uint8_t reason, const struct adv_
 	if (!id_is_datagram(id))
 		refusal = (struct cm_message){ .type = CM_REJ, .reason = reason };
 
-	int ret = put_data(&refusal, data);
+	int ret = put_data(&refusal, id, data);
 
 	return ret ? ret : act(id, CM_DO_REJECT, &refusal);
 }
@@ -206,70 +227,6 @@ EXPORT int adv_cm_disconnect(struct adv_cm_id *id)
 	return 0;
 }
 
-static enum ibv_qp_type qp_type_wanted(const struct cm_message *request)
-{
-	if (request->type == CM_SIDR_REQ)
-		return IBV_QPT_UD;
-	if (request->transport == CM_TRANSPORT_XRC)
-		return IBV_QPT_XRC_RECV;
-	return request->transport == CM_TRANSPORT_UC ? IBV_QPT_UC : IBV_QPT_RC;
-}
-
-/* Gives a request's id its addresses; false if they are not the listener's. */
-static bool place(struct adv_cm_id *id, const struct adv_cm_id *listener,
-		  const struct cm_connection *connection, const struct cm_message *request)
-{
-	if (request->service_id != listener->service.id ||
-	    !ip_header_read(request->private_data, &id->destination, &id->source))
-		return false;
-
-	union ibv_gid called = address_gid(&id->source);
-
-	address_set_port(&id->source, address_port(&listener->source));
-	id->type_of_service = listener->type_of_service;
-	id->path = id_is_datagram(id) ? id_path_to(id, address_gid(&id->destination))
-				      : connection->path;
-	return service_reaches(&listener->service, &called) && id_attach(id);
-}
-
-enum cm_admission connect_admit(struct cm_connection *connection, const struct cm_message *request)
-{
-	struct door *door = line_door(connection->peer);
-
-	if (!door)
-		return CM_REFUSE_NO_LISTENER;
-
-	struct adv_cm_id *listener = container_of(door, struct adv_cm_id, door);
-	enum ibv_qp_type qp_type = qp_type_wanted(request);
-
-	if (listener->qp_type && listener->qp_type != qp_type)
-		return CM_REFUSE;
-	if (listener->backlog_left == 0)
-		return CM_ADMIT_LATER;
-
-	struct adv_cm_id *id = id_new(listener->channel, listener->port_space, qp_type);
-
-	if (!id)
-		return CM_ADMIT_LATER;
-
-	bool placed = place(id, listener, connection, request);
-	struct event *event = placed ? event_add(listener, ADV_CM_CONNECT_REQUEST, 0) : NULL;
-
-	if (!event) {
-		adv_cm_destroy(id);
-		return placed ? CM_ADMIT_LATER : CM_REFUSE_NO_LISTENER;
-	}
-	listener->backlog_left--;
-	id->state = ID_CONNECTING;
-	id->unreported = true;
-	id->connection = connection;
-	connection->owner = id;
-	event->request = id;
-	event->content.handle = id->handle;
-	get_params(&event->content.params, request);
-	return CM_ADMIT;
-}
-
 void connect_report(void *owner, enum cm_report report, const struct cm_message *cause)
 {
 	static const struct {
@@ -289,20 +246,34 @@ void connect_report(void *owner, enum cm_report report, const struct cm_message 
 	struct event *event =
 		id->cookie ? event_add(id, events[report].type, events[report].status) : NULL;
 
+	explain_report(id, report, cause);
+	if (event && report == CM_REPORT_UNREACHABLE && id->connection->network_error)
+		event->content.status = -id->connection->network_error;
+	/* An RTU's private data does not reach librdmacm. */
 	if (!event || (report != CM_REPORT_REPLY && report != CM_REPORT_REJECTED &&
-		       report != CM_REPORT_LOOKED_UP))
+		       report != CM_REPORT_LOOKED_UP &&
+		       (cause->type != CM_RTU || id->port_space != SPACE_SERVICE)))
 		return;
 
 	struct adv_cm_event *content = &event->content;
 
-	get_params(&content->params, cause);
+	id_read_params(id, &content->params, cause);
 	content->status = cause->reason;
 	if (report == CM_REPORT_REJECTED) {
-		content->params.data.length = data_limit(CM_REJ); /* also if the peer just died */
+		content->params.data.length =
+			data_limit(id, CM_REJ); /* also if the peer just died */
 	} else if (report == CM_REPORT_LOOKED_UP && cause->reason != CM_SIDR_FOUND) {
 		content->type = ADV_CM_UNREACHABLE;
 	} else if (report == CM_REPORT_LOOKED_UP) {
 		content->address = id_address_vector(id, &id->path);
 		content->qkey = cause->terms.qkey;
 	}
+}
+
+void connect_disown(struct cm_connection *connection)
+{
+	struct adv_cm_id *id = connection->owner;
+
+	id->connection = NULL;
+	cm_release(connection, clock_now());
 }

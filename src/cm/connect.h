@@ -5,3 +5,6 @@
 
 enum cm_admission connect_admit(struct cm_connection *connection, const struct cm_message *request);
 void connect_report(void *owner, enum cm_report report, const struct cm_message *cause);
+
+/* Releases a connection, and leaves its id without one. */
+void connect_disown(struct cm_connection *connection);

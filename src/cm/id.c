@@ -22,6 +22,7 @@ struct adv_cm_id *id_new(struct adv_cm_channel *channel, uint16_t port_space,
 				  .port_space = port_space,
 				  .qp_type = qp_type,
 				  .psn = random_u64() & PSN_MASK,
+				  .mtu = IBV_MTU_4096,
 				  .claim = -1 };
 	if (!index_add_new(&manager->ids, &id->handle)) {
 		free(id);

@@ -1,9 +1,11 @@
 #pragma once
 
-#include "cm/cm.h"
-#include "cm/host/line.h"
+#include "cm/address.h"
+#include "cm/wire/wire.h"
 
 enum { DATAGRAM_QKEY = 0x01234567 };
+/* The port space of an id that has a bare service ID, and no ports or IP header. */
+enum { SPACE_SERVICE = 0 };
 
 enum id_state {
 	ID_IDLE,
@@ -35,15 +37,18 @@ struct adv_cm_id {
 	union adv_cm_address source, destination;
 	bool on_device;
 	uint8_t gid_index;
+	bool distant; /* the destination is reached over the wire */
+	enum ibv_mtu mtu;
 	struct cm_path path;
 	uint32_t psn;
 
-	struct service service; /* what `claim` holds */
+	struct service service; /* what `claim` holds, or a bare one */
 	int claim;
 	bool claim_shared;
 	bool has_source_port;
 
 	struct door door;
+	struct wire_listener wire_listener;
 	uint32_t backlog_left;
 	struct cm_connection *connection;
 	struct timer redial;
@@ -64,12 +69,31 @@ static inline uint64_t id_service_id(const struct adv_cm_id *id, uint16_t port)
 	return (uint64_t)id->port_space << 16 | port;
 }
 
+static inline uint64_t id_wanted_service(const struct adv_cm_id *id)
+{
+	return id->port_space == SPACE_SERVICE ? id->service.id
+					       : id_service_id(id, address_port(&id->destination));
+}
+
 /* bind.c */
+int id_bind(struct adv_cm_id *id, const union adv_cm_address *address, bool outgoing);
+/* On id->service. */
+int id_listen(struct adv_cm_id *id, uint32_t backlog);
 void id_unbind(struct adv_cm_id *id);
 /* Ties the id to the device, at its source address. False if that is not this host's. */
 bool id_attach(struct adv_cm_id *id);
+
+/* resolve.c */
+/* Finds the way to the id's destination, and its source if that is a wildcard. */
+int id_resolve(struct adv_cm_id *id);
 /* The way from the id's source to a GID. */
 struct cm_path id_path_to(const struct adv_cm_id *id, union ibv_gid destination);
+
+/* connect.c */
+/* The RTU, with private data if `data` is not NULL. */
+int id_confirm(struct adv_cm_id *id, const struct adv_cm_data *data);
+void id_read_params(const struct adv_cm_id *id, struct adv_cm_params *params,
+		    const struct cm_message *message);
 
 /* attributes.c */
 struct ibv_ah_attr id_address_vector(const struct adv_cm_id *id, const struct cm_path *path);

@@ -9,9 +9,9 @@
 #include "util/number.h"
 #include "util/parse.h"
 #include "util/random.h"
+#include "util/thread.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/timerfd.h>
@@ -25,8 +25,24 @@ static int holders_cancel_state;
 static pid_t process;
 static struct manager *inherited;
 
+static void send_to_peer(struct cm_peer *peer, const uint8_t mad[CM_MAD_SIZE])
+{
+	if (peer->distant)
+		wire_send(peer, mad);
+	else
+		line_send(peer, mad);
+}
+
+static void peer_idle(struct cm_peer *peer)
+{
+	if (peer->distant)
+		host_idle(peer);
+	else
+		line_idle(peer);
+}
+
 static const struct cm_hooks hooks = {
-	.send = line_send, .idle = line_idle, .admit = connect_admit, .report = connect_report
+	.send = send_to_peer, .idle = peer_idle, .admit = connect_admit, .report = connect_report
 };
 
 static void before_fork(void)
@@ -89,17 +105,17 @@ static void set_alarm(struct manager *self, int64_t time)
 	timerfd_settime(self->alarm.fd, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
+static int64_t next_timer(void)
+{
+	return min_i64(timers_next(&manager->timers), timers_next(&manager->exchange.timers));
+}
+
 EXPORT void adv_cm_unlock(void)
 {
 	int cancel_state = holders_cancel_state;
 
-	if (manager && manager->running) {
-		int64_t next = min_i64(timers_next(&manager->timers),
-				       timers_next(&manager->exchange.timers));
-
-		if (next < manager->alarm_time)
-			set_alarm(manager, next);
-	}
+	if (manager && manager->running && next_timer() < manager->alarm_time)
+		set_alarm(manager, next_timer());
 	pthread_mutex_unlock(&mutex);
 	pthread_setcancelstate(cancel_state, &cancel_state);
 }
@@ -108,6 +124,13 @@ static void alarm_rang(struct watch *watch)
 {
 	eventfd_clear(watch->fd);
 	manager->alarm_time = NEVER;
+}
+
+static void take_turn(void)
+{
+	reactor_dispatch(&manager->reactor);
+	cm_advance(&manager->exchange, clock_now());
+	timers_run(&manager->timers, clock_now());
 }
 
 static void *serve(void *argument)
@@ -119,29 +142,11 @@ static void *serve(void *argument)
 		poll(&work, 1, -1);
 		adv_cm_lock();
 		stopping = self->stopping;
-		if (!stopping) {
-			reactor_dispatch(&self->reactor);
-			cm_advance(&self->exchange, clock_now());
-			timers_run(&self->timers, clock_now());
-		}
+		if (!stopping)
+			take_turn();
 		adv_cm_unlock();
 	}
 	return NULL;
-}
-
-static int spawn(void)
-{
-	sigset_t all, kept;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &kept);
-
-	int ret = pthread_create(&manager->thread, NULL, serve, manager);
-
-	pthread_sigmask(SIG_SETMASK, &kept, NULL);
-	if (ret == 0)
-		pthread_setname_np(manager->thread, "adverb-cm");
-	return -ret;
 }
 
 int manager_start_thread(void)
@@ -159,7 +164,7 @@ int manager_start_thread(void)
 	if (ret == 0)
 		ret = reactor_watch(&manager->reactor, &manager->alarm, EPOLLIN, alarm_rang);
 	if (ret == 0)
-		ret = spawn();
+		ret = -thread_start(&manager->thread, "adverb-cm", serve, manager);
 	manager->running = ret == 0;
 	if (manager->running)
 		return 0;
@@ -225,6 +230,39 @@ int manager_open(void)
 	return 0;
 }
 
+/* Nobody will repeat our DREQs once we are gone, so they get a moment to be answered. */
+static void linger(void)
+{
+	const int64_t end = clock_after(cm_duration(manager->exchange.timeout) / 8);
+	struct pollfd work = { .fd = manager->reactor.fd, .events = POLLIN };
+
+	while (wire_is_disconnecting() && clock_now() < end) {
+		const struct timespec wait =
+			clock_timespec(min_i64(next_timer(), end) - clock_now());
+
+		ppoll(&work, 1, &wait, NULL);
+		take_turn();
+	}
+}
+
+/* This host's processes see our sockets close. Other hosts have to be told. */
+__attribute__((destructor)) static void take_leave(void)
+{
+	/* exit() may come from a signal handler, inside one of our calls. */
+	const struct timespec limit = clock_timespec(clock_read(CLOCK_REALTIME) + SECOND);
+
+	if (!manager_is_ours() || pthread_mutex_timedlock(&mutex, &limit))
+		return;
+	if (manager && manager->wire.management) {
+		list_for_each(struct cm_connection, connection, &manager->exchange.connections,
+			      in_exchange)
+			if (connection->owner && connection->peer && connection->peer->distant)
+				connect_disown(connection);
+		linger();
+	}
+	pthread_mutex_unlock(&mutex);
+}
+
 void manager_unlock_and_tidy(void)
 {
 	struct manager *ended = manager;
@@ -234,8 +272,10 @@ void manager_unlock_and_tidy(void)
 		adv_cm_unlock();
 		return;
 	}
+	linger();
 	lines_close_all();
 	cm_exchange_clear(&ended->exchange);
+	wire_close();
 	ended->stopping = true;
 	if (ended->running)
 		set_alarm(ended, clock_now());

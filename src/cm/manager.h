@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cm/core/exchange.h"
+#include "cm/wire/wire.h"
 #include "device/gids.h"
 #include "link/settings.h"
 #include "util/reactor.h"
@@ -18,6 +19,7 @@ struct manager {
 	struct index channels, ids, groups;
 	struct list lines, port_blocks;
 	struct cm_exchange exchange;
+	struct wire wire;
 
 	struct reactor reactor;
 	struct timers timers;

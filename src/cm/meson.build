@@ -1,6 +1,13 @@
-cm_core_sources = files('core/exchange.c', 'core/index.c', 'core/message.c', 'core/steps.c')
+cm_core_sources = files(
+  'core/exchange.c',
+  'core/index.c',
+  'core/message.c',
+  'core/receive.c',
+  'core/steps.c',
+)
 cm_sources = cm_core_sources + files(
   'address.c',
+  'admit.c',
   'attributes.c',
   'bind.c',
   'channel.c',
@@ -8,8 +15,13 @@ cm_sources = cm_core_sources + files(
   'host/line.c',
   'host/names.c',
   'host/ports.c',
+  'explain.c',
   'id.c',
   'ip_header.c',
   'manager.c',
   'multicast.c',
+  'resolve.c',
+  'service.c',
+  'wire/hosts.c',
+  'wire/wire.c',
 )

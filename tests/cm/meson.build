@@ -4,7 +4,7 @@ cm_core = declare_dependency(
 )
 cm_suites = {'suite': ['cm', 'sanitize'], 'timeout': 300}
 
-foreach topic : ['messages', 'simulation', 'steps']
+foreach topic : ['distant', 'messages', 'simulation', 'steps']
   test(
     'cm-' + topic,
     executable('test_' + topic, 'test_@0@.c'.format(topic), dependencies: cm_core),
@@ -14,18 +14,35 @@ endforeach
 
 rdmacm = dependency('librdmacm')
 cm_rig = declare_dependency(
-  link_with: static_library('cm_rig', 'rig.c', dependencies: [test_support, rdmacm]),
+  link_with: static_library('cm_rig', 'hosts.c', 'rig.c', dependencies: [test_support, rdmacm]),
   dependencies: [cm_core, rdmacm, ibverbs],
 )
 
-foreach topic : ['addresses', 'channels', 'connections', 'datagrams', 'peers']
+test(
+  'cm-services',
+  executable('test_services', 'test_services.c', dependencies: [test_support, device]),
+  kwargs: cm_suites,
+)
+
+# For a test that speaks on QP1 itself.
+device_parts = static_library(
+  'device_parts',
+  objects: device_library.extract_all_objects(recursive: false),
+)
+
+foreach topic : ['addresses', 'channels', 'connections', 'datagrams', 'hosts', 'peers', 'wire']
   test(
     'cm-' + topic,
     adverb_program,
     args: [
       'run',
       '--',
-      executable('test_' + topic, 'test_@0@.c'.format(topic), dependencies: cm_rig),
+      executable(
+        'test_' + topic,
+        'test_@0@.c'.format(topic),
+        dependencies: topic == 'wire' ? [cm_rig, deflate] : cm_rig,
+        link_with: topic == 'wire' ? device_parts : [],
+      ),
     ],
     depends: preload_library,
     kwargs: cm_suites,

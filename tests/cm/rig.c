@@ -176,8 +176,9 @@ struct rdma_cm_id *answer(void)
 {
 	struct happening request = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST);
 
-	assert_works(rdma_accept(request.id,
-				 &(struct rdma_conn_param){ .qp_num = request.conn.qp_num + 1 }));
+	assert_works(rdma_accept(
+		request.id,
+		&(struct rdma_conn_param){ .qp_num = request.conn.qp_num + ANSWER_QPN_OFFSET }));
 	return request.id;
 }
 
@@ -185,7 +186,7 @@ void confirm(void)
 {
 	struct happening reply = expect(clients, RDMA_CM_EVENT_CONNECT_RESPONSE);
 
-	assert_int_equal(reply.conn.qp_num, port_of(reply.id) + 1);
+	assert_int_equal(reply.conn.qp_num, port_of(reply.id) + ANSWER_QPN_OFFSET);
 	assert_works(rdma_establish(reply.id));
 }
 

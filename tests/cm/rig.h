@@ -7,6 +7,8 @@
 #include <rdma/rdma_cma.h>
 
 enum { REJECT_NO_LISTENER = 8, REJECT_CONSUMER = 28 };
+/* What answer() adds to a caller's made-up QP number, so that no number is in two connections. */
+enum { ANSWER_QPN_OFFSET = 1 << 16 };
 
 extern struct rdma_event_channel *clients, *servers;
 

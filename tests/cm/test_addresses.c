@@ -192,7 +192,7 @@ TEST(only_a_specific_address_ties_an_id_to_the_device)
 	assert_int_not_equal(port_of(unbound), 0);
 }
 
-TEST(another_hosts_address_is_an_error_and_the_id_stays_usable)
+TEST(another_hosts_address_is_an_error_on_the_shm_link_and_the_id_stays_usable)
 {
 	struct rdma_cm_id *id = new_id(clients, RDMA_PS_TCP);
 	union address elsewhere = address_of(ELSEWHERE, PORT);
@@ -235,7 +235,7 @@ int main(int argc, char **argv)
 		rig_test(reuseaddr_shares_a_port_until_somebody_listens),
 		rig_test(two_processes_never_both_win_a_port),
 		rig_test(only_a_specific_address_ties_an_id_to_the_device),
-		rig_test(another_hosts_address_is_an_error_and_the_id_stays_usable),
+		rig_test(another_hosts_address_is_an_error_on_the_shm_link_and_the_id_stays_usable),
 		rig_test(steps_out_of_order_are_refused),
 	};
 

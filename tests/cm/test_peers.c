@@ -197,7 +197,7 @@ static void serve_crowd(struct peer *parent, __attribute__((unused)) void *argum
 	for (int i = 0; i < CROWD; i++)
 		requests[i] = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST).id;
 	for (int i = 0; i < CROWD; i++) {
-		uint32_t qpn = ntohs(rdma_get_dst_port(requests[i])) + 1U;
+		uint32_t qpn = ntohs(rdma_get_dst_port(requests[i])) + (uint32_t)ANSWER_QPN_OFFSET;
 
 		assert_works(rdma_accept(requests[i], &(struct rdma_conn_param){ .qp_num = qpn }));
 	}

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { CALLS = 8, OWNERS_MAX = 512, PACKETS_MAX = 4096, WORLDS = 400, TAG_AT = 50 };
+enum { CALLS = 8, OWNERS_MAX = 512, PACKETS_MAX = 8192, WORLDS = 400, TAG_AT = 50 };
 
 #define RETRY_INTERVAL cm_duration(CM_TIMEOUT_DEFAULT)
 #define SERVICE UINT64_C(0x8123456789abcdef)
@@ -15,6 +15,7 @@ struct weather {
 	unsigned loss, repeats, corruption; /* per cent */
 	int64_t longest_delay;
 	bool fickle; /* owners do anything at any time */
+	bool distant;
 };
 
 /* Whoever holds a connection. A call's number is its tag, which travels as private data. */
@@ -204,9 +205,11 @@ static void begin(struct weather weather, void (*behave)(struct timer *turn))
 
 	world = (struct world){ .weather = weather, .behave = behave };
 	/* Both start with the same numbers, and these wrap. */
-	for (int i = 0; i < 2; i++)
+	for (int i = 0; i < 2; i++) {
 		cm_exchange_init(&world.nodes[i].exchange, &hooks, 1, CM_TIMEOUT_DEFAULT,
 				 UINT32_MAX - 3);
+		world.nodes[i].other.distant = weather.distant;
+	}
 }
 
 static struct owner *call(struct node *from, uint8_t tag, bool datagram)
@@ -244,6 +247,9 @@ static void finish(void)
 		assert_true(list_empty(&world.nodes[i].exchange.connections));
 		assert_null(world.nodes[i].exchange.by_local_id.root);
 		assert_null(world.nodes[i].other.requests.root);
+		assert_null(world.nodes[i].other.established.root);
+		assert_int_equal(world.nodes[i].exchange.half_open, 0);
+		assert_int_equal(world.nodes[i].exchange.answered_count, 0);
 	}
 }
 
@@ -252,7 +258,8 @@ TEST(every_call_connects_once_and_disconnects_through_bad_weather)
 	for (int round = 0; round < WORLDS; round++) {
 		begin((struct weather){ .loss = 10,
 					.repeats = 30,
-					.longest_delay = RETRY_INTERVAL },
+					.longest_delay = RETRY_INTERVAL,
+					.distant = round % 2 },
 		      connect_only);
 		for (unsigned tag = 0; tag < CALLS; tag++)
 			call(&world.nodes[tag % 2], (uint8_t)tag, false);
@@ -276,7 +283,10 @@ TEST(every_call_connects_once_and_disconnects_through_bad_weather)
 TEST(every_look_up_is_answered_through_bad_weather)
 {
 	for (int round = 0; round < WORLDS; round++) {
-		begin((struct weather){ .loss = 10, .repeats = 30, .longest_delay = SECOND },
+		begin((struct weather){ .loss = 10,
+					.repeats = 30,
+					.longest_delay = SECOND,
+					.distant = round % 2 },
 		      connect_only);
 
 		struct owner *owner = call(&world.nodes[0], 1, true);
@@ -298,13 +308,17 @@ TEST(fickle_owners_and_damaged_messages_leave_nothing_behind)
 					.repeats = 20,
 					.corruption = round % 2 ? 20 : 0,
 					.longest_delay = 3 * RETRY_INTERVAL,
-					.fickle = true },
+					.fickle = true,
+					.distant = chance(50) },
 		      do_anything);
 		for (unsigned tag = 0; tag < CALLS; tag++)
 			call(&world.nodes[tag % 2], (uint8_t)tag, chance(20));
 		run_until(soon(20 * RETRY_INTERVAL));
 		if (chance(30))
 			cm_peer_gone(&world.nodes[0].exchange, &world.nodes[0].other, world.now);
+		else if (chance(30))
+			cm_peer_bounced(&world.nodes[0].exchange, &world.nodes[0].other,
+					chance(50) ? CM_PEER_GONE : CM_NO_ROUTE, world.now);
 		run_until(NEVER);
 		finish();
 		for (unsigned i = 0; i < world.owner_count; i++)

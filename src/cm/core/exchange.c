@@ -1,21 +1,25 @@
+/* A connection's life: its states, its timer, and what its owner does. */
 #include "cm/core/exchange.h"
 
+#include "cm/core/connection.h"
 #include "util/number.h"
 
 #include <stdlib.h>
 
-enum {
-	MRA_EXTRA_TIMEOUT = 4, /* an MRA asks for 16 times the usual wait */
-	EXTENSION_XRC = 1,
-};
+/* Of the usual wait, with a distant peer. The interval then doubles. */
+enum { FIRST_REPEAT_SHARE = 64 };
 
-static const struct cm_message no_content;
+const struct cm_message cm_no_content;
 
 void cm_exchange_init(struct cm_exchange *exchange, const struct cm_hooks *hooks, uint64_t guid,
 		      uint8_t timeout, uint32_t seed)
 {
 	*exchange = (struct cm_exchange){
-		.hooks = hooks, .guid = guid, .timeout = timeout, .by_local_id.last_key = seed
+		.hooks = hooks,
+		.guid = guid,
+		.timeout = timeout,
+		.by_local_id.last_key = seed,
+		.id_free_bits = UINT32_MAX,
 	};
 }
 
@@ -28,7 +32,8 @@ struct cm_connection *cm_open(struct cm_exchange *exchange, struct cm_peer *peer
 	*connection = (struct cm_connection){
 		.exchange = exchange, .peer = peer, .owner = owner, .state = CM_IDLE
 	};
-	if (!index_add_new(&exchange->by_local_id, &connection->local_id)) {
+	if (!index_add_within(&exchange->by_local_id, &connection->local_id, exchange->id_prefix,
+			      exchange->id_free_bits)) {
 		free(connection);
 		return NULL;
 	}
@@ -39,12 +44,41 @@ struct cm_connection *cm_open(struct cm_exchange *exchange, struct cm_peer *peer
 	return connection;
 }
 
-static void leave_peer(struct cm_connection *connection)
+/* Keeps a distant peer's connection in the counts and indexes that go with a state. */
+static void file_under(struct cm_connection *connection, enum cm_state state)
+{
+	struct cm_exchange *exchange = connection->exchange;
+	struct cm_peer *peer = connection->peer;
+
+	if (!connection_is_distant(connection))
+		return;
+	peer->half_open -= connection->half_open;
+	exchange->half_open -= connection->half_open;
+	connection->half_open =
+		state == CM_REQ_RECEIVED || state == CM_REP_SENT || state == CM_SIDR_RECEIVED;
+	peer->half_open += connection->half_open;
+	exchange->half_open += connection->half_open;
+
+	exchange->answered_count -= connection->in_answered.listed;
+	list_unmark(&exchange->answered, &connection->in_answered);
+	if (state == CM_ANSWERED)
+		list_mark(&exchange->answered, &connection->in_answered);
+	exchange->answered_count += connection->in_answered.listed;
+
+	if (connection->in_established)
+		index_remove(&peer->established, &connection->theirs.qpn);
+	connection->in_established = state == CM_ESTABLISHED &&
+				     !peer_established_with(peer, connection->theirs.qpn) &&
+				     index_add(&peer->established, &connection->theirs.qpn);
+}
+
+void connection_leave_peer(struct cm_connection *connection)
 {
 	struct cm_peer *peer = connection->peer;
 
 	if (!peer)
 		return;
+	file_under(connection, CM_CLOSED);
 	connection->peer = NULL;
 	if (connection->passive)
 		index_remove(&peer->requests, &connection->remote_id);
@@ -53,11 +87,11 @@ static void leave_peer(struct cm_connection *connection)
 		connection->exchange->hooks->idle(peer);
 }
 
-static void discard(struct cm_connection *connection)
+void connection_discard(struct cm_connection *connection)
 {
 	struct cm_exchange *exchange = connection->exchange;
 
-	leave_peer(connection);
+	connection_leave_peer(connection);
 	timer_stop(&exchange->timers, &connection->timer);
 	index_remove(&exchange->by_local_id, &connection->local_id);
 	list_remove(&exchange->connections, &connection->in_exchange);
@@ -67,10 +101,10 @@ static void discard(struct cm_connection *connection)
 void cm_exchange_clear(struct cm_exchange *exchange)
 {
 	list_for_each(struct cm_connection, connection, &exchange->connections, in_exchange)
-		discard(connection);
+		connection_discard(connection);
 }
 
-static void send_last(struct cm_connection *connection)
+void connection_send_last(struct cm_connection *connection)
 {
 	if (connection->peer)
 		connection->exchange->hooks->send(connection->peer, connection->last_sent);
@@ -92,7 +126,8 @@ static void send_message(struct cm_connection *connection, enum cm_type type,
 	message->type = type;
 	message->transaction = connection->transaction;
 	message->sender_id = connection->local_id;
-	message->receiver_id = connection->remote_id;
+	message->receiver_id =
+		connection->remote_id ? connection->remote_id : connection->acknowledger_id;
 	message->guid = exchange->guid;
 	message->subject = (uint8_t)subject_in(connection->state);
 	message->timeout = (uint8_t)(exchange->timeout + (type == CM_MRA ? MRA_EXTRA_TIMEOUT : 0));
@@ -111,14 +146,17 @@ static void send_message(struct cm_connection *connection, enum cm_type type,
 		message->terms.qpn = connection->theirs.qpn;
 	} else if (type == CM_SIDR_REP) {
 		message->service_id = connection->service_id;
+	} else if (type == CM_REJ && message->reason == CM_REJ_TIMEOUT) {
+		message->detail = exchange->guid; /* Linux finds the connection by it */
+		message->detail_length = sizeof(exchange->guid);
 	}
 	cm_encode(message, connection->last_sent);
-	send_last(connection);
+	connection_send_last(connection);
 }
 
 static void time_passed(struct timer *timer);
 
-static void start_timer(struct cm_connection *connection)
+void connection_start_timer(struct cm_connection *connection)
 {
 	struct cm_exchange *exchange = connection->exchange;
 
@@ -126,26 +164,39 @@ static void start_timer(struct cm_connection *connection)
 		    time_passed);
 }
 
+static int64_t patience_in(const struct cm_connection *connection, enum cm_state state)
+{
+	int64_t usual = cm_duration(connection->exchange->timeout);
+
+	if (cm_waits[state] == CM_WAIT_FOR_ANSWER)
+		return (1 + CM_RETRIES) * usual;
+	if (cm_waits[state] == CM_WAIT_FOR_OWNER)
+		return usual / 4;
+	if (state == CM_TIMEWAIT && connection->path.ack_timeout > 0)
+		return min_i64(cm_duration(connection->path.ack_timeout), usual);
+	return connection_is_distant(connection) ? 2 * usual
+						 : usual; /* to outlast the peer's next repeat */
+}
+
 static void enter(struct cm_connection *connection, enum cm_state state)
 {
 	struct cm_exchange *exchange = connection->exchange;
 	int64_t usual = cm_duration(exchange->timeout);
-	enum cm_wait wait = cm_waits[state];
 
+	file_under(connection, state);
 	connection->state = state;
+	connection->entered = exchange->now;
 	connection->acknowledged = false;
-	connection->retries_left = wait == CM_WAIT_FOR_ANSWER ? CM_RETRIES : 0;
-	connection->interval = usual;
-	if (wait == CM_WAIT_FOR_OWNER)
-		connection->interval = usual / 4;
-	else if (state == CM_TIMEWAIT && connection->path.ack_timeout > 0)
-		connection->interval = min_i64(cm_duration(connection->path.ack_timeout), usual);
-	if (wait == CM_WAIT_FOR_EVER)
+	connection->interval = connection->patience = patience_in(connection, state);
+	if (cm_waits[state] == CM_WAIT_FOR_ANSWER)
+		connection->interval =
+			connection_is_distant(connection) ? usual / FIRST_REPEAT_SHARE : usual;
+	if (cm_waits[state] == CM_WAIT_FOR_EVER)
 		timer_stop(&exchange->timers, &connection->timer);
 	else
-		start_timer(connection);
+		connection_start_timer(connection);
 	if (state == CM_CLOSED)
-		leave_peer(connection);
+		connection_leave_peer(connection);
 }
 
 static bool is_message(enum cm_input input)
@@ -153,12 +204,11 @@ static bool is_message(enum cm_input input)
 	return input < CM_DO_CONNECT;
 }
 
-/* May free a connection that has no owner. */
-static bool apply(struct cm_connection *connection, enum cm_input input,
-		  const struct cm_message *given)
+bool connection_apply(struct cm_connection *connection, enum cm_input input,
+		      const struct cm_message *given)
 {
 	const struct cm_step *step = &cm_steps[connection->state][input];
-	struct cm_message made = is_message(input) ? no_content : *given;
+	struct cm_message made = is_message(input) ? cm_no_content : *given;
 
 	if (step->next == CM_NO_STEP)
 		return false;
@@ -167,28 +217,36 @@ static bool apply(struct cm_connection *connection, enum cm_input input,
 	if (step->send)
 		send_message(connection, step->send, &made);
 	else if (step->repeat)
-		send_last(connection);
+		connection_send_last(connection);
 	if (step->next != connection->state)
 		enter(connection, step->next);
 	if (step->report && connection->owner)
 		connection->exchange->hooks->report(connection->owner, step->report,
 						    is_message(input) ? given : &made);
 	if (connection->state == CM_CLOSED && !connection->owner)
-		discard(connection);
+		connection_discard(connection);
 	return true;
 }
 
 static void time_passed(struct timer *timer)
 {
 	struct cm_connection *connection = container_of(timer, struct cm_connection, timer);
+	int64_t usual = cm_duration(connection->exchange->timeout);
 
-	if (connection->retries_left == 0) {
-		apply(connection, CM_TIME_UP, &no_content);
+	/* Time that we slept through does not count: the peer was not asked in it. */
+	connection->patience -= connection->interval;
+	if (connection->patience <= 0) {
+		connection->network_error = connection->peer ? connection->peer->error : 0;
+		connection_apply(connection, CM_TIME_UP, &cm_no_content);
 		return;
 	}
-	connection->retries_left--;
-	send_last(connection);
-	start_timer(connection);
+	if (connection_is_distant(connection))
+		connection->interval = connection->interval < usual / FIRST_REPEAT_SHARE
+					       ? usual / FIRST_REPEAT_SHARE
+					       : min_i64(2 * connection->interval, usual);
+	connection->interval = min_i64(connection->interval, connection->patience);
+	connection_send_last(connection);
+	connection_start_timer(connection);
 }
 
 int64_t cm_advance(struct cm_exchange *exchange, int64_t now)
@@ -202,7 +260,7 @@ bool cm_act(struct cm_connection *connection, enum cm_input input, const struct 
 	    int64_t now)
 {
 	connection->exchange->now = now;
-	return apply(connection, input, content ? content : &no_content);
+	return connection_apply(connection, input, content ? content : &cm_no_content);
 }
 
 void cm_direct(struct cm_connection *connection, struct cm_peer *peer, int64_t now)
@@ -215,7 +273,7 @@ void cm_direct(struct cm_connection *connection, struct cm_peer *peer, int64_t n
 	}
 	connection->peer = peer;
 	list_append(&peer->connections, &connection->in_peer);
-	send_last(connection);
+	connection_send_last(connection);
 }
 
 void cm_release(struct cm_connection *connection, int64_t now)
@@ -225,167 +283,7 @@ void cm_release(struct cm_connection *connection, int64_t now)
 
 	connection->owner = NULL;
 	if (connection->state == CM_CLOSED)
-		discard(connection);
+		connection_discard(connection);
 	else
 		cm_act(connection, lives_on ? CM_DO_ABANDON : CM_DO_RELEASE, NULL, now);
-}
-
-void cm_peer_gone(struct cm_exchange *exchange, struct cm_peer *peer, int64_t now)
-{
-	exchange->now = now;
-	list_for_each(struct cm_connection, connection, &peer->connections, in_peer) {
-		/* After an MRA, there was a listener. */
-		const struct cm_message cause = { .reason = connection->acknowledged
-								    ? CM_REJ_CONSUMER
-								    : 0 };
-
-		leave_peer(connection);
-		apply(connection, CM_PEER_GONE, &cause);
-	}
-}
-
-/* Answers a message for which we keep no connection. */
-static void answer(const struct cm_exchange *exchange, struct cm_peer *peer,
-		   const struct cm_message *question, enum cm_type type, uint16_t reason)
-{
-	const struct cm_message reply = {
-		.type = type,
-		.transaction = question->transaction,
-		.sender_id = question->receiver_id,
-		.receiver_id = question->sender_id,
-		.service_id = question->service_id,
-		.subject = question->type == CM_REP ? CM_ABOUT_REP : CM_ABOUT_REQ,
-		.reason = reason,
-	};
-	uint8_t mad[CM_MAD_SIZE];
-
-	cm_encode(&reply, mad);
-	exchange->hooks->send(peer, mad);
-}
-
-/* The reason to reject a REQ whoever listens, or 0. */
-static uint16_t fault_in(const struct cm_message *request)
-{
-	if (request->transport == CM_TRANSPORT_RD ||
-	    (request->transport == CM_TRANSPORT_XRC &&
-	     request->transport_extension != EXTENSION_XRC))
-		return CM_REJ_BAD_TRANSPORT;
-	if (request->path.mtu < IBV_MTU_256 || request->path.mtu > IBV_MTU_4096)
-		return CM_REJ_BAD_MTU;
-	return 0;
-}
-
-static enum cm_admission admit(struct cm_exchange *exchange, struct cm_peer *peer,
-			       const struct cm_message *request)
-{
-	struct cm_connection *connection = cm_open(exchange, peer, NULL);
-
-	if (!connection)
-		return CM_ADMIT_LATER;
-	connection->remote_id = request->sender_id;
-	connection->transaction = request->transaction;
-	connection->service_id = request->service_id;
-	connection->transport = request->transport;
-	connection->theirs = request->terms;
-	connection->path = request->path;
-	connection->path.source = request->path.destination;
-	connection->path.destination = request->path.source;
-	connection->passive = index_add(&peer->requests, &connection->remote_id);
-
-	enum cm_admission admission =
-		connection->passive ? exchange->hooks->admit(connection, request) : CM_ADMIT_LATER;
-
-	if (admission == CM_ADMIT)
-		apply(connection, (enum cm_input)request->type, request);
-	else
-		discard(connection);
-	return admission;
-}
-
-static void receive_request(struct cm_exchange *exchange, struct cm_peer *peer,
-			    const struct cm_message *request)
-{
-	bool sidr = request->type == CM_SIDR_REQ;
-	uint16_t reason = sidr ? 0 : fault_in(request);
-
-	if (reason == 0) {
-		enum cm_admission admission = admit(exchange, peer, request);
-
-		if (admission == CM_REFUSE_NO_LISTENER)
-			reason = sidr ? CM_SIDR_NO_LISTENER : CM_REJ_NO_LISTENER;
-		else if (admission == CM_REFUSE)
-			reason = sidr ? CM_SIDR_REJECTED : CM_REJ_CONSUMER;
-	}
-	if (reason)
-		answer(exchange, peer, request, sidr ? CM_SIDR_REP : CM_REJ, reason);
-}
-
-static struct cm_connection *addressee(const struct cm_exchange *exchange,
-				       const struct cm_peer *peer, const struct cm_message *message)
-{
-	struct cm_connection *found;
-
-	/* Until the REP, the active side can name a connection only by its own number. */
-	if (message->receiver_id == 0)
-		found = index_find(&peer->requests, message->sender_id, struct cm_connection,
-				   remote_id);
-	else
-		found = index_find(&exchange->by_local_id, message->receiver_id,
-				   struct cm_connection, local_id);
-	if (!found || found->peer != peer)
-		return NULL;
-	if (found->remote_id && found->remote_id != message->sender_id)
-		return NULL;
-	return found;
-}
-
-static void receive_mra(struct cm_connection *connection, const struct cm_message *mra)
-{
-	if (connection->acknowledged ||
-	    cm_steps[connection->state][CM_GOT_MRA].next == CM_NO_STEP ||
-	    mra->subject != (connection->passive ? CM_ABOUT_REP : CM_ABOUT_REQ))
-		return;
-	connection->acknowledged = true;
-	if (connection->interval < cm_duration(mra->timeout))
-		connection->interval = cm_duration(mra->timeout);
-	start_timer(connection);
-}
-
-static void deliver(struct cm_connection *connection, struct cm_message *message)
-{
-	if (message->type == CM_MRA) {
-		receive_mra(connection, message);
-		return;
-	}
-	if (message->type == CM_DREQ && message->terms.qpn != connection->ours.qpn)
-		return;
-	if (message->type == CM_REP && connection->state == CM_REQ_SENT) {
-		if (connection->transport == CM_TRANSPORT_XRC)
-			message->terms.qpn = message->xrc_qpn;
-		connection->remote_id = message->sender_id;
-		connection->theirs = message->terms;
-	}
-	apply(connection, (enum cm_input)message->type, message);
-}
-
-bool cm_receive(struct cm_exchange *exchange, struct cm_peer *peer, const uint8_t *mad,
-		size_t length, int64_t now)
-{
-	struct cm_message message;
-
-	if (!cm_decode(mad, length, &message))
-		return false;
-	exchange->now = now;
-
-	struct cm_connection *connection = addressee(exchange, peer, &message);
-
-	if (connection)
-		deliver(connection, &message);
-	else if (message.type == CM_REQ || message.type == CM_SIDR_REQ)
-		receive_request(exchange, peer, &message);
-	else if (message.type == CM_REP)
-		answer(exchange, peer, &message, CM_REJ, CM_REJ_UNKNOWN_CONNECTION);
-	else if (message.type == CM_DREQ)
-		answer(exchange, peer, &message, CM_DREP, 0);
-	return true;
 }

@@ -14,6 +14,14 @@
 struct cm_peer {
 	struct list connections;
 	struct index requests; /* the passive connections, by remote_id */
+	/*
+	 * It is a whole host, beyond a network. Messages are repeated early, half-open connections
+	 * are bounded, and a QP that turns up twice shows that a process there has started again.
+	 */
+	bool distant;
+	struct index established; /* if distant, by their QP */
+	unsigned half_open;
+	int error; /* the carrier's: why the last message did not leave, or came back; else 0 */
 };
 
 struct cm_connection {
@@ -21,6 +29,8 @@ struct cm_connection {
 	struct cm_peer *peer; /* NULL once it has gone, or this is closed */
 	void *owner;	      /* NULL once released */
 	struct list_node in_exchange, in_peer;
+	struct list_mark in_answered;
+	bool in_established, half_open;
 	enum cm_state state;
 	bool passive;
 	uint32_t local_id, remote_id;
@@ -31,9 +41,14 @@ struct cm_connection {
 	struct cm_terms ours, theirs;
 
 	struct timer timer;
-	int64_t interval;
-	uint8_t retries_left;
+	int64_t entered, interval;
+	int64_t patience;  /* what the state has left, with the running interval */
 	bool acknowledged; /* by an MRA, in this state */
+	uint32_t acknowledger_id;
+	bool mtu_lowered;
+	int network_error; /* the peer's error when we gave up on it */
+	/* The owner may set it: for so long a distant host that has no listener is asked again. */
+	int64_t grace;
 	uint8_t last_sent[CM_MAD_SIZE];
 };
 
@@ -41,6 +56,8 @@ enum cm_admission {
 	CM_ADMIT,
 	CM_ADMIT_LATER, /* say nothing, so that the peer asks again */
 	CM_REFUSE_NO_LISTENER,
+	CM_REFUSE_ADDRESSES, /* they are not those of the message */
+	CM_REFUSE_MTU,	     /* after lowering the connection's to what the path back allows */
 	CM_REFUSE,
 };
 
@@ -57,6 +74,8 @@ struct cm_hooks {
 };
 
 enum { CM_RETRIES = 15, CM_TIMEOUT_DEFAULT = 20, CM_TIMEOUT_MAX = 27 };
+/* What distant peers can make us hold. Further requests get no answer, and so are repeated. */
+enum { CM_HALF_OPEN_MAX = 8192, CM_HALF_OPEN_PER_PEER = 2048, CM_ANSWERED_MAX = 4096 };
 
 struct cm_exchange {
 	const struct cm_hooks *hooks;
@@ -65,6 +84,9 @@ struct cm_exchange {
 	int64_t now;
 	struct list connections;
 	struct index by_local_id;
+	uint32_t id_prefix, id_free_bits; /* the carrier may narrow new connections' numbers */
+	struct list answered;		  /* those of distant peers, oldest first */
+	unsigned answered_count, half_open;
 	struct timers timers;
 };
 
@@ -94,6 +116,15 @@ void cm_release(struct cm_connection *connection, int64_t now);
 /* Returns false if the bytes are no CM message. */
 bool cm_receive(struct cm_exchange *exchange, struct cm_peer *peer, const uint8_t *mad,
 		size_t length, int64_t now);
+/* Whether the message is for a connection that exists here. */
+bool cm_knows(const struct cm_exchange *exchange, const struct cm_peer *peer,
+	      const struct cm_message *message);
+/*
+ * The network has returned a message: `input` is CM_PEER_GONE or CM_NO_ROUTE. Anyone could forge
+ * that, so it ends only connections that wait for an answer.
+ */
+void cm_peer_bounced(struct cm_exchange *exchange, struct cm_peer *peer, enum cm_input input,
+		     int64_t now);
 /* For a carrier that knows of a peer's end. The peer may be freed afterwards. */
 void cm_peer_gone(struct cm_exchange *exchange, struct cm_peer *peer, int64_t now);
 /* Handles the timeouts up to `now`, and returns the time of the next. */

@@ -14,12 +14,14 @@ bool index_add(struct index *index, uint32_t *key)
 	return tsearch(key, &index->root, compare);
 }
 
-bool index_add_new(struct index *index, uint32_t *key)
+bool index_add_within(struct index *index, uint32_t *key, uint32_t prefix, uint32_t free_bits)
 {
-	do
-		*key = ++index->last_key;
-	while (*key == 0 || index_owner(index, *key, 0));
-	return index_add(index, key);
+	for (uint64_t tried = 0; tried <= free_bits; tried++) {
+		*key = prefix | (++index->last_key & free_bits);
+		if (*key && !index_owner(index, *key, 0))
+			return index_add(index, key);
+	}
+	return false;
 }
 
 void index_remove(struct index *index, const uint32_t *key)

@@ -59,7 +59,13 @@ static const struct field req[] = {
 	FIELD(95, 0, 5, path.ack_timeout),
 };
 static const struct field mra[] = { BOTH_IDS, FIELD(8, 0, 2, subject), FIELD(9, 0, 5, timeout) };
-static const struct field rej[] = { BOTH_IDS, FIELD(8, 0, 2, subject), FIELD(10, 0, 16, reason) };
+static const struct field rej[] = {
+	BOTH_IDS,
+	FIELD(8, 0, 2, subject),
+	FIELD(9, 0, 7, detail_length),
+	FIELD(10, 0, 16, reason),
+	FIELD(12, 0, 64, detail),
+};
 static const struct field rep[] = {
 	BOTH_IDS,
 	FIELD(12, 0, 24, terms.qpn),

@@ -27,6 +27,7 @@ enum cm_reason {
 	CM_REJ_NO_LISTENER = 8,
 	CM_REJ_BAD_TRANSPORT = 9,
 	CM_REJ_STALE = 10,
+	CM_REJ_BAD_GID = 12,
 	CM_REJ_BAD_MTU = 26,
 	CM_REJ_CONSUMER = 28,
 	CM_REJ_VENDOR_OPTION = 35,
@@ -63,12 +64,19 @@ struct cm_message {
 	struct cm_path path;
 	uint32_t xrc_qpn; /* a REP names an XRC target here, not in its terms */
 	uint16_t reason;  /* of a REJ, or the status of a SIDR_REP */
+	uint64_t detail;  /* the start of a REJ's additional information */
+	uint8_t detail_length;
 	uint8_t transport, transport_extension;
 	uint8_t subject;
 	uint8_t timeout; /* how long an answer may take */
 	uint8_t max_retries;
 	uint8_t private_data[CM_PRIVATE_MAX];
 };
+
+static inline bool cm_is_request(enum cm_type type)
+{
+	return type == CM_REQ || type == CM_SIDR_REQ;
+}
 
 static inline int64_t cm_duration(uint8_t exponent)
 {

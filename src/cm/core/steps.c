@@ -18,6 +18,7 @@ const struct cm_step cm_steps[CM_STATE_COUNT][CM_INPUT_COUNT] = {
 	[CM_DO_RELEASE]    = { CM_ANSWERED, CM_REJ, .reason = CM_REJ_TIMEOUT },
 	[CM_TIME_UP]       = { CM_ANSWERED, CM_REJ, CM_REPORT_UNREACHABLE, .reason = CM_REJ_TIMEOUT },
 	[CM_PEER_GONE]     = { CM_CLOSED, .report = CM_REPORT_REJECTED, .reason = CM_REJ_NO_LISTENER },
+	[CM_NO_ROUTE]      = { CM_CLOSED, .report = CM_REPORT_UNREACHABLE },
 },
 [CM_REQ_RECEIVED] = {
 	[CM_GOT_REQ]       = { CM_REQ_RECEIVED, .send = CM_MRA },
@@ -38,6 +39,7 @@ const struct cm_step cm_steps[CM_STATE_COUNT][CM_INPUT_COUNT] = {
 	[CM_DO_RELEASE]    = { CM_ANSWERED, CM_REJ, .reason = CM_REJ_CONSUMER },
 	[CM_TIME_UP]       = { CM_ANSWERED, CM_REJ, CM_REPORT_UNREACHABLE, .reason = CM_REJ_TIMEOUT },
 	[CM_PEER_GONE]     = { CM_CLOSED, .report = CM_REPORT_REJECTED, .reason = CM_REJ_CONSUMER },
+	[CM_NO_ROUTE]      = { CM_CLOSED, .report = CM_REPORT_UNREACHABLE },
 },
 [CM_REP_RECEIVED] = {
 	[CM_GOT_REP]       = { CM_REP_RECEIVED, .send = CM_MRA },
@@ -49,13 +51,14 @@ const struct cm_step cm_steps[CM_STATE_COUNT][CM_INPUT_COUNT] = {
 	[CM_PEER_GONE]     = { CM_CLOSED, .report = CM_REPORT_REJECTED, .reason = CM_REJ_CONSUMER },
 },
 [CM_ESTABLISHED] = {
-	[CM_GOT_REP]       = { CM_ESTABLISHED, .send = CM_RTU },
+	[CM_GOT_REP]       = { CM_ESTABLISHED, .repeat = true },
 	[CM_GOT_REJ]       = { CM_CLOSED, .report = CM_REPORT_REJECTED },
 	[CM_GOT_DREQ]      = { CM_DREQ_RECEIVED, .report = CM_REPORT_DISCONNECTED },
 	[CM_DO_DISCONNECT] = { CM_DREQ_SENT, .send = CM_DREQ },
 	[CM_DO_RELEASE]    = { CM_DREQ_SENT, .send = CM_DREQ },
 	[CM_DO_ABANDON]    = { .next = CM_CLOSED },
 	[CM_PEER_GONE]     = { CM_PEER_LEFT, .report = CM_REPORT_DISCONNECTED },
+	[CM_STALE]         = { CM_PEER_LEFT, CM_DREQ, .report = CM_REPORT_DISCONNECTED },
 },
 [CM_DREQ_SENT] = {
 	[CM_GOT_DREP]      = { CM_TIMEWAIT, .report = CM_REPORT_DISCONNECTED },
@@ -63,6 +66,7 @@ const struct cm_step cm_steps[CM_STATE_COUNT][CM_INPUT_COUNT] = {
 	[CM_GOT_REJ]       = { CM_TIMEWAIT, .report = CM_REPORT_DISCONNECTED },
 	[CM_TIME_UP]       = { CM_TIMEWAIT, .report = CM_REPORT_DISCONNECTED_UNANSWERED },
 	[CM_PEER_GONE]     = { CM_TIMEWAIT, .report = CM_REPORT_DISCONNECTED },
+	[CM_NO_ROUTE]      = { CM_TIMEWAIT, .report = CM_REPORT_DISCONNECTED_UNANSWERED },
 },
 [CM_DREQ_RECEIVED] = {
 	[CM_DO_DISCONNECT] = { CM_TIMEWAIT, .send = CM_DREP },
@@ -86,6 +90,7 @@ const struct cm_step cm_steps[CM_STATE_COUNT][CM_INPUT_COUNT] = {
 	[CM_DO_RELEASE]    = { .next = CM_CLOSED },
 	[CM_TIME_UP]       = { CM_CLOSED, .report = CM_REPORT_UNREACHABLE },
 	[CM_PEER_GONE]     = { CM_CLOSED, .report = CM_REPORT_LOOKED_UP, .reason = CM_SIDR_NO_LISTENER },
+	[CM_NO_ROUTE]      = { CM_CLOSED, .report = CM_REPORT_UNREACHABLE },
 },
 [CM_SIDR_RECEIVED] = {
 	[CM_DO_ACCEPT]     = { CM_ANSWERED, CM_SIDR_REP, .reason = CM_SIDR_FOUND },

@@ -46,6 +46,8 @@ enum cm_input {
 
 	CM_TIME_UP, /* after the last retry, in a state that retries */
 	CM_PEER_GONE,
+	CM_NO_ROUTE, /* the network says that our messages do not arrive */
+	CM_STALE,    /* the peer's QP has turned up in a newer connection */
 	CM_INPUT_COUNT,
 };
 

@@ -15,7 +15,8 @@ enum {
 	OUTBOX_LIMIT = 1 << 15,
 	FAIR_SHARE = 64,       /* messages read from one line before others get a turn */
 	WHOLE_QUEUE = 1 << 16, /* more than a socket holds */
-	/* Besides MADs there is one message, of this length: "the door you called has closed". */
+	/* Besides MADs and arrivals there is one message, of this length: "the door you called has
+	   closed". */
 	DOOR_CLOSED_LENGTH = 1,
 };
 
@@ -24,7 +25,7 @@ enum {
 struct letter {
 	struct list_node in_outbox;
 	size_t length;
-	uint8_t bytes[CM_MAD_SIZE];
+	uint8_t bytes[sizeof(struct arrival)];
 };
 
 struct line {
@@ -35,7 +36,8 @@ struct line {
 	unsigned outbox_size;
 
 	struct door *door; /* at the listener's end */
-	bool dialled;	   /* this is the caller's end, and the rest counts */
+	enum door_kind kind;
+	bool dialled; /* this is the caller's end, and the rest counts */
 	bool door_closed;
 	uint64_t service_id;
 	union ibv_gid gid;
@@ -125,10 +127,33 @@ static void flush(struct line *line)
 	line_idle(&line->peer);
 }
 
+static bool take_relayed(const struct line *line, const uint8_t *bytes, size_t length)
+{
+	struct arrival arrival;
+
+	if (length != sizeof(arrival))
+		return false;
+	memcpy(&arrival, bytes, sizeof(arrival));
+	if (line->door)
+		line->door->relayed(&arrival);
+	return true;
+}
+
+static bool take(struct line *line, const uint8_t *bytes, size_t length)
+{
+	if (length == DOOR_CLOSED_LENGTH && line->dialled) {
+		line->door_closed = true;
+		return true;
+	}
+	if (line->kind != DOOR_FOR_CALLS)
+		return take_relayed(line, bytes, length);
+	return cm_receive(&manager->exchange, &line->peer, bytes, length, clock_now());
+}
+
 /* False if the line has ended, or the peer talks nonsense. */
 static bool read_messages(struct line *line, unsigned most)
 {
-	uint8_t bytes[CM_MAD_SIZE + 1];
+	uint8_t bytes[sizeof(struct arrival) + 1];
 
 	for (; most > 0; most--) {
 		ssize_t length = recv(line->socket.fd, bytes, sizeof(bytes), 0);
@@ -137,10 +162,7 @@ static bool read_messages(struct line *line, unsigned most)
 			continue; /* it is reported ahead of the peer's last words */
 		if (length < 0)
 			return errno == EAGAIN;
-		if (length == DOOR_CLOSED_LENGTH && line->dialled)
-			line->door_closed = true;
-		else if (!cm_receive(&manager->exchange, &line->peer, bytes, (size_t)length,
-				     clock_now()))
+		if (!take(line, bytes, (size_t)length))
 			return false;
 	}
 	return true;
@@ -185,7 +207,7 @@ static int watch_line(struct line *line)
 }
 
 /* Takes the socket, even on failure. */
-static int open_line(int socket, struct line **opened)
+static int open_line(int socket, enum door_kind kind, struct line **opened)
 {
 	struct line *line = malloc(sizeof(*line));
 
@@ -194,7 +216,7 @@ static int open_line(int socket, struct line **opened)
 		error_describe(ENOMEM, "no memory for a line to a peer");
 		return -ENOMEM;
 	}
-	*line = (struct line){ .socket.fd = socket, .process.fd = -1 };
+	*line = (struct line){ .socket.fd = socket, .process.fd = -1, .kind = kind };
 	list_append(&manager->lines, &line->in_manager);
 
 	int ret = watch_line(line);
@@ -207,11 +229,11 @@ static int open_line(int socket, struct line **opened)
 }
 
 /* Reads first: the door may have closed, and another have its name, before this call began. */
-static struct line *find_line(uint64_t service_id, const union ibv_gid *gid)
+static struct line *find_line(enum door_kind kind, uint64_t service_id, const union ibv_gid *gid)
 {
 	list_for_each(struct line, line, &manager->lines, in_manager) {
-		if (!line->dialled || line->door_closed || line->service_id != service_id ||
-		    !same_gid(&line->gid, gid))
+		if (!line->dialled || line->door_closed || line->kind != kind ||
+		    line->service_id != service_id || !gid_equals(&line->gid, gid))
 			continue;
 		if (!read_messages(line, WHOLE_QUEUE))
 			close_line(line);
@@ -221,7 +243,7 @@ static struct line *find_line(uint64_t service_id, const union ibv_gid *gid)
 	return NULL;
 }
 
-static int call(uint64_t service_id, const union ibv_gid *gid)
+static int call(enum door_kind kind, uint64_t service_id, const union ibv_gid *gid)
 {
 	struct service service = { .id = service_id, .gid = *gid };
 	int fd = name_socket(SOCK_SEQPACKET);
@@ -229,7 +251,7 @@ static int call(uint64_t service_id, const union ibv_gid *gid)
 	if (fd < 0)
 		return fd;
 	for (service.reach = 0; service.reach < REACH_COUNT; service.reach++) {
-		struct name name = name_of_door(&service);
+		struct name name = name_of_door(kind, &service);
 
 		if (!service_reaches(&service, gid))
 			continue;
@@ -242,13 +264,14 @@ static int call(uint64_t service_id, const union ibv_gid *gid)
 	return fail(errno, "cannot reach the listener: %m");
 }
 
-int line_dial(uint64_t service_id, const union ibv_gid *gid, struct cm_peer **peer)
+static int dial(enum door_kind kind, uint64_t service_id, const union ibv_gid *gid,
+		struct cm_peer **peer)
 {
-	struct line *line = find_line(service_id, gid);
+	struct line *line = find_line(kind, service_id, gid);
 
 	if (!line) {
-		int fd = call(service_id, gid);
-		int ret = fd < 0 ? fd : open_line(fd, &line);
+		int fd = call(kind, service_id, gid);
+		int ret = fd < 0 ? fd : open_line(fd, kind, &line);
 
 		if (ret)
 			return ret;
@@ -259,6 +282,21 @@ int line_dial(uint64_t service_id, const union ibv_gid *gid, struct cm_peer **pe
 	}
 	*peer = &line->peer;
 	return 0;
+}
+
+int line_dial(uint64_t service_id, const union ibv_gid *gid, struct cm_peer **peer)
+{
+	return dial(DOOR_FOR_CALLS, service_id, gid, peer);
+}
+
+int line_relay(enum door_kind kind, uint64_t service_id, const struct arrival *arrival)
+{
+	struct cm_peer *peer;
+	int ret = dial(kind, service_id, &arrival->addresses.local, &peer);
+
+	if (ret == 0)
+		post(line_of(peer), (const uint8_t *)arrival, sizeof(*arrival));
+	return ret;
 }
 
 struct door *line_door(struct cm_peer *peer)
@@ -283,7 +321,7 @@ static void door_ready(struct watch *watch)
 	struct line *line;
 
 	if (fd >= 0) {
-		if (open_line(fd, &line) == 0)
+		if (open_line(fd, door->kind, &line) == 0)
 			line->door = door;
 	} else if (errno != EAGAIN) {
 		reactor_forget(&manager->reactor, watch);
@@ -291,15 +329,19 @@ static void door_ready(struct watch *watch)
 	}
 }
 
-int door_open(struct door *door, const struct service *service)
+int door_open(struct door *door, enum door_kind kind, const struct service *service,
+	      void (*relayed)(const struct arrival *arrival))
 {
-	struct name name = name_of_door(service);
+	struct name name = name_of_door(kind, service);
 
-	*door = (struct door){ .socket.fd = name_bind(&name, SOCK_SEQPACKET) };
+	*door = (struct door){ .socket.fd = name_bind(&name, SOCK_SEQPACKET),
+			       .kind = kind,
+			       .relayed = relayed };
 	if (door->socket.fd < 0)
 		return door->socket.fd;
-	if (listen(door->socket.fd, SOMAXCONN) == 0 &&
-	    reactor_watch(&manager->reactor, &door->socket, EPOLLIN, door_ready) == 0)
+	door->open = listen(door->socket.fd, SOMAXCONN) == 0 &&
+		     reactor_watch(&manager->reactor, &door->socket, EPOLLIN, door_ready) == 0;
+	if (door->open)
 		return 0;
 	fd_close(&door->socket.fd);
 	return fail(errno, "the connection manager cannot listen: %m");
@@ -309,6 +351,9 @@ void door_close(struct door *door)
 {
 	static const uint8_t notice[DOOR_CLOSED_LENGTH];
 
+	if (!door->open)
+		return;
+	door->open = false;
 	list_for_each(struct line, line, &manager->lines, in_manager) {
 		if (line->door == door) {
 			line->door = NULL;

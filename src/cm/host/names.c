@@ -12,9 +12,9 @@
 bool service_reaches(const struct service *service, const union ibv_gid *gid)
 {
 	if (service->reach == REACH_ONE_ADDRESS)
-		return same_gid(&service->gid, gid);
+		return gid_equals(&service->gid, gid);
 	return service->reach == REACH_ALL ||
-	       service->reach == (holds_ipv4(gid) ? REACH_ALL_IPV4 : REACH_ALL_IPV6);
+	       service->reach == (gid_is_ipv4(gid) ? REACH_ALL_IPV4 : REACH_ALL_IPV6);
 }
 
 /* Beside the longest fabric name, 32 bytes are left. */
@@ -44,9 +44,14 @@ static struct name name_service(const char *kind, const struct service *service)
 	return make_name(kind, service->id, digest);
 }
 
-struct name name_of_door(const struct service *service)
+struct name name_of_door(enum door_kind kind, const struct service *service)
 {
-	return name_service("in", service);
+	char udp_port[5];
+
+	if (kind != DOOR_FOR_REQUESTS)
+		return name_service(kind == DOOR_FOR_CALLS ? "in" : "id", service);
+	snprintf(udp_port, sizeof(udp_port), "%04x", manager->settings.udp_port);
+	return name_service(udp_port, service);
 }
 
 struct name name_of_claim(const struct service *service, unsigned seat)

@@ -28,8 +28,15 @@ struct name {
 	socklen_t length;
 };
 
-/* Where the service's listener takes calls. */
-struct name name_of_door(const struct service *service);
+enum door_kind {
+	DOOR_FOR_CALLS,	   /* a listener's, for this host's processes */
+	DOOR_FOR_REQUESTS, /* a listener's, for requests that another process has read from the wire
+			    */
+	DOOR_FOR_ANSWERS, /* a process's, for all else from the wire; the ID is its share of numbers
+			   */
+};
+
+struct name name_of_door(enum door_kind kind, const struct service *service);
 /* Held while an id is bound. Seat 0 is the exclusive one. */
 struct name name_of_claim(const struct service *service, unsigned seat);
 struct name name_of_port_block(uint16_t first);

@@ -1,0 +1,28 @@
+/* The other hosts with which this process has connections, each known by a pair of addresses. */
+#pragma once
+
+#include "cm/host/line.h"
+
+struct host {
+	struct cm_peer peer;
+	struct host_addresses addresses;
+	struct list_node in_hosts;
+	struct timer expiry;
+};
+
+struct hosts {
+	void *tree;
+	struct list all;
+};
+
+static inline struct host *host_of(struct cm_peer *peer)
+{
+	return container_of(peer, struct host, peer);
+}
+
+/* NULL if memory is short. It lasts until the manager's thread finds it with no connection. */
+struct host *host_get(const struct host_addresses *addresses);
+/* The exchange's hook. */
+void host_idle(struct cm_peer *peer);
+/* After their connections. */
+void hosts_clear(void);

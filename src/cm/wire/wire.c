@@ -1,0 +1,192 @@
+#include "cm/wire/wire.h"
+
+#include "cm/address.h"
+#include "cm/manager.h"
+#include "link/roce/management.h"
+#include "util/error.h"
+#include "util/random.h"
+
+#include <string.h>
+
+/* A connection number's top bits name a share, which one process holds by having its door. */
+enum { SHARE_SHIFT = 20, SHARE_COUNT = 1 << (32 - SHARE_SHIFT) };
+
+static void take(const struct arrival *arrival)
+{
+	struct host *host = host_get(&arrival->addresses);
+
+	if (!host)
+		return;
+	host->peer.error = 0;
+	cm_receive(&manager->exchange, &host->peer, arrival->mad, CM_MAD_SIZE, clock_now());
+}
+
+struct wire_listener *wire_find_listener(uint64_t service_id, const union ibv_gid *local)
+{
+	list_for_each(struct wire_listener, listener, &manager->wire.listeners, in_wire)
+		if (listener->service.id == service_id &&
+		    service_reaches(&listener->service, local))
+			return listener;
+	return NULL;
+}
+
+static bool is_our_request(const struct arrival *arrival, const struct cm_message *request)
+{
+	if (wire_find_listener(request->service_id, &arrival->addresses.local))
+		return true;
+
+	/* A repeat may outlive its listener. */
+	struct host *host = host_get(&arrival->addresses);
+
+	return host && cm_knows(&manager->exchange, &host->peer, request);
+}
+
+/* True also if another process has the door, but cannot be reached now: the sender will repeat. */
+static bool relay(const struct arrival *arrival, const struct cm_message *message)
+{
+	uint32_t share = message->receiver_id >> SHARE_SHIFT;
+
+	if (cm_is_request(message->type))
+		return !is_our_request(arrival, message) &&
+		       line_relay(DOOR_FOR_REQUESTS, message->service_id, arrival) != -ECONNREFUSED;
+	return share != manager->exchange.id_prefix >> SHARE_SHIFT &&
+	       line_relay(DOOR_FOR_ANSWERS, share, arrival) != -ECONNREFUSED;
+}
+
+static void arrived(__attribute__((unused)) void *user, const uint8_t mad[MAD_SIZE],
+		    const union ibv_gid *local, const union ibv_gid *remote, uint32_t interface)
+{
+	const union adv_cm_address sender = address_of_gid(remote);
+	struct arrival arrival = {
+		.addresses = { *local, *remote, address_is_link_local(&sender) ? interface : 0 }
+	};
+	struct cm_message message;
+
+	if (gid_is_multicast(local) || !cm_decode(mad, MAD_SIZE, &message))
+		return;
+	memcpy(arrival.mad, mad, sizeof(arrival.mad));
+	if (!relay(&arrival, &message))
+		take(&arrival);
+}
+
+static void bounced(__attribute__((unused)) void *user, const union ibv_gid *remote, int error)
+{
+	if (error != ECONNREFUSED && error != EHOSTUNREACH && error != ENETUNREACH &&
+	    error != EACCES)
+		return;
+	list_for_each(struct host, host, &manager->wire.hosts.all, in_hosts) {
+		if (!gid_equals(&host->addresses.remote, remote))
+			continue;
+		host->peer.error = error;
+		cm_peer_bounced(&manager->exchange, &host->peer,
+				error == ECONNREFUSED ? CM_PEER_GONE : CM_NO_ROUTE, clock_now());
+	}
+}
+
+/* A message that does not leave is as good as lost, and is repeated. */
+void wire_send(struct cm_peer *peer, const uint8_t mad[CM_MAD_SIZE])
+{
+	struct host *host = host_of(peer);
+	int ret = management_send(manager->wire.management, mad, &host->addresses.local,
+				  &host->addresses.remote, (uint32_t)host->addresses.interface);
+
+	if (ret)
+		host->peer.error = -ret;
+}
+
+/* Starts at random, so that a dead process's numbers are seldom the next one's. */
+static int claim_share(void)
+{
+	uint64_t start = random_u64() % SHARE_COUNT;
+	int ret = -EADDRINUSE;
+
+	for (unsigned i = 0; i < SHARE_COUNT && ret == -EADDRINUSE; i++) {
+		const struct service share = { .id = (start + i) % SHARE_COUNT,
+					       .reach = REACH_ALL };
+
+		if (share.id > 0) /* a receiver of 0 is none */
+			ret = door_open(&manager->wire.door, DOOR_FOR_ANSWERS, &share, take);
+		if (ret == 0) {
+			manager->exchange.id_prefix = (uint32_t)share.id << SHARE_SHIFT;
+			manager->exchange.id_free_bits = (1U << SHARE_SHIFT) - 1;
+		}
+	}
+	if (ret == -EADDRINUSE)
+		return fail(ENOMEM, "%d processes of fabric '%s' connect to other hosts already",
+			    SHARE_COUNT - 1, manager->settings.fabric);
+	return ret;
+}
+
+static int open_wire(enum port_need need)
+{
+	struct wire *wire = &manager->wire;
+
+	if (wire->management)
+		return 0;
+
+	int ret = claim_share();
+
+	if (ret == 0)
+		ret = management_open(&manager->settings, &manager->reactor, arrived, bounced, NULL,
+				      need, &wire->management);
+	if (ret)
+		door_close(&wire->door);
+	return ret;
+}
+
+/* The door comes first, or another reader could refuse a request that our opening lets in. */
+int wire_listen(struct wire_listener *listener, const struct service *service)
+{
+	int ret = door_open(&listener->door, DOOR_FOR_REQUESTS, service, take);
+
+	if (ret)
+		return ret;
+	listener->service = *service;
+	list_append(&manager->wire.listeners, &listener->in_wire);
+	ret = open_wire(manager->settings.choice == LINK_UDP ? PORT_NEEDED : PORT_WANTED);
+	if (ret)
+		wire_stop_listening(listener);
+	return ret;
+}
+
+void wire_stop_listening(struct wire_listener *listener)
+{
+	if (listener->door.open)
+		list_remove(&manager->wire.listeners, &listener->in_wire);
+	door_close(&listener->door);
+}
+
+int wire_dial(const struct host_addresses *addresses, struct cm_peer **peer)
+{
+	int ret = open_wire(PORT_NEEDED);
+
+	if (ret)
+		return ret;
+
+	struct host *host = host_get(addresses);
+
+	if (!host)
+		return fail(ENOMEM, "no memory for a peer");
+	*peer = &host->peer;
+	return 0;
+}
+
+bool wire_is_disconnecting(void)
+{
+	list_for_each(struct host, host, &manager->wire.hosts.all, in_hosts)
+		list_for_each(struct cm_connection, connection, &host->peer.connections, in_peer)
+			if (connection->state == CM_DREQ_SENT)
+				return true;
+	return false;
+}
+
+void wire_close(void)
+{
+	struct wire *wire = &manager->wire;
+
+	hosts_clear();
+	door_close(&wire->door);
+	if (wire->management)
+		management_close(wire->management);
+	wire->management = NULL;
+}

@@ -1,0 +1,39 @@
+/*
+ * CM messages between hosts, over RoCEv2's QP1. Any process that has it open may read a message,
+ * and relays what is not its own: a request to the door of its listener, anything else to the
+ * process whose share of connection numbers holds the receiver's. If there is no such door, the
+ * reader answers.
+ */
+#pragma once
+
+#include "cm/host/line.h"
+#include "cm/wire/hosts.h"
+
+struct wire {
+	struct management *management; /* NULL until something needs it */
+	struct door door;
+	struct hosts hosts;
+	struct list listeners;
+};
+
+struct wire_listener {
+	struct door door;
+	struct service service;
+	struct list_node in_wire;
+};
+
+/* The manager's thread must be running, for these two. They open QP1 if need be. */
+int wire_listen(struct wire_listener *listener, const struct service *service);
+int wire_dial(const struct host_addresses *addresses, struct cm_peer **peer);
+/* Does nothing to one that is not listening. */
+void wire_stop_listening(struct wire_listener *listener);
+/* This process's listener for a request that came to `local`, or NULL. */
+struct wire_listener *wire_find_listener(uint64_t service_id, const union ibv_gid *local);
+
+/* Whether another host has yet to confirm a disconnect. */
+bool wire_is_disconnecting(void);
+/* After the connections. */
+void wire_close(void);
+
+/* The exchange's hook. */
+void wire_send(struct cm_peer *peer, const uint8_t mad[CM_MAD_SIZE]);
