@@ -11,11 +11,11 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
-from programs import MIB, MeasurementError, Programs
+from programs import MIB, MeasurementError, NoHosts, Programs, Wire
 
 Measure = Callable[[Programs], float]
 
@@ -47,7 +47,7 @@ class Row:
     title: str
     unit: Unit
     bound: str
-    target: float
+    target: float | None
     ours: Measure
     peer: str = ""
     theirs: Measure | None = None
@@ -65,13 +65,88 @@ def bandwidth_row(title: str, size: int, target: float, ucx_iterations: int) -> 
     )
 
 
+def over(wire: Wire, measure: Measure) -> Measure:
+    return lambda run: measure(replace(run, wire=wire))
+
+
+def small_latency(run: Programs) -> float:
+    return run.adverb_bench("latency_us", "latency", "--size=8")
+
+
+def small_rate(run: Programs) -> float:
+    return run.adverb_bench("messages_per_second", "stream", "--size=8")
+
+
+def large_bandwidth(run: Programs) -> float:
+    return run.adverb_bench("bytes_per_second", "stream", "--size=1M")
+
+
+def wire_rows(mtu: int, path_mtu: int) -> dict[str, Row]:
+    wire = Wire(mtu)
+    ucx = "UCX over TCP"
+
+    def row(
+        title: str, unit: Unit, target: float | None, ours: Measure, peer: str, theirs: Measure
+    ) -> Row:
+        bound = "at most" if unit == MICROSECONDS else "at least"
+        title = f"MTU {mtu}: {title}"
+        return Row(title, unit, bound, target, over(wire, ours), peer, over(wire, theirs))
+
+    rows = {
+        "latency": row("8 B latency", MICROSECONDS, 1.0, small_latency, ucx, Programs.ucx_latency),
+        "rate": row(
+            "8 B message rate", MESSAGES, 3.0, small_rate, ucx, lambda run: run.ucx_rate(8, 60_000)
+        ),
+        "1m": row(
+            "1 MiB bandwidth",
+            BANDWIDTH,
+            0.5,
+            large_bandwidth,
+            "bare UDP",
+            lambda run: run.udp_bandwidth(path_mtu),
+        ),
+        "1m-ucx": row(
+            "1 MiB bandwidth",
+            BANDWIDTH,
+            None,
+            large_bandwidth,
+            ucx,
+            lambda run: run.ucx_bandwidth(MIB, 800),
+        ),
+        "loss": row(
+            "1 MiB with 1% loss each way",
+            BANDWIDTH,
+            0.5,
+            over(Wire(mtu, loss_percent=1), large_bandwidth),
+            "no loss",
+            large_bandwidth,
+        ),
+        "incast": row(
+            "8 senders to one receiver",
+            BANDWIDTH,
+            0.8,
+            lambda run: run.incast("bytes_per_second", 8),
+            "one sender",
+            lambda run: run.incast("bytes_per_second", 1),
+        ),
+        "fairness": Row(
+            f"MTU {mtu}: the slowest of 8 senders",
+            Unit("% of an equal share", 0.01),
+            "at least",
+            0.5,
+            over(wire, lambda run: run.incast("least_share", 8)),
+        ),
+    }
+    return {f"{mtu}-{name}": each for name, each in rows.items()}
+
+
 ROWS = {
     "latency": Row(
         "8 B latency",
         MICROSECONDS,
         "at most",
         1.1,
-        lambda run: run.adverb_bench("latency_us", "latency", "--size=8"),
+        small_latency,
         "UCX",
         Programs.ucx_latency,
     ),
@@ -80,7 +155,7 @@ ROWS = {
         MESSAGES,
         "at least",
         1.5,
-        lambda run: run.adverb_bench("messages_per_second", "stream", "--size=8"),
+        small_rate,
         "UCX",
         lambda run: run.ucx_rate(8, 6_000_000),
     ),
@@ -160,6 +235,8 @@ ROWS = {
         1000,
         Programs.mpi_allreduce,
     ),
+    **wire_rows(9000, path_mtu=4096),
+    **wire_rows(1500, path_mtu=1024),
 }
 
 
@@ -204,14 +281,16 @@ def measure_pairs(run: Programs, ours: Measure, theirs: Measure, wanted: int) ->
 
 def table_lines(run: Programs, row: Row, repetitions: int) -> Iterator[Sequence[str]]:
     def verdict(value: float) -> str:
+        if row.target is None:
+            return ""
         return "met" if BOUNDS[row.bound](value, row.target) else "**missed**"
 
     if row.theirs is None:
         ours = median(row.ours(run) for _ in range(repetitions))
-        target = f"{row.bound} {row.unit.show(row.target)}"
+        target = "" if row.target is None else f"{row.bound} {row.unit.show(row.target)}"
         yield row.title, "", "", row.unit.show(ours), "", "", target, verdict(ours)
         return
-    target = f"{row.bound} {row.target}x"
+    target = "" if row.target is None else f"{row.bound} {row.target}x"
     groups = measure_pairs(run, row.ours, row.theirs, repetitions)
     if not groups:
         yield row.title, "never steady", "0", "", "", "", target, ""
@@ -266,12 +345,14 @@ def main() -> None:
     )
     print_line(COLUMNS)
     print_line(["---"] * len(COLUMNS))
-    try:
-        for name in arguments.rows or ROWS:
+    for name in arguments.rows or ROWS:
+        try:
             for line in table_lines(run, ROWS[name], arguments.repetitions):
                 print_line(line)
-    except MeasurementError as error:
-        sys.exit(f"compare.py: {error}")
+        except NoHosts as error:
+            print(f"compare.py: {name}: {error}", file=sys.stderr)
+        except MeasurementError as error:
+            sys.exit(f"compare.py: {error}")
 
 
 if __name__ == "__main__":

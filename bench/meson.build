@@ -5,6 +5,8 @@ pair = declare_dependency(
 bench_programs = [
   executable('idle_endpoint', 'idle_endpoint.c', dependencies: [pair, adverb]),
   executable('idle_qps', 'idle_qps.c', dependencies: [pair, device]),
+  executable('incast', 'incast.c', dependencies: [pair, adverb]),
   executable('limits', 'limits.c', dependencies: pair),
   executable('scale', 'scale.c', 'rc.c', dependencies: [pair, device]),
+  executable('udp_stream', 'udp_stream.c', dependencies: pair),
 ]

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <err.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -21,6 +22,15 @@ unsigned number_argument(const char *text, unsigned max)
 	if (!isdigit((unsigned char)*text) || *rest || number > max)
 		errx(EXIT_FAILURE, "'%s' is not a number from 0 to %u", text, max);
 	return (unsigned)number;
+}
+
+void enter_network(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0 || setns(fd, CLONE_NEWNET) < 0)
+		err(EXIT_FAILURE, "cannot enter %s", path);
+	close(fd);
 }
 
 static void move_to_cpu(const char *text)

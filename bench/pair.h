@@ -12,6 +12,8 @@ struct pair {
 };
 
 unsigned number_argument(const char *text, unsigned max);
+/* `path` names a network namespace. */
+void enter_network(const char *path);
 
 /* Forks. `cpus` are two arguments: the parent's CPU and the child's. */
 struct pair pair_start(char *const cpus[2]);

@@ -3,17 +3,22 @@
 import csv
 import json
 import os
+import shlex
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 TIME_LIMIT_SECONDS = 120
 MIB = 1 << 20
 TCP_LISTEN = "0A"
+HOSTS = Path(__file__).with_name("hosts.sh")
+SERVER_NETWORK, SERVER_ADDRESS, SERVER_PORT = "/run/netns/host2", "198.51.100.2", 7471
+SERVER = f"{SERVER_ADDRESS}:{SERVER_PORT}"
+SKIPPED = 77
 MPI_SETTINGS = {
     "btl": "self",
     "pml": "ucx",
@@ -28,13 +33,17 @@ class MeasurementError(Exception):
     """A program failed, or printed no figure."""
 
 
-def output_of(command: Sequence[str], env: Mapping[str, str] | None = None) -> str:
+class NoHosts(MeasurementError):
+    """Network namespaces cannot be made here."""
+
+
+def output_of(command: Sequence[str]) -> str:
     try:
-        done = subprocess.run(
-            command, env=env, capture_output=True, text=True, timeout=TIME_LIMIT_SECONDS
-        )
+        done = subprocess.run(command, capture_output=True, text=True, timeout=TIME_LIMIT_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise MeasurementError(str(error)) from error
+    if done.returncode == SKIPPED:
+        raise NoHosts(done.stdout.strip())
     if done.returncode != 0:
         said = (done.stderr or done.stdout).strip()
         raise MeasurementError(f"{' '.join(command)}: status {done.returncode}: {said}")
@@ -58,25 +67,52 @@ def is_listening(port: int) -> bool:
 
 
 @dataclass(frozen=True)
+class Wire:
+    """A veth pair between two network namespaces."""
+
+    mtu: int
+    loss_percent: int = 0
+
+    def client_output(self, client: Sequence[str], server: Sequence[str] = ()) -> str:
+        command = [str(HOSTS), str(self.mtu), str(self.loss_percent), shlex.join(client)]
+        return output_of(command + ([str(SERVER_PORT), shlex.join(server)] if server else []))
+
+
+@dataclass(frozen=True)
 class Programs:
     build: Path
     ucx_perftest: str
     cpus: tuple[int, int]  # the client's, then the server's
+    wire: Wire | None = None  # between them, if they are not on one host
 
     def adverb_bench(self, field: str, *arguments: str) -> float:
         cpus = f"{self.cpus[0]},{self.cpus[1]}"
         command = [str(self.build / "adverb"), "bench", *arguments, "--cpus", cpus, "--json"]
-        return float(json.loads(output_of(command))[field])
+        if self.wire:
+            output = self.wire.client_output(
+                [*command, "--connect", SERVER], [*command, "--listen", SERVER]
+            )
+        else:
+            output = output_of(command)
+        return float(json.loads(output)[field])
 
     def helper(self, name: str, field: str, *arguments: str) -> float:
         command = [str(self.build / "bench" / name), *map(str, self.cpus), *arguments]
-        return float(json.loads(output_of(command))[field])
+        output = self.wire.client_output(command) if self.wire else output_of(command)
+        return float(json.loads(output)[field])
+
+    def udp_bandwidth(self, path_mtu: int) -> float:
+        arguments = SERVER_NETWORK, SERVER_ADDRESS, str(path_mtu)
+        return self.helper("udp_stream", "bytes_per_second", *arguments)
+
+    def incast(self, field: str, senders: int) -> float:
+        return self.helper("incast", field, SERVER_NETWORK, SERVER, str(senders))
 
     def cache_line_latency(self) -> float:
         return self.helper("limits", "latency_us", "cache-line")
 
     def ucx_latency(self) -> float:
-        return self._ucx("tag_lat", 8, 1_000_000, "overall_lat")
+        return self._ucx("tag_lat", 8, 30_000 if self.wire else 1_000_000, "overall_lat")
 
     def ucx_rate(self, size: int, iterations: int) -> float:
         return self._ucx("tag_bw", size, iterations, "overall_mr")
@@ -107,7 +143,7 @@ class Programs:
     def _ucx(self, test: str, size: int, iterations: int, column: str) -> float:
         command = [self.ucx_perftest, "-t", test, "-s", str(size), "-n", str(iterations)]
         command += ["-w", str(iterations // 10), "-f", "-v"]
-        output = self._client_output(command, {**os.environ, "UCX_TLS": "sm"})
+        output = self._client_output(["env", f"UCX_TLS={'tcp' if self.wire else 'sm'}", *command])
         table = [line for line in output.splitlines() if "," in line and "UCX" not in line]
         try:
             return float(list(csv.DictReader(table))[-1][column])
@@ -117,22 +153,24 @@ class Programs:
     def _perftest(self, program: str, size: int, iterations: int, figure: str) -> float:
         command = [str(self.build / "adverb"), "run", "--", program, "-F", "-s", str(size)]
         command += ["-n", str(iterations), f"--output={figure}"]
-        output = self._client_output(command, os.environ)
+        output = self._client_output(command)
         try:
             return float(output.split()[-1])
         except (LookupError, ValueError) as error:
             raise MeasurementError(f"{program} printed no {figure}: {output}") from error
 
-    def _client_output(self, command: Sequence[str], env: Mapping[str, str]) -> str:
+    def _client_output(self, command: Sequence[str]) -> str:
         """For programs that serve on the port after -p, or call the host they are given."""
-        port = free_port()
+        port = SERVER_PORT if self.wire else free_port()
         client, server = (
             ["taskset", "-c", str(cpu), *command, "-p", str(port)] for cpu in self.cpus
         )
+        if self.wire:
+            return self.wire.client_output([*client, SERVER_ADDRESS], server)
         deadline = time.monotonic() + TIME_LIMIT_SECONDS
         with (
             tempfile.TemporaryFile("w+") as log,
-            subprocess.Popen(server, env=env, stdout=log, stderr=log) as serving,
+            subprocess.Popen(server, stdout=log, stderr=log) as serving,
         ):
             try:
                 while not is_listening(port):
@@ -140,6 +178,6 @@ class Programs:
                         log.seek(0)
                         raise MeasurementError(f"{' '.join(server)}: {log.read().strip()}")
                     time.sleep(0.005)
-                return output_of([*client, "127.0.0.1"], env)
+                return output_of([*client, "127.0.0.1"])
             finally:
                 serving.kill()
