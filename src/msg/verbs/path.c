@@ -146,8 +146,6 @@ int path_connect_qp(struct nic *nic, const struct path *path, struct ibv_qp *qp,
 
 	if (ret)
 		return nic_fail(nic, ret, "connect a QP");
-	if (qp->qp_type == IBV_QPT_XRC_RECV)
-		return 0;
 	attr.qp_state = IBV_QPS_RTS;
 	ret = nic->verbs->modify_qp(qp, &attr,
 				    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT |

@@ -30,6 +30,6 @@ struct path path_find(const struct nic *nic, const struct socket_ends *line,
 int path_survey(const struct nic *nic, struct path *path);
 /* Ours, less a QP's own part. */
 struct qp_address path_address(const struct nic *nic, const struct path *path);
-/* Takes the QP to RTS, or an XRC target to RTR. */
+/* Takes the QP to RTS. */
 int path_connect_qp(struct nic *nic, const struct path *path, struct ibv_qp *qp, uint32_t psn,
 		    const struct qp_address *peer);

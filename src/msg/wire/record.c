@@ -6,10 +6,10 @@ static const uint8_t magic[4] = { 'a', 'd', 'v', 'm' };
 
 enum {
 	HELLO_NICS = 56,
-	HELLO_NIC = 33,
+	HELLO_NIC = 25,
 	HELLO_ADDRESS = HELLO_NICS + NICS_MAX * HELLO_NIC,
 	READY_SIZE = 8,
-	OFFER_SIZE = 44,
+	OFFER_SIZE = 40,
 	GOODBYE_CAUSE = 13,
 	MTU_CODE_MAX = 5,
 	QP_NUMBER_MAX = 0xffffff,
@@ -20,7 +20,6 @@ static void encode_reach(uint8_t *at, const struct reach *reach)
 	at[0] = reach->flags;
 	put_le64(at + 1, reach->domain);
 	memcpy(at + 9, reach->gid, GID_SIZE);
-	put_le64(at + 25, reach->xrc_domain);
 }
 
 static void decode_reach(const uint8_t *at, struct reach *reach)
@@ -28,7 +27,6 @@ static void decode_reach(const uint8_t *at, struct reach *reach)
 	reach->flags = at[0];
 	reach->domain = get_le64(at + 1);
 	memcpy(reach->gid, at + 9, GID_SIZE);
-	reach->xrc_domain = get_le64(at + 25);
 }
 
 static size_t encode_hello(uint8_t *body, const struct hello *hello)
@@ -101,7 +99,6 @@ static size_t encode_offer(uint8_t *body, const struct offer *offer, bool whole)
 	body[22] = offer->qp.mtu;
 	body[23] = offer->qp.read_depth;
 	memcpy(body + 24, offer->qp.gid, sizeof(offer->qp.gid));
-	put_le32(body + 40, offer->xrc_number);
 	return OFFER_SIZE;
 }
 
@@ -119,10 +116,8 @@ static bool decode_offer(const uint8_t *body, size_t size, struct offer *offer, 
 					 .mtu = body[22],
 					 .read_depth = body[23] };
 	memcpy(offer->qp.gid, body + 24, sizeof(offer->qp.gid));
-	offer->xrc_number = get_le32(body + 40);
-	return offer->xrc_number <= QP_NUMBER_MAX && offer->qp.qpn <= QP_NUMBER_MAX &&
-	       offer->qp.psn <= QP_NUMBER_MAX && offer->qp.mtu >= 1 &&
-	       offer->qp.mtu <= MTU_CODE_MAX && offer->qp.read_depth >= 1;
+	return offer->qp.qpn <= QP_NUMBER_MAX && offer->qp.psn <= QP_NUMBER_MAX &&
+	       offer->qp.mtu >= 1 && offer->qp.mtu <= MTU_CODE_MAX && offer->qp.read_depth >= 1;
 }
 
 static size_t encode_goodbye(uint8_t *body, const struct goodbye *goodbye)
@@ -181,7 +176,6 @@ static bool decode_body(const uint8_t *body, size_t size, struct record *record)
 		return decode_hello(body, size, &record->hello);
 	case RECORD_OFFER:
 	case RECORD_READY:
-	case RECORD_TARGET:
 		return decode_offer(body, size, &record->offer, record->type != RECORD_READY);
 	case RECORD_GOODBYE:
 		return decode_goodbye(body, size, &record->goodbye);

@@ -25,7 +25,6 @@ enum record_type {
 	RECORD_OFFER = 3,   /* here is my new QP for this lane */
 	RECORD_READY = 4,   /* it is connected to yours */
 	RECORD_GOODBYE = 5,
-	RECORD_TARGET = 6, /* XRC: the answer to an offer */
 };
 
 enum lane_kind { LANE_CONTROL, LANE_BULK, LANE_KINDS };
@@ -48,7 +47,6 @@ struct reach {
 	uint8_t flags;
 	uint64_t domain;       /* equal in those that share memory, or an InfiniBand subnet */
 	uint8_t gid[GID_SIZE]; /* the one that it would use for this peer */
-	uint64_t xrc_domain;   /* equal in those that share their XRC targets; 0 without XRC */
 };
 
 struct hello {
@@ -77,8 +75,6 @@ struct offer {
 	uint32_t epoch;
 	uint32_t received; /* packets: where the sender is to resume */
 	struct qp_address qp;
-	uint32_t xrc_number; /* an offer: the target to open, or 0 for a new one. A target: the SRQ
-			      */
 };
 
 enum farewell {
