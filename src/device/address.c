@@ -1,6 +1,7 @@
 #include "device/address.h"
 
 #include "device/memory.h"
+#include "diagnose/log.h"
 
 #include <stdlib.h>
 
@@ -49,7 +50,12 @@ int address_resolve(struct context *context, const struct ibv_ah_attr *attr, uin
 		choice != LINK_UDP && (is_group || gid_is_local(&context->gids, &ends.destination));
 	if (!course->local) {
 		course->remote = true;
-		return link_set_course(context->link, course);
+
+		const int ret = link_set_course(context->link, course);
+
+		if (ret)
+			log_error("%s", error_sentence());
+		return ret;
 	}
 	/* A group has members on other hosts too, if the source address reaches any. */
 	course->remote = is_group && !gid_is_loopback(&ends.source) &&

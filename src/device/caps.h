@@ -1,6 +1,8 @@
 /* What the device advertises, and enforces. */
 #pragma once
 
+#include "link/sequence.h"
+
 #include "link/sge.h"
 
 enum {
@@ -17,7 +19,7 @@ enum {
 	MAX_SRQ_WR = 1 << 16,
 	MAX_SGE = SGE_MAX,
 	MAX_INLINE = 1024,
-	MAX_READ_DEPTH = 16,
+	MAX_READ_DEPTH = FETCHES_REMEMBERED,
 	PORT_NUMBER = 1,
 	PORT_MTU = 4096,
 	DEFAULT_PKEY = 0xffff,

@@ -1,8 +1,4 @@
-link_sources = files(
-  'ends.c',
-  'link.c',
-  'names.c',
-  'parcel.c',
+roce_core_sources = files(
   'roce/core/batch.c',
   'roce/core/core.c',
   'roce/core/icrc.c',
@@ -12,6 +8,12 @@ link_sources = files(
   'roce/core/respond.c',
   'roce/core/segment.c',
   'roce/core/send.c',
+)
+link_sources = roce_core_sources + files(
+  'ends.c',
+  'link.c',
+  'names.c',
+  'parcel.c',
   'roce/link.c',
   'roce/management.c',
   'roce/net/intake.c',

@@ -5,7 +5,8 @@
 
 #include <stdatomic.h>
 
-enum { FETCHES_REMEMBERED = 16 };
+/* As many as Soft-RoCE: perftest gives each end its peer's limit. */
+enum { FETCHES_REMEMBERED = 128 };
 
 /* A read or an atomic, in case it is asked for again. */
 struct fetch_record {

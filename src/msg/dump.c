@@ -82,8 +82,9 @@ static void write_conn(struct page *page, const struct conn *conn)
 
 EXPORT int adv_peer_dump(struct adv_ep *ep, adv_peer peer, char *text, size_t len)
 {
-	struct page page = { text, text ? len : 0, 0 };
+	struct page page = { .room = text ? len : 0 };
 
+	page.text = text;
 	endpoint_enter(ep);
 
 	struct conn *conn = conn_find(ep, peer);

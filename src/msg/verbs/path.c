@@ -145,7 +145,9 @@ int path_connect_qp(struct nic *nic, const struct path *path, struct ibv_qp *qp,
 						IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
 
 	if (ret)
-		return nic_fail(nic, ret, "connect a QP");
+		return nic_is_software(nic)
+			       ? fail(ret, "cannot connect a QP: %s", adv_device_last_error())
+			       : nic_fail(nic, ret, "connect a QP");
 	attr.qp_state = IBV_QPS_RTS;
 	ret = nic->verbs->modify_qp(qp, &attr,
 				    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT |

@@ -2,11 +2,6 @@
 
 #include "link/roce/core/icrc.h"
 
-enum {
-	BURST_BYTES = 65000,
-	BURST_PACKETS = 64, /* the limit of older kernels */
-};
-
 void batch_flush(struct batch *batch)
 {
 	if (batch->count > 0)

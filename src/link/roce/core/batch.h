@@ -4,7 +4,12 @@
 #include "link/ends.h"
 #include "link/roce/core/packet.h"
 
-enum { BATCH_BYTES = 128 * KIB, BATCH_BURSTS = 64 };
+enum {
+	BATCH_BYTES = 128 * KIB,
+	BATCH_BURSTS = 64,
+	BURST_BYTES = 65000,
+	BURST_PACKETS = 64, /* the limit of older kernels */
+};
 
 /* Packets for one process. All but the last have the size of the first. */
 struct burst {

@@ -4,6 +4,8 @@
 #include "link/roce/core/core.h"
 #include "link/roce/core/path.h"
 
+enum { FULL_ALLOWANCE = 1 << 20 };
+
 /*
  * PSNs are counted in 32 bits: oldest <= next <= newest. After a loss `next` goes back to `oldest`,
  * since a responder drops all that follows a gap.
@@ -14,6 +16,8 @@ struct sending {
 	uint32_t newest;     /* the first never sent */
 	uint32_t cursor;     /* the position of the work that has `next` */
 	uint32_t numbered;   /* and of the first that has no PSNs yet */
+	uint32_t allowance;  /* packets that may be in flight; see go_back() */
+	uint32_t last_gap;   /* `oldest` when it last went back */
 	uint32_t fetches;    /* reads and atomics in flight */
 	uint32_t srq_block;  /* where XRC work in flight has gone */
 	uint32_t timed_psn;  /* its acknowledgement gives a round trip, */
@@ -21,8 +25,9 @@ struct sending {
 	int64_t silent_since, timeout_at, probe_at;
 	uint8_t probes;
 	bool started, halted;
-	bool groping; /* after a long silence: one request at a time */
-	bool rewound; /* for a missing response, and nothing has come since */
+	bool timed_twice; /* so it is unknown which try is answered */
+	bool groping;	  /* after a long silence: one request at a time */
+	bool rewound;	  /* for a missing response, and nothing has come since */
 	struct list_mark ready;
 	struct timer timer;
 };
@@ -39,6 +44,7 @@ struct roce_connection {
 
 	struct sequence *sequence;
 	struct list_mark owing;
+	int64_t owed_at;	 /* when it last came to owe one; 0 if never */
 	uint32_t unacknowledged; /* packets */
 	bool answers;		 /* it has sent a request since it last acknowledged alone */
 };

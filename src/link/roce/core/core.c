@@ -9,7 +9,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define PARTING_SPAN (100 * MILLISECOND)
+
 enum {
+	PARTING_ACKS = 4,
 	KEPT_WORKS = 48,
 	KEPT_BYTES = 48 * KIB,
 	KEPT_ACK_PACKETS = 2,
@@ -82,6 +85,23 @@ void core_halt(struct flow *flow)
 	timer_stop(&connection->core->timers, &sending->timer);
 }
 
+/*
+ * Programs often end right after their last message. If its acknowledgement is lost, nobody is left
+ * to answer the peer's retries. So on a network that has lost packets, it goes several times.
+ */
+static void acknowledge_in_parting(struct roce_connection *connection)
+{
+	struct roce_core *core = connection->core;
+	const bool is_at_risk = core->counters.retransmits + core->counters.duplicates > 0 &&
+				connection->owed_at &&
+				core->now < connection->owed_at + PARTING_SPAN;
+
+	for (int left = is_at_risk ? PARTING_ACKS : connection->owing.listed; left > 0; left--) {
+		respond_acknowledge(connection);
+		batch_flush(&core->batch); /* one burst would be lost whole */
+	}
+}
+
 void core_disconnect(struct flow *flow)
 {
 	struct roce_connection *connection = flow->roce;
@@ -89,8 +109,7 @@ void core_disconnect(struct flow *flow)
 	struct path *path = connection->path;
 
 	core_halt(flow);
-	if (connection->owing.listed)
-		respond_acknowledge(connection);
+	acknowledge_in_parting(connection);
 	if (--path->users == 0) {
 		list_unmark(&core->stirred, &path->stirred);
 		list_unmark(&core->deferred, &path->deferred);

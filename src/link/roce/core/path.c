@@ -8,8 +8,9 @@
 
 enum {
 	FIRST_WINDOW = 128 * KIB,
-	LEAST_WINDOW = 64 * KIB,
+	LEAST_WINDOW = 32 * KIB,
 	GROWTH_PER_ROUND_TRIP = 32 * KIB,
+	DOUBTS_IGNORED = 4,
 };
 
 void path_init(struct path *path, uint32_t limit)
@@ -37,8 +38,16 @@ void path_note_loss(struct path *path, int64_t now)
 }
 
 /* As RFC 6298 has it. */
-void path_note_round_trip(struct path *path, int64_t sample)
+void path_note_round_trip(struct path *path, int64_t sample, bool is_doubtful)
 {
+	/* Believing them would slow every recovery down, unless the way has really become longer.
+	 */
+	path->doubts = is_doubtful ? path->doubts + 1 : 0;
+	if (is_doubtful && path->doubts <= DOUBTS_IGNORED)
+		return;
+	if (is_doubtful)
+		sample = min_i64(sample, 2 * path_patience(path));
+
 	const int64_t error = sample - path->round_trip;
 
 	if (path->round_trip == 0) {

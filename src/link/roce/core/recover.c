@@ -8,7 +8,7 @@
 #define LEAST_TIMEOUT (INT64_C(4096) << 14)
 #define LONGEST_PROBE_GAP SECOND
 
-enum { MOST_DOUBLINGS = 16 };
+enum { MOST_DOUBLINGS = 16, PROBES_PER_TIMEOUT = 8, LEAST_ALLOWANCE = 2, ALLOWANCE_PER_PACKET = 8 };
 
 static void expire(struct timer *timer);
 
@@ -22,14 +22,25 @@ static void arm(struct roce_connection *connection)
 		timer_start(&connection->core->timers, &sending->timer, due, expire);
 }
 
+static int64_t timeout_of(const struct roce_connection *connection)
+{
+	return max_i64(requester_timeout(connection->flow), LEAST_TIMEOUT);
+}
+
 static void restart_timeout(struct roce_connection *connection)
 {
-	const int64_t timeout = requester_timeout(connection->flow);
+	const int64_t timeout = timeout_of(connection);
 
-	connection->sending.timeout_at =
-		timeout == NEVER ? NEVER
-				 : connection->core->now +
-					   (timeout < LEAST_TIMEOUT ? LEAST_TIMEOUT : timeout);
+	connection->sending.timeout_at = timeout == NEVER ? NEVER : connection->core->now + timeout;
+}
+
+/* It doubles, but not so far that a few losses in a row would use up the QP's retries. */
+static int64_t probe_gap(const struct roce_connection *connection)
+{
+	const int64_t patience = path_patience(connection->path);
+	const int64_t longest = max_i64(patience, timeout_of(connection) / PROBES_PER_TIMEOUT);
+
+	return min_i64(patience << connection->sending.probes, min_i64(longest, LONGEST_PROBE_GAP));
 }
 
 void recover_watch(struct roce_connection *connection, bool idle)
@@ -43,13 +54,22 @@ void recover_watch(struct roce_connection *connection, bool idle)
 	}
 	if (idle || sending->timeout_at == 0)
 		restart_timeout(connection);
-	sending->probe_at = now + min_i64(path_patience(connection->path) << sending->probes,
-					  LONGEST_PROBE_GAP);
+	sending->probe_at = now + probe_gap(connection);
 	arm(connection);
 }
 
+/*
+ * What was sent beyond the gap is still on its way, and may draw more NAKs. If each of them sent a
+ * whole window again, reordering would start a storm. So resending is paid for by progress.
+ */
 static void go_back(struct roce_connection *connection)
 {
+	struct sending *sending = &connection->sending;
+	const uint32_t progress = min_u32(sending->oldest - sending->last_gap, FULL_ALLOWANCE);
+
+	sending->allowance =
+		sending->groping ? 1 : LEAST_ALLOWANCE + ALLOWANCE_PER_PACKET * progress;
+	sending->last_gap = sending->oldest;
 	send_go_back(connection);
 	send_when_possible(connection);
 }
@@ -75,6 +95,7 @@ static void expire(struct timer *timer)
 	if (sending->probes < MOST_DOUBLINGS)
 		sending->probes++;
 	sending->rewound = false;
+	sending->timed_twice = true;
 	if (sending->probes == 1 || silence < LEAST_SILENCE_FOR_LOSS) {
 		send_probe(connection);
 		recover_watch(connection, false);
@@ -100,10 +121,14 @@ static void retire(struct roce_connection *connection, const struct work *work, 
 	struct sending *sending = &connection->sending;
 
 	if (sending->timed_since && serial_before(sending->timed_psn, end)) {
-		path_note_round_trip(connection->path,
-				     connection->core->now - sending->timed_since);
+		path_note_round_trip(connection->path, connection->core->now - sending->timed_since,
+				     sending->timed_twice);
 		sending->timed_since = 0;
 	}
+	sending->allowance =
+		min_u32(sending->allowance + ALLOWANCE_PER_PACKET *
+						     min_u32(end - sending->oldest, FULL_ALLOWANCE),
+			FULL_ALLOWANCE);
 	path_note_delivered(connection->path, (end - sending->oldest) * connection->mtu);
 	send_set_span(connection, end, serial_before(sending->next, end) ? end : sending->next);
 	sending->rewound = false;

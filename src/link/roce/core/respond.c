@@ -39,6 +39,7 @@ void respond_acknowledge(struct roce_connection *connection)
 
 static void owe(struct roce_connection *connection)
 {
+	connection->owed_at = connection->core->now;
 	if (connection->flow)
 		list_mark(&connection->core->owing, &connection->owing);
 	else

@@ -31,7 +31,8 @@ void send_go_back(struct roce_connection *connection)
 	send_set_span(connection, sending->oldest, sending->oldest);
 	sending->cursor = connection->flow->done;
 	sending->fetches = 0;
-	sending->timed_since = 0;
+	if (!sending->groping) /* the silence may be a long round trip, which is worth learning */
+		sending->timed_since = 0;
 	list_mark(&connection->core->stirred, &path->stirred); /* others may use the room */
 }
 
@@ -110,7 +111,7 @@ static bool must_wait(const struct roce_connection *connection, const struct wor
 	const struct sending *sending = &connection->sending;
 	const bool follows_work = sending->cursor != connection->flow->done;
 
-	if (sending->groping && sending->next != sending->oldest)
+	if (sending->next - sending->oldest >= sending->allowance)
 		return true;
 	if (work_is_local(work))
 		return follows_work;
@@ -135,6 +136,7 @@ static void note_sent(struct roce_connection *connection, const struct work *wor
 	if (is_answered && !sending->timed_since) {
 		sending->timed_psn = next - 1;
 		sending->timed_since = connection->core->now;
+		sending->timed_twice = false;
 	}
 	send_set_span(connection, sending->oldest, next);
 	if (serial_before(sending->newest, next))
@@ -174,7 +176,8 @@ static enum outcome step(struct roce_connection *connection, bool ends_turn)
 	if (!path_has_room(path, packets * connection->mtu))
 		return NO_ROOM;
 
-	const bool wants_ack = psn + packets == end || ends_turn || sending->groping ||
+	const bool wants_ack = psn + packets == end || ends_turn ||
+			       psn + packets - sending->oldest >= sending->allowance ||
 			       psn % PACKETS_PER_ACK_REQUEST == 0 ||
 			       path->in_flight + 2 * connection->mtu > path->window;
 
@@ -211,6 +214,8 @@ static bool take_turn(struct roce_connection *connection)
 
 void send_on_path(struct path *path)
 {
+	if (!path_has_room_for_burst(path))
+		return;
 	while (!list_empty(&path->ready) &&
 	       take_turn(list_first(&path->ready, struct roce_connection, sending.ready.node)))
 		continue;
@@ -230,7 +235,8 @@ void send_resume(struct roce_connection *connection)
 	const struct flow *flow = connection->flow;
 
 	if (!sending->started) {
-		sending->oldest = sending->next = sending->newest = flow->psn;
+		sending->oldest = sending->next = sending->newest = sending->last_gap = flow->psn;
+		sending->allowance = FULL_ALLOWANCE;
 		sending->cursor = sending->numbered = flow->done;
 	}
 	if (sending->halted) {
