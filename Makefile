@@ -5,8 +5,11 @@ MESON_OPTIONS ?=
 # For `make bench`: the rows to measure (all of them), and the pairs of runs for each.
 ROWS ?=
 REPETITIONS ?= 9
+# For `make fuzz`: libFuzzer's options, such as -max_total_time=600.
+FUZZ ?= -seed=1 -runs=200000
 
-.PHONY: all configured with-tests demo test bench install lint format clean
+.PHONY: all configured with-tests demo bench install lint format clean
+.PHONY: test test-udp test-sanitizers test-asan test-tsan test-interop fuzz
 .NOTPARALLEL:
 
 all: configured
@@ -26,6 +29,27 @@ demo: all
 test: with-tests
 	@scripts/test.sh '$(BUILD)'
 
+test-udp: with-tests
+	@scripts/test.sh '$(BUILD)' --suite udp
+
+test-sanitizers: test-asan test-tsan
+
+test-asan: SANITIZERS = address,undefined
+test-tsan: SANITIZERS = thread
+test-asan test-tsan: test-%:
+	@scripts/need-packages.sh build test
+	@scripts/configure.sh '$(BUILD)-$*' -Dtests=enabled -Db_lto=false -Doptimization=1 \
+		-Db_sanitize=$(SANITIZERS)
+	@scripts/fixed-layout.sh scripts/test.sh '$(BUILD)-$*' --suite sanitize
+
+test-interop: all
+	@scripts/need-packages.sh test interop
+	@ADVERB='$(abspath $(BUILD))/adverb' tests/interop/run.sh '$(BUILD)/guest'
+
+fuzz:
+	@scripts/need-packages.sh build test fuzz
+	@scripts/fuzz.sh '$(BUILD)-fuzz' $(FUZZ)
+
 bench: with-tests
 	@scripts/need-packages.sh bench
 	@ninja -C '$(BUILD)'
@@ -44,4 +68,4 @@ format:
 	@scripts/lint.sh --format
 
 clean:
-	rm -rf '$(BUILD)' '$(BUILD)-asan' '$(BUILD)-tsan' '$(BUILD)-strict'
+	rm -rf '$(BUILD)' '$(BUILD)-asan' '$(BUILD)-tsan' '$(BUILD)-fuzz' '$(BUILD)-strict'

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: need-packages.sh build|test|lint|bench...
+# Usage: need-packages.sh build|test|interop|fuzz|lint|bench...
 # Installs the Debian packages that these jobs lack. It looks for what a package provides, so
 # on a machine that has everything, by whatever means, it does and prints nothing.
 set -euo pipefail
@@ -30,6 +30,7 @@ for job in "$@"; do
 	test)
 		library libcmocka-dev cmocka
 		library libseccomp-dev libseccomp
+		library libpcap-dev libpcap
 		library librdmacm-dev librdmacm
 		program rdmacm-utils rping
 		program ibverbs-utils ibv_rc_pingpong
@@ -44,6 +45,19 @@ for job in "$@"; do
 		program jq
 		program procps pgrep
 		program bsdutils script
+		;;
+	interop)
+		program qemu-system-x86 qemu-system-x86_64
+		need busybox-static sh -c 'test -x /bin/busybox && ! ldd /bin/busybox'
+		program cpio
+		program kmod depmod
+		program tshark
+		need python3-scapy /usr/bin/python3 -c "import scapy"
+		;;
+	fuzz)
+		program clang
+		# shellcheck disable=SC2016
+		need libclang-rt-dev sh -c 'ls "$(clang -print-runtime-dir)"/libclang_rt.fuzzer*'
 		;;
 	lint)
 		program clang-format

@@ -1,8 +1,12 @@
 # Tests leave this host's network alone. Those of the RoCEv2 link make namespaces of their own.
-add_test_setup('shm', env: ['ADVERB_LINK=shm'], is_default: true)
+# The suite "udp" runs the tests of one host again over that link: see `make test-udp`.
+add_test_setup('shm', env: ['ADVERB_LINK=shm'], exclude_suites: ['udp'], is_default: true)
+on_udp = find_program('hosts/on_udp.sh')
+with_loss = ['--lose', '5']
 
 subdir('support')
 subdir('util')
+subdir('roce')
 subdir('device')
 subdir('preload')
 subdir('stock')
@@ -11,3 +15,5 @@ subdir('middleware')
 subdir('cm')
 subdir('msg')
 subdir('cli')
+subdir('hosts')
+subdir('fuzz')

@@ -12,7 +12,7 @@ from programs import Programs
 NEAR, FAR = 0.04, 0.2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ScriptedMachine(Programs):
     crossings: Iterator[float]
 
@@ -26,7 +26,7 @@ def scripted(*figures: float) -> Measure:
 
 
 def table(crossings: list[float], ours: Measure, theirs: Measure, pairs: int) -> list[str]:
-    machine = ScriptedMachine(Path(), "", (0, 1), iter(crossings))
+    machine = ScriptedMachine(Path(), "", (0, 1), crossings=iter(crossings))
     row = Row("row", MICROSECONDS, "at most", 1.1, ours, "UCX", theirs)
     return ["|".join(line[1:]) for line in table_lines(machine, row, pairs)]
 

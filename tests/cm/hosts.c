@@ -39,8 +39,8 @@ static void ip(int namespace, const char *commands)
 {
 	assert_works(setns(namespace, CLONE_NEWNET));
 
-	FILE *batch = popen("unset LD_PRELOAD; PATH=$PATH:/usr/sbin:/sbin ip -batch -",
-			    "w"); // NOLINT(cert-env33-c)
+	// NOLINTNEXTLINE(cert-env33-c)
+	FILE *batch = popen("unset LD_PRELOAD; PATH=$PATH:/usr/sbin:/sbin ip -batch -", "w");
 
 	require(batch && fputs(commands, batch) >= 0 && pclose(batch) == 0, "ip failed");
 }

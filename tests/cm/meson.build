@@ -54,7 +54,7 @@ if get_option('b_sanitize') != 'none'
   subdir_done()
 endif
 
-foreach part : ['multicast', 'perftest', 'rsockets', 'tools']
+foreach part : ['multicast', 'perftest', 'pings', 'rsockets', 'tools']
   test(
     'cm-stock-' + part,
     find_program('stock.sh'),

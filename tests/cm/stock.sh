@@ -3,13 +3,13 @@
 # librdmacm's own programs, and perftest through the connection manager.
 # shellcheck source=../stock/common.sh
 source "$(dirname "$0")/../stock/common.sh"
-readonly HOST=127.0.0.1
+readonly HOST=${HOSTS_SERVER:-127.0.0.1}
 hasty_clock=$(realpath "$1")
 
 # The fabric is ours alone, so any such name is the server's.
 await_name() {
 	local deadline=$((SECONDS + 30))
-	until grep -aq "@adverb/$ADVERB_FABRIC/cm/$1" /proc/net/unix; do
+	until "${on_server[@]}" grep -aq "@adverb/$ADVERB_FABRIC/cm/$1" /proc/net/unix; do
 		if ! kill -0 "$server" 2>/dev/null || ((SECONDS > deadline)); then
 			fail "the server does not start"
 		fi
@@ -25,31 +25,36 @@ converse() {
 	read -ra calling <<<"$2"
 	echo "$2 ${*:3}"
 	need "${serving[0]}"
-	"${run[@]}" "${serving[@]}" "${@:3}" >"$scratch/server" 2>&1 &
+	"${on_server[@]}" "${run[@]}" "${serving[@]}" "${@:3}" >"$scratch/server" 2>&1 &
 	server=$!
 	await_name "${ready:-in/}"
-	"${run[@]}" "${calling[@]}" "${@:3}" >"$scratch/client" 2>&1 ||
+	"${on_client[@]}" "${run[@]}" "${calling[@]}" "${@:3}" >"$scratch/client" 2>&1 ||
 		fail "the client ended with status $?"
 	wait "$server" || status=$?
 	server=
 	((status == 0)) || fail "the server ended with status $status"
 }
 
-tools() {
+pings() {
 	converse "rping -s" "rping -c -v" -a "$HOST" -C 10 -V
 	expect_line client 'rdma-ping-9:'
 	converse "rping -s" "rping -c -v" -a "$HOST" -C 10 -V -q
 	expect_line client 'rdma-ping-9:'
-	if grep -qs '^0\{31\}1 ' /proc/net/if_inet6; then
+	if ! between_hosts && grep -qs '^0\{31\}1 ' /proc/net/if_inet6; then
 		converse "rping -s -a ::" "rping -c -v -a ::1" -C 10 -V
 		expect_line client 'rdma-ping-9:'
 	fi
+}
+
+tools() {
 	converse ucmatose "ucmatose -s $HOST"
 	expect_line server 'data transfers complete'
 	converse ucmatose "ucmatose -s $HOST" -c 4 -m -t 32 -a 14
 	expect_line client 'data transfers complete'
-	converse udaddy "udaddy -s $HOST" -c 2
-	expect_line client 'data transfers complete'
+	if ! is_lossy; then
+		converse udaddy "udaddy -s $HOST" -c 2
+		expect_line client 'data transfers complete'
+	fi
 	converse rdma_server "rdma_client -s $HOST"
 	expect_line server 'end 0'
 	for transport in r x; do
@@ -72,7 +77,9 @@ rsockets() {
 
 # It listens to nothing, but its sender waits three seconds for the receiver.
 multicast() {
-	ready=00/ converse mckey "mckey -s -o" -m 239.1.2.3 -b "$HOST"
+	local group=239.1.2.3
+	[[ $HOST != *:* ]] || group=ff0e::1:2:3
+	ready=00/ converse "mckey -b $HOST" "mckey -s -o -b ${HOSTS_CLIENT:-$HOST}" -m "$group"
 	expect_line server 'data transfers complete'
 }
 
@@ -87,11 +94,12 @@ perftest() {
 		measure "$program" 20
 	done
 	measure ib_send_lat 20 --events
-	measure ib_send_bw 20 -c UD -s 1024
+	is_lossy || measure ib_send_bw 20 -c UD -s 256
 	qps=8 measure ib_write_bw 20 --bidirectional -q 8
 }
 
 case $2 in
+pings) pings ;;
 tools) tools ;;
 rsockets) rsockets ;;
 multicast) multicast ;;

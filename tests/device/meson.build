@@ -50,8 +50,18 @@ device_topics = {
   'xrc_domains': false,
 }
 
+sanitized_on_udp = ['atomics', 'datagrams', 'keys', 'multicast', 'ordering', 'states', 'xrc_domains']
+# A lost NAK leaves a requester to time out, so the tests of errors are left out.
+under_loss = {'atomics': '*_each_*', 'ordering': '*', 'shapes': '*'}
+
 foreach topic, per_path : device_topics
   program = executable('test_' + topic, 'test_@0@.c'.format(topic), dependencies: device_rig)
+  udp = {'suite': ['udp'] + (topic in sanitized_on_udp ? ['sanitize'] : []), 'timeout': 300}
+  test(topic + '-udp', on_udp, args: program, kwargs: udp)
+  if topic in under_loss
+    # Without GSO each packet is lost alone, and not with the rest of its burst.
+    test(topic + '-udp-loss', on_udp, args: [with_loss, program, under_loss[topic]], env: ['ADVERB_GSO=off'], kwargs: udp)
+  endif
   common = {'suite': ['device', 'sanitize'], 'timeout': 300}
   if not per_path
     test(topic, program, kwargs: common)
@@ -68,3 +78,11 @@ foreach topic, per_path : device_topics
     kwargs: common,
   )
 endforeach
+
+test(
+  'wire',
+  on_udp,
+  args: executable('test_wire', 'test_wire.c', dependencies: [device_rig, roce_rig]),
+  suite: ['device', 'sanitize'],
+  timeout: 300,
+)

@@ -272,6 +272,20 @@ void qp_move(struct ibv_qp *qp, enum ibv_qp_state state)
 	modify(qp, &(struct ibv_qp_attr){ .qp_state = state }, IBV_QP_STATE);
 }
 
+void qp_set_timeout(struct ibv_qp *qp, uint8_t timeout, uint8_t retry_count)
+{
+	qp_move(qp, IBV_QPS_SQD);
+	modify(qp, &(struct ibv_qp_attr){ .timeout = timeout, .retry_cnt = retry_count },
+	       IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT);
+	qp_move(qp, IBV_QPS_RTS);
+}
+
+void qp_prepare_for_death(struct ibv_qp *qp)
+{
+	if (on_udp())
+		qp_set_timeout(qp, 14, 3);
+}
+
 struct ibv_qp_attr qp_attributes(struct ibv_qp *qp)
 {
 	const int everything = (IBV_QP_DEST_QPN << 1) - 1;
@@ -299,6 +313,13 @@ bool route_through(struct ibv_context *context, uint32_t index, struct ibv_ah_at
 		.port_num = PORT,
 	};
 	return true;
+}
+
+struct ibv_qp_attr as_stranger(const struct node *node, struct ibv_qp_attr attr)
+{
+	if (on_udp()) /* GID 0 is not the loopback address, which is the default */
+		assert_true(route_through(node->context, 0, &attr.ah_attr));
+	return attr;
 }
 
 struct address node_address(const struct node *node)

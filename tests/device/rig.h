@@ -102,11 +102,18 @@ int required_attributes(enum ibv_qp_type type, enum ibv_qp_state state);
 void qp_advance(struct ibv_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state goal);
 /* For the changes that take no attributes. */
 void qp_move(struct ibv_qp *qp, enum ibv_qp_state state);
+/* For a QP in RTS with no work under way. */
+void qp_set_timeout(struct ibv_qp *qp, uint8_t timeout, uint8_t retry_count);
+/* The same. On a wire only silence tells of a death, so there the QP gives up after 0.27 s. */
+void qp_prepare_for_death(struct ibv_qp *qp);
 struct ibv_qp_attr qp_attributes(struct ibv_qp *qp);
 enum ibv_qp_state qp_state(struct ibv_qp *qp);
 
 /* From GID `index` to the same GID, on this host. False if the table has no such entry. */
 bool route_through(struct ibv_context *context, uint32_t index, struct ibv_ah_attr *route);
+
+/* A packet names no source QP, so on a wire a stranger is one that comes from another address. */
+struct ibv_qp_attr as_stranger(const struct node *node, struct ibv_qp_attr attr);
 
 struct address node_address(const struct node *node);
 /* A UD node gets an address handle, from `attr` if that has a GRH. */

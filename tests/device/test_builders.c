@@ -218,10 +218,18 @@ static void check_windows(enum ibv_qp_type type)
 	assert_int_equal(expect_success(&node, 1).opcode, IBV_WC_BIND_MW);
 	assert_int_equal(expect_success(&node, 2).opcode, IBV_WC_LOCAL_INV);
 	expect_success(&node, 3);
-	assert_int_equal(expect_success(&node, 9).invalidated_rkey, second);
+	if (type == IBV_QPT_UC && on_udp()) { /* the wire has no opcode for it */
+		expect_status(&node, 3, IBV_WC_LOC_QP_OP_ERR);
+		await_arrivals(&node, &node);
+		assert_ok(ibv_dealloc_mw(mw));
+		mw = NULL;
+	} else {
+		assert_int_equal(expect_success(&node, 9).invalidated_rkey, second);
+	}
 	assert_pattern(node.bytes + SIZE / 2, LENGTH, 1, 0);
 	assert_ok(verbs->dereg_mr(mr));
-	assert_ok(ibv_dealloc_mw(mw));
+	if (mw)
+		assert_ok(ibv_dealloc_mw(mw));
 	node_close(&node);
 }
 

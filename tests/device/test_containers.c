@@ -199,6 +199,7 @@ TEST(peer_in_a_pid_namespace_is_reached_and_its_death_is_seen)
 	memset(node.bytes, 0, ECHO_MAX);
 	transfer(&node, IBV_WR_RDMA_READ, ECHO_MAX);
 	assert_pattern(node.bytes, ECHO_MAX, OURS, 0);
+	qp_prepare_for_death(node.qp);
 	post(&node, IBV_WR_SEND, 1, 0, 8);
 	peer_kill(&peer);
 	expect_status(&node, 1, IBV_WC_RETRY_EXC_ERR);
@@ -255,6 +256,18 @@ static unsigned try_every_gid(enum ibv_qp_type type)
 	return working;
 }
 
+static void expect_no_route(void)
+{
+	struct ibv_ah_attr route;
+	struct node node;
+
+	node_open(&node, KIB);
+	assert_true(route_through(node.context, 0, &route));
+	assert_refused(verbs->create_ah(node.pd, &route), ENETUNREACH);
+	assert_non_null(strstr(adv_device_last_error(), "no route"));
+	node_close(&node);
+}
+
 static void try_gids_in_a_namespace(struct peer *parent, void *unused)
 {
 	enum { ADDRESSES = 5 };
@@ -262,8 +275,12 @@ static void try_gids_in_a_namespace(struct peer *parent, void *unused)
 	(void)parent;
 	(void)unused;
 	container_enter(CLONE_NEWNET);
-	assert_int_equal(try_every_gid(IBV_QPT_RC), 1); /* no interface is up */
-	assert_int_equal(try_every_gid(IBV_QPT_UD), 1);
+	if (on_udp()) { /* no interface is up yet */
+		expect_no_route();
+	} else {
+		assert_int_equal(try_every_gid(IBV_QPT_RC), 1);
+		assert_int_equal(try_every_gid(IBV_QPT_UD), 1);
+	}
 	for (unsigned number = 1; number <= ADDRESSES; number++)
 		add_address(number);
 	for (enum ibv_qp_type type = IBV_QPT_RC; type <= IBV_QPT_UD; type++)
@@ -276,21 +293,27 @@ TEST(listed_gids_work_and_others_fail_at_once)
 	run_apart(try_gids_in_a_namespace, NULL);
 }
 
-static void linger_as_another_user(struct peer *parent, void *type)
+static void linger_as_another_user(struct peer *parent, void *unused)
 {
 	const bool changed = setuid(NOBODY) == 0 && geteuid() != 0;
+	struct node node;
 
+	(void)unused;
 	/* The change has cancelled the signal that would end this process with its parent. */
 	alarm(TEST_PATIENCE / SECOND);
 	peer_send(parent, &changed, sizeof(changed));
-	linger(parent, type);
+	node_open(&node, KIB);
+	node_connect(&node, node_address(&node), connection_defaults()); /* takes the UDP port */
+	peer_send(parent, &node.remote, sizeof(node.remote));
+	for (;;)
+		pause();
 }
 
 TEST(another_user_is_refused_with_the_cause)
 {
-	enum ibv_qp_type type = IBV_QPT_RC;
+	const int to_rtr = required_attributes(IBV_QPT_RC, IBV_QPS_RTR);
 	struct ibv_qp_attr attr = connection_defaults();
-	struct peer peer = peer_start(linger_as_another_user, &type);
+	struct peer peer = peer_start(linger_as_another_user, NULL);
 	struct address theirs;
 	struct node node;
 	bool changed;
@@ -306,9 +329,9 @@ TEST(another_user_is_refused_with_the_cause)
 	qp_advance(node.qp, attr, IBV_QPS_INIT);
 	attr.qp_state = IBV_QPS_RTR;
 	attr.dest_qp_num = theirs.qp_number;
-	assert_int_equal(verbs->modify_qp(node.qp, &attr, required_attributes(type, IBV_QPS_RTR)),
-			 EACCES);
-	assert_non_null(strstr(adv_device_last_error(), "user 65534"));
+	assert_int_equal(verbs->modify_qp(node.qp, &attr, to_rtr), on_udp() ? EADDRINUSE : EACCES);
+	assert_non_null(strstr(adv_device_last_error(),
+			       on_udp() ? "another user has UDP port" : "user 65534"));
 	peer_kill(&peer);
 	node_close(&node);
 }

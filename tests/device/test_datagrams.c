@@ -130,8 +130,9 @@ static void check_ipv4_header(const uint8_t *bytes, const union ibv_gid *from,
 static void check_ipv6_header(const struct ibv_grh *header, const union ibv_gid *from,
 			      const union ibv_gid *to)
 {
+	/* On a wire, flow labels are the kernel's business. */
 	assert_int_equal(ntohl(header->version_tclass_flow),
-			 6 << 28 | TRAFFIC_CLASS << 20 | FLOW_LABEL);
+			 6 << 28 | TRAFFIC_CLASS << 20 | (on_udp() ? 0 : FLOW_LABEL));
 	assert_int_equal(header->next_hdr, IPPROTO_UDP);
 	assert_int_equal(header->hop_limit, HOP_LIMIT);
 	assert_memory_equal(&header->sgid, from, sizeof(*from));

@@ -26,13 +26,14 @@ static void flood_until_killed(struct peer *parent, void *argument)
 		flood_step(flood);
 }
 
-/* The QP's own timeout is a minute, so only noticing the death can be this quick. */
+/* On shared memory the QP's own timeout is a minute, so only noticing the death can be this quick.
+ */
 static void expect_prompt_failure(struct flood *flood)
 {
 	const int64_t start = clock_now();
 
 	flood_until_failure(flood);
-	assert_true(clock_now() - start < SECOND);
+	assert_true(on_udp() || clock_now() - start < SECOND);
 	assert_int_equal(qp_state(flood->node->qp), IBV_QPS_ERR);
 }
 
@@ -48,9 +49,12 @@ static void survive(struct prng *prng, enum ibv_wr_opcode opcode, bool as_respon
 
 	node_open(&node, SIZE);
 
-	const struct census alone = census_take();
+	struct census alone = census_take();
 
 	node_connect_to_peer(&node, &peer);
+	if (on_udp()) /* the first connection opens the port, which stays open */
+		alone = census_take();
+	qp_prepare_for_death(node.qp);
 	flood.node = &node;
 	flood.receiving = as_responder;
 	flood_for(&flood, (int64_t)prng_below(prng, 5 * MILLISECOND));
@@ -96,10 +100,12 @@ TEST(death_wakes_a_sleeping_requester)
 
 	node_open(&node, SIZE);
 	node_connect_to_peer(&node, &peer);
+	qp_prepare_for_death(node.qp);
 	peer_stop(&peer);
-	post(&node, IBV_WR_SEND, 1, 0, 8);
 	assert_ok(ibv_req_notify_cq(node.cq, 0));
-	assert_false(becomes_readable(node.channel->fd, QUIET_SPELL));
+	post(&node, IBV_WR_SEND, 1, 0, 8);
+	if (!on_udp()) /* where a stopped peer is as good as dead */
+		assert_false(becomes_readable(node.channel->fd, QUIET_SPELL));
 	peer_kill(&peer);
 	expect_cq_event(&node);
 	expect_status(&node, 1, IBV_WC_RETRY_EXC_ERR);
@@ -112,6 +118,7 @@ TEST(failure_leaves_time_to_finish_as_on_an_adapter)
 
 	pair_open(&a, &b, KIB);
 	deliver(&a, &b, 1, 8);
+	qp_prepare_for_death(a.qp);
 
 	const int64_t start = clock_now();
 

@@ -108,6 +108,7 @@ TEST(heir_does_not_hide_the_death_of_a_peer)
 		transfer(&node, IBV_WR_RDMA_WRITE, KIB);
 		peer_signal(&peer);
 		peer_receive(&peer, &heir.pid, sizeof(heir.pid));
+		qp_prepare_for_death(node.qp);
 		post(&node, IBV_WR_SEND, 1, 0, 8);
 		peer_kill(&peer);
 		expect_status(&node, 1, IBV_WC_RETRY_EXC_ERR);

@@ -157,6 +157,12 @@ static void violate_receive(enum ibv_wr_opcode opcode, enum violation violation,
 	post(&a, opcode, violation, 0, length);
 	expect_status(&b, violation, IBV_WC_LOC_PROT_ERR);
 	expect_status(&a, violation, IBV_WC_REM_OP_ERR);
+	/* Only a send's last packet tells its length. The earlier ones land within the region. */
+	if (on_udp() && violation == PAST_END && length == SIZE) {
+		assert_pattern(b.bytes, 1, THEIRS, 0);
+		assert_pattern(b.bytes + 1, SIZE - KIB, OURS, 0);
+		pattern_fill(b.bytes, 1 + SIZE - KIB, THEIRS, 0);
+	}
 	trap_clear(&trap);
 	close_intact(&a, &b);
 }

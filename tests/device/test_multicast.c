@@ -60,7 +60,8 @@ static struct work work_to_group(const struct node *node, size_t group)
 	struct work work = work_to(node, MULTICAST_QPN);
 	struct ibv_ah_attr route;
 
-	assert_true(route_through(node->context, 0, &route));
+	/* On a wire the source must be of the group's IP version, and GID 1 is of IPv6. */
+	assert_true(route_through(node->context, on_udp() && groups[group].raw[0] == 0xff, &route));
 	route.grh.dgid = groups[group];
 	route.dlid = MLID;
 	work.wr.wr.ud.ah = made(verbs->create_ah(node->pd, &route));
@@ -258,7 +259,9 @@ TEST(groups_keys_and_fabrics_keep_apart)
 	member_open(&sender);
 	member_open(&member);
 	setenv("ADVERB_FABRIC", other, 1);
+	setenv("ADVERB_UDP_PORT", "4792", 1); /* a port serves one fabric */
 	member_open(&stranger);
+	unsetenv("ADVERB_UDP_PORT");
 	setenv("ADVERB_FABRIC", other + 1, 1);
 	join(&member, 0);
 	join(&stranger, 0);

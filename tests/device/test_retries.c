@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { SIZE = 512 * KIB };
 
@@ -125,20 +126,23 @@ TEST(send_reaches_a_qp_that_is_ready_late)
 	pair_close(&a, &b);
 }
 
-static void expect_unreachable(struct node *node, struct address remote, enum ibv_wr_opcode opcode)
+static void expect_unreachable(struct node *node, struct address remote, enum ibv_wr_opcode opcode,
+			       struct ibv_qp_attr attr)
 {
 	qp_move(node->qp, IBV_QPS_RESET);
-	node_connect(node, remote, impatient());
+	node_connect(node, remote, attr);
 	post(node, opcode, 1, 0, SIZE);
 	expect_status(node, 1, IBV_WC_RETRY_EXC_ERR);
 }
 
 static void expect_untouchable(struct node *intruder, const struct node *target)
 {
+	const struct ibv_qp_attr attr = as_stranger(intruder, impatient());
+
 	pattern_fill(target->bytes, SIZE, 1, 0);
 	post_receive(target, 1, 0, SIZE);
-	expect_unreachable(intruder, node_address(target), IBV_WR_SEND);
-	expect_unreachable(intruder, node_address(target), IBV_WR_RDMA_WRITE);
+	expect_unreachable(intruder, node_address(target), IBV_WR_SEND, attr);
+	expect_unreachable(intruder, node_address(target), IBV_WR_RDMA_WRITE, attr);
 	assert_true(stays_empty(target));
 	assert_pattern(target->bytes, SIZE, 1, 0);
 	node_settle(target);
@@ -170,7 +174,7 @@ TEST(wrong_first_psn_gets_no_answer)
 	node_connect(&b, node_address(&a), attr);
 	post_receive(&b, 1, 0, SIZE);
 	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
-		expect_unreachable(&a, node_address(&b), opcodes[i]);
+		expect_unreachable(&a, node_address(&b), opcodes[i], impatient());
 	pair_close(&a, &b);
 }
 
@@ -182,13 +186,13 @@ TEST(qp_that_is_gone_is_unreachable)
 	deliver(&a, &b, 1, 8);
 	assert_ok(verbs->destroy_qp(b.qp));
 	b.qp = NULL;
-	expect_unreachable(&a, a.remote, IBV_WR_RDMA_WRITE);
+	expect_unreachable(&a, a.remote, IBV_WR_RDMA_WRITE, impatient());
 	node_close(&b);
-	expect_unreachable(&a, a.remote, IBV_WR_SEND);
+	expect_unreachable(&a, a.remote, IBV_WR_SEND, impatient());
 	node_close(&a);
 }
 
-TEST(fabrics_do_not_reach_each_other)
+static void check_fabrics_in_memory(void)
 {
 	char own[64], other[sizeof(own) + 8];
 	struct node a, neighbour, b;
@@ -209,6 +213,41 @@ TEST(fabrics_do_not_reach_each_other)
 	node_connect(&b, node_address(&a), connection_defaults());
 	expect_untouchable(&a, &b);
 	pair_close(&a, &b);
+}
+
+/* A packet names no fabric, so each needs a port of its own. */
+static void check_fabrics_on_udp(void)
+{
+	struct ibv_qp_attr attr = connection_defaults();
+	struct node a, b, c, d;
+	char other[64];
+
+	snprintf(other, sizeof(other), "x%s", getenv("ADVERB_FABRIC"));
+	pair_open(&a, &b, KIB);
+	assert_int_not_equal(adv_device_domain(a.context), adv_device_domain(b.context));
+	setenv("ADVERB_FABRIC", other, 1);
+	node_open(&c, KIB);
+	attr.dest_qp_num = c.qp->qp_num;
+	qp_advance(c.qp, attr, IBV_QPS_INIT);
+	attr.qp_state = IBV_QPS_RTR;
+	assert_int_equal(verbs->modify_qp(c.qp, &attr, required_attributes(c.type, IBV_QPS_RTR)),
+			 EADDRINUSE);
+	assert_non_null(strstr(adv_device_last_error(), "--udp-port"));
+	node_close(&c);
+
+	setenv("ADVERB_UDP_PORT", "4792", 1);
+	pair_open(&c, &d, KIB);
+	unsetenv("ADVERB_UDP_PORT");
+	setenv("ADVERB_FABRIC", other + 1, 1);
+	deliver(&c, &d, 1, KIB);
+	deliver(&a, &b, 2, KIB);
+	pair_close(&a, &b);
+	pair_close(&c, &d);
+}
+
+TEST(fabrics_do_not_reach_each_other)
+{
+	(on_udp() ? check_fabrics_on_udp : check_fabrics_in_memory)();
 }
 
 TEST(error_flushes_all_work_in_order)

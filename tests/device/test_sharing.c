@@ -35,16 +35,14 @@ TEST(qp_without_receives_holds_up_no_other)
 TEST(stopped_peer_is_waited_for_and_holds_up_no_other)
 {
 	struct peer stopped = peer_start(echo_serve, NULL), running = peer_start(echo_serve, NULL);
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_SQD, .timeout = 8, .retry_cnt = 0 };
 	struct node to_running, to_stopped;
 
 	node_open(&to_running, ECHO_REGION);
 	node_open_beside(&to_stopped, &to_running, ECHO_REGION);
 	node_connect_to_peer(&to_running, &running);
 	node_connect_to_peer(&to_stopped, &stopped);
-	qp_move(to_stopped.qp, IBV_QPS_SQD);
-	assert_ok(verbs->modify_qp(to_stopped.qp, &attr, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT));
-	qp_move(to_stopped.qp, IBV_QPS_RTS);
+	if (!on_udp()) /* where it is waited for only as long as the timeout says */
+		qp_set_timeout(to_stopped.qp, 8, 0);
 
 	peer_stop(&stopped);
 	echo_begin(&to_stopped, 1, ECHO_MAX);

@@ -112,9 +112,11 @@ static void send_to_bad_srq(enum bad_srq fault, enum ibv_wr_opcode opcode)
 	} else if (fault != OTHER_DOMAIN) {
 		a.remote.srq_number = fault == ZERO ? 0 : a.remote.srq_number ^ 0x400;
 	}
+	if (fault == ZERO)
+		qp_prepare_for_death(a.qp);
 	post(&a, opcode, 1, 0, KIB);
-	if (fault == ZERO) /* it reaches no process that could fail the target */
-		expect_status(&a, 1, IBV_WC_REM_INV_REQ_ERR);
+	if (fault == ZERO) /* it reaches no process that could answer, or fail the target */
+		expect_status(&a, 1, on_udp() ? IBV_WC_RETRY_EXC_ERR : IBV_WC_REM_INV_REQ_ERR);
 	else
 		expect_rejection(&a, b, false);
 	assert_int_equal(*(uint64_t *)sibling.bytes, 0);
@@ -252,6 +254,7 @@ TEST(target_serves_several_processes_and_outlives_its_creator)
 			else
 				dismiss(&remotes[gone]);
 		}
+		qp_prepare_for_death(sender.qp);
 		post(&sender, IBV_WR_SEND, 1, 0, 8);
 		expect_status(&sender, 1, IBV_WC_RETRY_EXC_ERR);
 		node_close(&sender);
@@ -289,6 +292,7 @@ TEST(send_to_the_srq_of_a_killed_process_fails)
 	struct node sender;
 
 	gather(&sender, remotes, ARRAY_SIZE(remotes));
+	qp_prepare_for_death(sender.qp);
 	peer_stop(&remotes[1].peer);
 	post(&sender, IBV_WR_SEND, 1, 0, SIZE);
 	post(&sender, IBV_WR_SEND, 2, 0, 8);

@@ -239,7 +239,7 @@ TEST(target_hears_only_its_own_sender_while_it_is_ready)
 	node_open_as(&intruder, IBV_QPT_XRC_SEND, KIB);
 	receiver_open(&receiver, PRIVATE_DOMAIN, 0, KIB);
 	nodes_connect(&sender, &receiver.node, impatient());
-	node_connect(&intruder, sender.remote, impatient());
+	node_connect(&intruder, sender.remote, as_stranger(&intruder, impatient()));
 	post_receive(&receiver.node, 1, 0, KIB);
 	expect_unanswered(&intruder);
 	qp_move(receiver.node.qp, IBV_QPS_ERR);

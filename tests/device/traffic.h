@@ -1,13 +1,11 @@
 /* Posting work between nodes, and waiting for what comes of it. */
 #pragma once
 
+#include "link/ends.h"
 #include "rig.h"
 
 /* How long a wrong thing is given to happen. Too short could only miss a fault. */
 #define QUIET_SPELL (20 * MILLISECOND)
-
-/* What a UD receive holds before the message. */
-enum { GRH_SIZE = sizeof(struct ibv_grh) };
 
 struct ibv_sge piece_of(const struct ibv_mr *mr, size_t offset, size_t length);
 

@@ -1,10 +1,7 @@
 /* The CM's decoder and state machine. The input is a script for two peers, the owners and the
  * clock. */
 #include "cm/core/exchange.h"
-#include "util/number.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "fuzz/script.h"
 
 enum { OWNERS = 4, BODY_AT = 24, STEPS_MAX = 256 };
 enum move {
@@ -21,39 +18,11 @@ enum move {
 };
 
 static struct stage {
-	const uint8_t *script;
-	size_t left;
 	int64_t now;
 	struct cm_exchange exchange;
 	struct cm_peer peers[2];
 	struct cm_connection *owned[OWNERS];
 } stage;
-
-static void check(bool condition)
-{
-	if (!condition)
-		abort();
-}
-
-/* Zeroes once the script has ended. */
-static void read_script(uint8_t *bytes, size_t length)
-{
-	size_t there = min_u64(length, stage.left);
-
-	memset(bytes, 0, length);
-	if (there > 0)
-		memcpy(bytes, stage.script, there);
-	stage.script += there;
-	stage.left -= there;
-}
-
-static uint8_t choose(unsigned bound)
-{
-	uint8_t byte;
-
-	read_script(&byte, 1);
-	return (uint8_t)(byte % bound);
-}
 
 static void check_sent(__attribute__((unused)) struct cm_peer *peer, const uint8_t mad[CM_MAD_SIZE])
 {
@@ -158,15 +127,14 @@ static void step(enum move move, struct cm_peer *peer, struct cm_connection **ow
 	}
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static const struct cm_hooks hooks = { check_sent, admit, report, idle };
 
-	stage = (struct stage){ .script = data, .left = size, .peers[0].distant = true };
+	script = (struct script){ data, size };
+	stage = (struct stage){ .peers[0].distant = true };
 	cm_exchange_init(&stage.exchange, &hooks, 1, CM_TIMEOUT_DEFAULT, 0);
-	for (int i = 0; i < STEPS_MAX && stage.left > 0; i++) {
+	for (int i = 0; i < STEPS_MAX && script.left > 0; i++) {
 		enum move move = choose(MOVE_COUNT);
 		uint8_t who = choose(2 * OWNERS);
 

@@ -97,7 +97,7 @@ filter() {
 		table inet hosts {
 			chain arrivals {
 				type filter hook input priority filter
-				iifname wire udp dport $ROCE_PORT ${2:-accept}
+				iifname ${FILTERED_INTERFACE:-wire} udp dport $ROCE_PORT ${2:-accept}
 			}
 		}
 	END

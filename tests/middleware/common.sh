@@ -3,8 +3,10 @@
 # script starts again in a network namespace of its own, where every port is free as well.
 # shellcheck source=../cli/harness.sh
 source "$(dirname "$0")/../cli/harness.sh"
+# shellcheck source=../hosts/sides.sh
+source "$(dirname "$0")/../hosts/sides.sh"
 
-readonly HOST=198.51.100.1
+readonly HOST=${HOSTS_SERVER_IPV4:-198.51.100.1}
 watched=("$ADVERB" run --require-traffic --)
 
 skip() {
@@ -16,32 +18,36 @@ need() {
 	command -v "$1" >/dev/null || skip "$1 is not installed"
 }
 
-if [[ -z ${IN_OWN_NETWORK:-} ]]; then
-	need ip
-	unshare -rn ip link add name near type veth peer name far 2>/dev/null ||
-		skip "no network namespace with a veth pair can be made here"
-	IN_OWN_NETWORK=yes exec unshare -rn "$0" "$@"
-fi
-ip -batch - <<END || exit
-link add name near type veth peer name far
-link set near addrgenmode none
-link set far addrgenmode none
-address add $HOST/24 dev near
-link set lo up
-link set near up
-link set far up
-END
+make_own_network() {
+	if [[ -z ${IN_OWN_NETWORK:-} ]]; then
+		need ip
+		unshare -rn ip link add name near type veth peer name far 2>/dev/null ||
+			skip "no network namespace with a veth pair can be made here"
+		IN_OWN_NETWORK=yes exec unshare -rn "$0" "$@"
+	fi
+	ip -batch - <<-END
+		link add name near type veth peer name far
+		link set near addrgenmode none
+		link set far addrgenmode none
+		address add $HOST/24 dev near
+		link set lo up
+		link set near up
+		link set far up
+	END
+}
+
+between_hosts || make_own_network "$@" || exit
 
 is_listening() {
-	has_ended "${pid_of[server]}" || [[ -n $(ss -Hltn "sport = $1") ]]
+	has_ended "${pid_of[server]}" || [[ -n $("${on_server[@]}" ss -Hltn "sport = $1") ]]
 }
 
 # run_pair PORT COMMAND...: as the server, and with the address added as the client.
 # Their output is in server.out and client.out.
 run_pair() {
-	start server "${watched[@]}" "${@:2}" >server.out
+	start server "${on_server[@]}" "${watched[@]}" "${@:2}" >server.out
 	await is_listening "$1"
-	start client "${watched[@]}" "${@:2}" "$HOST" >client.out
+	start client "${on_client[@]}" "${watched[@]}" "${@:2}" "$HOST" >client.out
 	expect_status client 0
 	expect_status server 0
 }

@@ -16,7 +16,7 @@ ping_pong() {
 test_msg() { ping_pong verbs msg 8 1048576; }
 test_rdm() { ping_pong verbs rdm 8; }
 test_rdm_over_connections() { ping_pong 'verbs;ofi_rxm' rdm 1048576; }
-test_dgram() { ping_pong verbs dgram 8 4000; }
+test_dgram() { ping_pong verbs dgram 8 $((PATH_MTU - 96)); }
 test_rdm_over_datagrams() { ping_pong 'verbs;ofi_rxd' rdm 65536; }
 
 run_tests "$@"

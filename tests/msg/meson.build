@@ -79,7 +79,9 @@ foreach name : ['data', 'control', 'faults', 'wire']
     depends: preload_library,
     kwargs: msg_common,
   )
+  test('msg-@0@-udp'.format(name), on_udp, args: msg_tests[name], suite: 'udp', timeout: 600)
 endforeach
+test('msg-data-udp-loss', on_udp, args: [with_loss, msg_tests['data']], suite: 'udp', timeout: 600)
 
 # data/copy_paths.c checks that each of these runs takes the path that it is left.
 foreach name : ['data', 'faults']

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Sourced by the tests of stock programs. They get ADVERB, the program, in their environment.
 set -euo pipefail
+# shellcheck source=../hosts/sides.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../hosts/sides.sh"
 
 readonly SKIPPED=77
 scratch=$(mktemp -d)
@@ -43,7 +45,7 @@ server_listens() {
 	program=$(pgrep --parent "$server") || return 1
 	while read -r inode; do
 		[[ -z $(find "/proc/$program/fd" -lname "socket:\[$inode\]" 2>/dev/null) ]] || return 0
-	done < <(cat /proc/net/tcp{,6} 2>/dev/null |
+	done < <(cat "/proc/$program/net/"tcp{,6} 2>/dev/null |
 		awk -v port="$(printf ':%04X$' "$port")" '$4 == "0A" && $2 ~ port { print $10 }')
 	return 1
 }
@@ -53,7 +55,8 @@ start_server() {
 	local deadline=$((SECONDS + 30))
 	for _ in 1 2 3 4 5; do
 		port=$((20000 + RANDOM % 10000))
-		"$ADVERB" run --require-traffic -- "$@" -p "$port" >"$scratch/server" 2>&1 &
+		"${on_server[@]}" "$ADVERB" run --require-traffic -- "$@" -p "$port" \
+			>"$scratch/server" 2>&1 &
 		server=$!
 		while kill -0 "$server" 2>/dev/null; do
 			! server_listens || return 0
@@ -69,8 +72,8 @@ start_server() {
 run_pair() {
 	echo "$*"
 	start_server "$@"
-	timeout 60 "$ADVERB" run --require-traffic -- "$@" -p "$port" 127.0.0.1 \
-		>"$scratch/client" 2>&1 ||
+	timeout 60 "${on_client[@]}" "$ADVERB" run --require-traffic -- "$@" -p "$port" \
+		"${HOSTS_SERVER_IPV4:-127.0.0.1}" >"$scratch/client" 2>&1 ||
 		fail "the client of '$*' ended with status $?"
 	timeout 60 tail --pid="$server" --sleep-interval=0.01 -f /dev/null ||
 		fail "the server of '$*' does not end"

@@ -6,13 +6,17 @@ hasty_clock=$(realpath "$1")
 operation=$2
 kind=$3
 need "ib_${operation}_$kind"
+path=()
+! between_hosts || path=(-x "$GID_INDEX")
 
 # measure SIZE ITERATIONS [OPTION]...
 # With -a, SIZE is the last one. No more is sent than there are receives, since UC and UD drop.
 measure() {
 	local size=(-s "$1")
 	[[ $operation != atomic && " $* " != *' -a '* ]] || size=()
-	LD_PRELOAD=$hasty_clock run_pair "ib_${operation}_$kind" --CPU-freq "${size[@]}" -n "$2" "${@:3}"
+	if [[ " $* " == *' -c U'[CD]' '* ]] && is_lossy; then return; fi
+	LD_PRELOAD=$hasty_clock run_pair "ib_${operation}_$kind" --CPU-freq "${path[@]}" "${size[@]}" \
+		-n "$2" "${@:3}"
 	expect_line client "^ *$1 +$(($2 * ${qps:-1})) "
 }
 
@@ -21,7 +25,7 @@ send) transports=(UC UD XRC) ;;
 write) transports=(UC XRC) ;;
 *) transports=(XRC) ;;
 esac
-small=8 medium=4096 largest=8388608
+small=8 medium=$PATH_MTU largest=8388608
 [[ $operation != atomic ]] || medium=8 largest=8
 
 measure "$small" 20

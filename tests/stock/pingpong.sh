@@ -5,8 +5,15 @@ source "$(dirname "$0")/common.sh"
 program=ibv_$1_pingpong
 need "$program"
 
+# Without a GID these programs stay on this host.
+path=()
+if between_hosts; then
+	path=(-g "$GID_INDEX")
+	[[ $1 == ud ]] || path+=(-m "$PATH_MTU")
+fi
+
 pingpong() {
-	run_pair "$program" -n 200 "$@"
+	run_pair "$program" -n 200 "$@" "${path[@]}"
 	expect_line server '^200 iters in'
 	expect_line client '^200 iters in'
 	# With -c it reports wrong bytes, but still exits with 0.
@@ -30,12 +37,12 @@ uc | srq)
 	;;
 ud)
 	pingpong -g 0 -s 1
-	pingpong -g 0 -e -c -s 4096
+	pingpong -g 0 -e -c -s "$PATH_MTU"
 	;;
 xsrq)
 	for options in '' '-g 0 -e -s 262144'; do
 		# shellcheck disable=SC2086
-		run_pair "$program" -n 200 $options
+		run_pair "$program" -n 200 $options "${path[@]}"
 		expect_line server '^success'
 		expect_line client '^success'
 	done

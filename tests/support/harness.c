@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static pid_t cmocka_thread;
@@ -37,6 +38,13 @@ void harness_init(int argc, char **argv)
 	snprintf(fabric, sizeof(fabric), "test-%" PRIx64, random_u64());
 	setenv("ADVERB_FABRIC", fabric, 1);
 	setenv("ADVERB_LINK", "shm", 0);
+}
+
+bool on_udp(void)
+{
+	const char *link = getenv("ADVERB_LINK");
+
+	return link && strcmp(link, "udp") == 0;
 }
 
 void harness_fail(const char *file, int line, const char *format, ...)

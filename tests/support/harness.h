@@ -27,6 +27,9 @@
  */
 void harness_init(int argc, char **argv);
 
+/* Whether this run is over the RoCEv2 link (see hosts/on_udp.sh), and not shared memory. */
+bool on_udp(void);
+
 /* Defines a test that needs no cmocka state. */
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 

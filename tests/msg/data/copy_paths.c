@@ -1,11 +1,11 @@
-/* The device copies by the path that ADVERB_COPY and the kernel leave it. */
+/* The device copies by the path that the link, ADVERB_COPY and the kernel leave it. */
 #include "rig/rig.h"
 
 static bool is_allowed(const char *path)
 {
 	const char *allowed = getenv("ADVERB_COPY");
 
-	return !allowed || strstr(allowed, path);
+	return !on_udp() && (!allowed || strstr(allowed, path));
 }
 
 static bool has_process_vm(void)
@@ -31,6 +31,7 @@ static uint64_t bytes_of_both(struct node *a, struct node *b, const char *counte
 
 static void expect_no_forbidden_path(struct node *a, struct node *b)
 {
+	assert_int_equal(bytes_of_both(a, b, on_udp() ? "bytes_ring" : "bytes_udp"), 0);
 	if (!has_process_vm())
 		assert_int_equal(bytes_of_both(a, b, "bytes_process_vm"), 0);
 	if (!has_mapped())
@@ -50,6 +51,8 @@ static bool move_and_count(struct node *a, struct node *b, const struct region *
 
 static const char *counter_for_plain_memory(void)
 {
+	if (on_udp())
+		return "bytes_udp";
 	return has_process_vm() ? "bytes_process_vm" : "bytes_ring";
 }
 

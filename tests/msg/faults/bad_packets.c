@@ -25,6 +25,15 @@ static void spoil_next(struct damage next)
 	spy.faults.on_send = spoil_once;
 }
 
+static adv_op send_in_pieces(struct node *node, uint64_t tag, size_t length)
+{
+	const struct pieces pieces = pieces_even(length, 2);
+
+	pieces_fill(pieces, message_key(tag, length));
+	return must(adv_sendv(node->ep, node->peer, tag, pieces.iov, pieces.count, NULL,
+			      FLAGS(ADV_QUEUE)));
+}
+
 /* `server` takes the packet, if it is a message, from a new client. */
 static void expect_violation(struct node *server, const char *tune, struct damage next)
 {
@@ -35,7 +44,10 @@ static void expect_violation(struct node *server, const char *tune, struct damag
 
 	spoil_next(next);
 
-	const adv_op send = send_message(client, 1, length);
+	/* Off shared memory, only a message in pieces is granted and written. */
+	const bool needs_grant = next.victim == PACKET_GRANT || next.victim == PACKET_WRITTEN;
+	const adv_op send = on_udp() && needs_grant ? send_in_pieces(client, 1, length)
+						    : send_message(client, 1, length);
 
 	expect_down(server, -EPROTO);
 	expect_down(client, -EPROTO);

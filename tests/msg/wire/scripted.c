@@ -182,14 +182,17 @@ PAIR_TEST(each_mismatch_in_a_hello_has_its_refusal)
 
 	cases[0].record.hello.peer_incarnation = 1;
 	cases[1].record.hello.nics[0].domain++;
+	cases[1].record.hello.nics[0].flags &= (uint8_t)~REACH_ROCE;
 	cases[2].record.hello.nic_count = 0;
 	cases[3].record.hello.user_id++;
 	cases[4].record.hello.depth = 0;
 	cases[5].record.hello.eager = ADV_SMALL - 1;
 	cases[6].record.hello.incarnation = 0;
 	cases[7].record.type = RECORD_WELCOME;
-	for_each(each, cases)
-		expect_goodbye(call_with(a, &each->record), each->reason);
+	for_each(each, cases) {
+		if (!on_udp() || each->reason != FAREWELL_OTHER_USER) /* a wire serves any user */
+			expect_goodbye(call_with(a, &each->record), each->reason);
+	}
 	expect_unharmed(a, b);
 }
 
@@ -336,8 +339,12 @@ MSG_TEST(a_server_on_another_fabric_is_unreachable)
 	struct node *client = node_open(NULL);
 	char fabric[64];
 
+	node_join(client, NULL); /* on udp, its fabric now has the port */
 	snprintf(fabric, sizeof(fabric), "%s-b", getenv("ADVERB_FABRIC"));
 	set_variable("ADVERB_FABRIC", fabric);
 	node_dial(client, node_address(node_open(NULL)), NULL);
-	expect_failure_to_connect(client, -1, -EHOSTUNREACH, "ADVERB_FABRIC");
+	if (on_udp())
+		expect_failure_to_connect(client, -1, -ECONNABORTED, "--udp-port");
+	else
+		expect_failure_to_connect(client, -1, -EHOSTUNREACH, "ADVERB_FABRIC");
 }

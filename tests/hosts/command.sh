@@ -1,0 +1,119 @@
+#!/usr/bin/env bash
+# `adverb cat` and `adverb bench` between two hosts, and what is said when the way is blocked.
+# shellcheck source=../cli/harness.sh
+source "$(dirname "$0")/../cli/harness.sh"
+# shellcheck source=common.sh
+source "$(dirname "$0")/common.sh"
+isolate "$@"
+need nft
+
+on1=(ip netns exec host1) on2=(ip netns exec host2)
+
+# hosts MTU: with no setting left in the environment.
+hosts() {
+	make_hosts 2 "$1"
+	unset ADVERB_LINK ADVERB_FABRIC
+	seq 1 1000000 >input
+}
+
+# start_cat HOST
+start_cat() {
+	start_listener receiver "${on1[@]}" "$ADVERB" cat --listen "$1:0" >output
+	start sender "${on2[@]}" "$ADVERB" cat "$address" <input
+}
+
+carry_to() {
+	start_cat "$1"
+	expect_success sender
+	expect_success receiver
+	cmp input output
+	(($(packets_counted 1) > 0))
+}
+
+test_cat() {
+	hosts 1500
+	filter 1 counter
+	carry_to "${IPV4}1"
+}
+
+test_cat_over_ipv6() {
+	has_ipv6 || return 0
+	hosts 9000
+	filter 1 'meta nfproto ipv6 counter'
+	carry_to "[${IPV6}1]"
+}
+
+test_cat_with_loss() {
+	hosts 1500
+	lose 5 1 2
+	ADVERB_GSO=off carry_to "${IPV4}1"
+}
+
+test_cat_between_unequal_mtus() {
+	hosts 9000
+	ip -n host2 link set wire mtu 1500
+	filter 1 counter
+	carry_to "${IPV4}1"
+}
+
+test_bench() {
+	local op
+	hosts 9000
+	for op in send put get; do
+		start_listener server "${on1[@]}" "$ADVERB" bench --listen "${IPV4}1:0"
+		"${on2[@]}" "$ADVERB" bench stream --op "$op" --size 100k --iterations 50 --verify \
+			--json --connect "$address" | jq -e '.verified and .bytes_per_second > 0' >/dev/null
+		expect_success server
+	done
+}
+
+test_cat_names_a_blocked_port() {
+	hosts 1500
+	filter 1 drop
+	filter 2 drop
+	start_cat "${IPV4}1"
+	expect_failure sender 'UDP port 4791 .*blocked'
+}
+
+server_listens() { [[ $(ss -N host1 -Hltn) ]]; }
+
+# expect_cause PATTERN OPTION...: from the client of a ping-pong, which sends first.
+expect_cause() {
+	local command=("$ADVERB" run -- ibv_rc_pingpong -g 0 "${@:2}")
+	start server "${on1[@]}" "${command[@]}" >/dev/null
+	await server_listens
+	start client "${on2[@]}" "${command[@]}" "${IPV4}1" >/dev/null
+	expect_status client 1
+	cat client.err server.err | grep -q "$1"
+}
+
+test_silent_firewall() {
+	hosts 1500
+	filter 1 drop
+	expect_cause 'never answered: UDP port 4791 may be blocked'
+}
+
+test_refusing_firewall() {
+	hosts 1500
+	filter 1 reject
+	expect_cause 'refuses UDP port 4791'
+}
+
+test_unreachable_host() {
+	hosts 1500
+	filter 1 'reject with icmp type host-unreachable'
+	expect_cause "${IPV4}1 is unreachable"
+}
+
+test_narrow_way() {
+	hosts 9000
+	filter 1 'meta length > 1500 drop'
+	expect_cause 'too narrow for that path MTU' -m 4096
+}
+
+test_narrow_interface() {
+	hosts 1500
+	expect_cause 'path MTU of 4096 does not fit the route.*use 1024' -m 4096
+}
+
+run_tests "$@"

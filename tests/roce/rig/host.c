@@ -1,0 +1,364 @@
+#include "roce/rig/host.h"
+
+#include <arpa/inet.h>
+
+enum { FIRST_SOURCE_PORT = 50000 };
+
+/* Each host has a PD and a region of its own here. */
+static struct rights rights;
+
+union ibv_gid host_address(uint32_t number, bool ipv6)
+{
+	if (ipv6)
+		return (union ibv_gid){ .raw = { 0xfd, [15] = (uint8_t)(number + 1) } };
+	return gid_from_ipv4((struct in_addr){ htonl(0xc0000201 + number) });
+}
+
+uint32_t host_qpn(uint32_t number, uint32_t index)
+{
+	return (number + 1) << QPN_SLOT_SHIFT | index;
+}
+
+static int prepare(struct roce_core *core, struct ends *ends, uint32_t qpn)
+{
+	(void)qpn;
+	ends->source_port = (uint16_t)(FIRST_SOURCE_PORT + core->context->number);
+	ends->port = ROCE_PORT;
+	return 0;
+}
+
+void host_open(struct context *host, struct host_options options)
+{
+	const uint32_t pd = options.number + 1;
+	struct region *region = &rights.regions[pd];
+
+	memset(host, 0, offsetof(struct context, core.batch.bursts));
+	host->address = host_address(options.number, options.ipv6);
+	host->number = options.number;
+	host->key = pd << KEY_TAG_BITS | 1;
+	host->memory = options.memory;
+	host->core.context = host;
+	host->core.prepare = prepare;
+	host->core.window_limit = options.window_limit;
+	host->core.batch.send = options.send;
+	host->core.batch.segments = options.segments;
+	region->pd = pd;
+	region->access = ACCESS_BY_LKEY | IBV_ACCESS_LOCAL_WRITE;
+	region->iova = HOST_IOVA;
+	region->length = options.memory_size;
+	region->base = (uintptr_t)options.memory;
+	region->key = host->key;
+}
+
+void host_close(struct context *host)
+{
+	struct roce_core *core = &host->core;
+
+	for (uint32_t i = 0; i < host->qp_count; i++) {
+		timer_stop(&core->timers, &host->qps[i].retry);
+		core_disconnect(&host->qps[i].flow);
+	}
+	host->qp_count = 0;
+	require(list_empty(&core->paths) && !core_keeps_some(core) &&
+			timers_next(&core->timers) == NEVER,
+		"the core holds on to a connection that has gone");
+}
+
+struct qp *host_connect(struct context *host, struct qp_options options)
+{
+	const struct course course = { .ends = { .source = host->address,
+						 .destination = options.peer },
+				       .mtu = options.mtu,
+				       .remote = true };
+	struct qp *qp = &host->qps[host->qp_count];
+
+	qp->host = host;
+	qp->timeout = INT64_C(4096) << 14;
+	qp->flow = (struct flow){ .works = qp->works,
+				  .stride = WORK_STRIDE,
+				  .mask = QUEUE_DEPTH - 1,
+				  .psn = options.psn,
+				  .qpn = host_qpn(host->number, host->qp_count++),
+				  .peer_qpn = options.peer_qpn,
+				  .pd = host->number + 1,
+				  .rights = &rights,
+				  .transport = (uint8_t)options.transport,
+				  .read_depth = options.read_depth };
+	qp->target.course = course;
+	qp->target.peer_qpn = options.peer_qpn;
+	qp->target.sequence.expected = options.expected_psn;
+	require(core_connect(&host->core, &qp->flow, &course, options.expected_psn) == 0,
+		"cannot connect");
+	return qp;
+}
+
+static void audit_qp(const struct qp *qp)
+{
+	const struct flow *flow = &qp->flow;
+	const struct sending *sending = &flow->roce->sending;
+
+	require(sending->next - sending->oldest <= sending->newest - sending->oldest,
+		"PSNs are out of order");
+	require(flow->next - flow->done <= qp->posted - flow->done, "positions are out of order");
+	require(sending->fetches <= max_u32(flow->read_depth, 1), "%u fetches are in flight",
+		sending->fetches);
+	require(sending->next == sending->oldest || sending->timer.running,
+		"packets are in flight with no timer");
+}
+
+void host_audit(const struct context *host)
+{
+	for (uint32_t i = 0; i < host->qp_count; i++)
+		audit_qp(&host->qps[i]);
+	list_for_each(struct path, path, &host->core.paths, node) {
+		uint32_t in_flight = 0;
+
+		for (uint32_t i = 0; i < host->qp_count; i++) {
+			const struct roce_connection *each = host->qps[i].flow.roce;
+
+			if (each->path == path)
+				in_flight +=
+					(each->sending.next - each->sending.oldest) * each->mtu;
+		}
+		require(path->in_flight == in_flight, "a path counts %u bytes in flight, not %u",
+			path->in_flight, in_flight);
+		require(path->window > 0 && path->window <= path->limit, "a window is %u",
+			path->window);
+	}
+}
+
+static struct qp *qp_of(const struct flow *flow)
+{
+	return container_of(flow, struct qp, flow);
+}
+
+static void run(struct qp *qp)
+{
+	qp->flow.limit = qp->posted;
+	core_transmit(&qp->flow);
+}
+
+void qp_post(struct qp *qp, const struct work *work, uint64_t iova, uint32_t split)
+{
+	require(!qp->failed && qp->posted - qp->flow.done < QUEUE_DEPTH, "cannot post");
+
+	struct work *entry = flow_work(&qp->flow, qp->posted++);
+
+	memcpy(entry, work, sizeof(*work));
+	entry->sge_count = WORK_SGES;
+	entry->sge[0] = (struct ibv_sge){ iova, split, qp->host->key };
+	entry->sge[1] = (struct ibv_sge){ iova + split, work->length - split, qp->host->key };
+	if (!qp->retry.running)
+		run(qp);
+}
+
+static void enter_error(struct qp *qp)
+{
+	qp->failed = true;
+	core_halt(&qp->flow);
+	timer_stop(&qp->host->core.timers, &qp->retry);
+	qp->flow.done = qp->flow.next = qp->flow.limit = qp->posted;
+}
+
+static struct qp *qp_with_work(const struct flow *flow)
+{
+	require(flow->done != qp_of(flow)->posted, "an upcall is about work that is not there");
+	return qp_of(flow);
+}
+
+void requester_complete(struct flow *flow)
+{
+	struct qp *qp = qp_with_work(flow);
+	const struct work *work = flow_work(flow, flow->done++);
+
+	qp->timeouts = 0;
+	if (qp->hooks)
+		qp->hooks->completed(qp, work);
+}
+
+void requester_fail(struct flow *flow, enum ibv_wc_status status)
+{
+	qp_with_work(flow)->status = status;
+	enter_error(qp_of(flow));
+}
+
+void requester_execute(struct flow *flow)
+{
+	require(work_is_local(flow_work(flow, flow->done)), "local work runs out of turn");
+	requester_complete(flow);
+}
+
+static void try_again(struct timer *timer)
+{
+	run(container_of(timer, struct qp, retry));
+}
+
+void requester_refused(struct flow *flow, enum verdict verdict)
+{
+	struct qp *qp = qp_with_work(flow);
+	struct roce_core *core = &qp->host->core;
+
+	if (verdict < VERDICT_NO_RECEIVE) {
+		requester_fail(flow, verdict == VERDICT_INVALID	    ? IBV_WC_REM_INV_REQ_ERR
+				     : verdict == VERDICT_NO_ACCESS ? IBV_WC_REM_ACCESS_ERR
+								    : IBV_WC_REM_OP_ERR);
+		return;
+	}
+	qp->refusals++;
+	core_halt(flow);
+	flow->next = flow->limit = flow->done;
+	flow->offset = 0;
+	flow->psn = flow_work(flow, flow->done)->psn;
+	timer_start(&core->timers, &qp->retry, core->now + RNR_DELAY, try_again);
+}
+
+int64_t requester_timeout(const struct flow *flow)
+{
+	return qp_of(flow)->timeout;
+}
+
+bool requester_timed_out(struct flow *flow)
+{
+	if (qp_with_work(flow)->timeouts++ < RETRY_COUNT)
+		return true;
+	requester_fail(flow, IBV_WC_RETRY_EXC_ERR);
+	return false;
+}
+
+void requester_heard(struct flow *flow)
+{
+	qp_of(flow)->timeouts = 0;
+}
+
+static struct qp *open_qp(struct context *host, uint32_t qpn)
+{
+	const uint32_t index = qpn - host_qpn(host->number, 0);
+
+	return index < host->qp_count && !host->qps[index].failed ? &host->qps[index] : NULL;
+}
+
+struct flow *responder_open_flow(struct context *context, uint32_t qpn)
+{
+	struct qp *qp = open_qp(context, qpn);
+
+	return qp ? &qp->flow : NULL;
+}
+
+struct remote_target *responder_remote_target(struct context *context, uint32_t qpn)
+{
+	struct qp *qp = open_qp(context, qpn);
+
+	return qp && qp->flow.transport == IBV_QPT_XRC_SEND ? &qp->target : NULL;
+}
+
+struct qp *responder_find(struct context *context, struct destination to, enum verdict *verdict)
+{
+	struct qp *qp = open_qp(context, to.qpn);
+
+	*verdict = VERDICT_UNANSWERED;
+	require(!qp || qp->flow.transport == to.transport, "a request is of another transport");
+	return qp;
+}
+
+static enum verdict reject(struct qp *qp, enum verdict verdict)
+{
+	if (qp->flow.transport != IBV_QPT_UC)
+		enter_error(qp);
+	return verdict;
+}
+
+enum verdict responder_reject(struct qp *qp)
+{
+	return reject(qp, VERDICT_INVALID);
+}
+
+static bool uses_receive(uint8_t opcode)
+{
+	return work_is_send(opcode) || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+}
+
+static void change_word(uint8_t *bytes, uint8_t opcode, void *data)
+{
+	uint64_t operands[2], word;
+
+	memcpy(operands, data, sizeof(operands));
+	memcpy(&word, bytes, sizeof(word));
+	memcpy(data, &word, sizeof(word));
+	if (opcode == IBV_WR_ATOMIC_WRITE)
+		word = operands[0];
+	else if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
+		word += operands[0];
+	else if (word == operands[0])
+		word = operands[1];
+	memcpy(bytes, &word, sizeof(word));
+}
+
+static bool access_memory(const struct qp *qp, const struct request *request, void *data)
+{
+	const struct keyed_range range = { request->address, request->total, request->rkey };
+	uint64_t address;
+
+	/* The device checks the whole range only, and relies on this. */
+	require(range_fits(request->offset, request->length, request->total),
+		"a fragment lies outside its message");
+	if (request->total == 0)
+		return true;
+	if (!region_resolve(&rights, qp->flow.pd, 0, range, &address))
+		return false;
+
+	uint8_t *bytes = pointer_from(address + request->offset);
+
+	if (request->opcode == IBV_WR_RDMA_READ)
+		memcpy(data, bytes, request->length);
+	else if (work_is_write(request->opcode))
+		memcpy(bytes, data, request->length);
+	else
+		change_word(bytes, request->opcode, data);
+	return true;
+}
+
+enum verdict responder_place(struct qp *qp, const struct request *request, void *data)
+{
+	require(request->offset == qp->arrived ||
+			(request->offset == 0 && qp->flow.transport == IBV_QPT_UC),
+		"a fragment starts at %u, not %u", request->offset, qp->arrived);
+	if (uses_receive(request->opcode) && qp->receives == 0)
+		return VERDICT_NO_RECEIVE + RNR_TIMER_CODE;
+	if (!work_is_send(request->opcode))
+		return access_memory(qp, request, data) ? VERDICT_DONE
+							: reject(qp, VERDICT_NO_ACCESS);
+	if (request->total > qp->receive_size)
+		return reject(qp, VERDICT_INVALID);
+	memcpy(qp->receive + request->offset, data, request->length);
+	return VERDICT_DONE;
+}
+
+void responder_commit(struct qp *qp, const struct request *request)
+{
+	qp->arrived = request->offset + request->length;
+	if (qp->arrived == request->total) {
+		qp->arrived = 0;
+		qp->messages++;
+		qp->receives -= uses_receive(request->opcode);
+	}
+	if (qp->hooks && qp->hooks->committed)
+		qp->hooks->committed(qp, request);
+}
+
+enum verdict responder_read_again(struct qp *qp, const struct request *request, void *data)
+{
+	require(request->opcode == IBV_WR_RDMA_READ, "only a read is served again");
+	return access_memory(qp, request, data) ? VERDICT_DONE : VERDICT_NO_ACCESS;
+}
+
+/* It has one UD QP, after the others. */
+bool responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
+			     const struct request *request, const uint8_t *data)
+{
+	(void)source_qpn;
+	if (qpn != host_qpn(context->number, HOST_QPS))
+		return false;
+	memcpy(context->memory, data, request->length);
+	context->datagrams++;
+	return true;
+}
