@@ -40,7 +40,7 @@ add_project_arguments(
 )
 
 threads = dependency('threads')
-deflate = dependency('libdeflate')
+isal = dependency('libisal')
 ibverbs = dependency('libibverbs')
 # The device lands in other people's processes and must not bring a libibverbs along.
 ibverbs_headers = ibverbs.partial_dependency(compile_args: true, includes: true)
@@ -60,7 +60,7 @@ subdir('src/cli')
 device_library = shared_library(
   'adverb-device',
   device_sources + link_sources + cm_sources + diagnose_sources,
-  dependencies: [util, ibverbs_headers, deflate],
+  dependencies: [util, ibverbs_headers, isal],
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true,
@@ -74,7 +74,7 @@ device = declare_dependency(
 adverb_library = shared_library(
   'adverb',
   msg_sources,
-  dependencies: [util, device, ibverbs, deflate],
+  dependencies: [util, device, ibverbs, isal],
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true,

@@ -25,7 +25,7 @@ for job in "$@"; do
 		program ninja-build ninja
 		program pkg-config
 		library libibverbs-dev libibverbs
-		library libdeflate-dev libdeflate
+		library libisal-dev libisal
 		;;
 	test)
 		library libcmocka-dev cmocka

@@ -3,7 +3,8 @@
 #include "msg/endpoint.h"
 #include "msg/receive.h"
 
-enum { PAGE = 4096 };
+/* Over UDP a long write takes half the datagrams of a read, which repays the grant. */
+enum { PAGE = 4096, LEAST_WRITTEN_OVER_UDP = 256 * KIB };
 
 int rendezvous_request(struct op *send)
 {
@@ -82,7 +83,7 @@ static uint64_t bytes_to_read(const struct op *receive, const struct large_reque
 	const struct conn *conn = receive->conn;
 	uint64_t length = receive->event.body.len;
 
-	if (!request->readable)
+	if (!request->readable || (conn->path.kind == PATH_UDP && length >= LEAST_WRITTEN_OVER_UDP))
 		return 0;
 	if (conn->path.kind != PATH_SHARED_MEMORY || length < conn->ep->tune.split)
 		return length;

@@ -40,7 +40,7 @@ foreach topic : ['addresses', 'channels', 'connections', 'datagrams', 'hosts', '
       executable(
         'test_' + topic,
         'test_@0@.c'.format(topic),
-        dependencies: topic == 'wire' ? [cm_rig, deflate] : cm_rig,
+        dependencies: topic == 'wire' ? [cm_rig, isal] : cm_rig,
         link_with: topic == 'wire' ? device_parts : [],
       ),
     ],

@@ -63,7 +63,7 @@ foreach name, sources : msg_sources
       sources,
       include_directories: msg_includes,
       link_with: msg_rig,
-      dependencies: [msg_dependencies, ibverbs_headers, deflate],
+      dependencies: [msg_dependencies, ibverbs_headers, isal],
     ),
   }
 endforeach

@@ -7,7 +7,7 @@ roce_rig = declare_dependency(
     'rig/host.c',
     'rig/network.c',
     'rig/stream.c',
-    dependencies: [test_support, ibverbs_headers, deflate],
+    dependencies: [test_support, ibverbs_headers, isal],
   ),
   dependencies: [test_support, ibverbs_headers],
 )

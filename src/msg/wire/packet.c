@@ -1,15 +1,15 @@
 #include "msg/wire/packet.h"
 
-#include <libdeflate.h>
+#include <isa-l/crc.h>
 
 enum { CHECKSUM_AT = 12, AFTER_CHECKSUM = 16 };
 
 /* CRC-32 of everything but its own field. It is never 0, which means "none". */
 static uint32_t checksum_of(const uint8_t *bytes, size_t size)
 {
-	uint32_t crc = libdeflate_crc32(0, bytes, CHECKSUM_AT);
+	uint32_t crc = crc32_gzip_refl(0, bytes, CHECKSUM_AT);
 
-	crc = libdeflate_crc32(crc, bytes + AFTER_CHECKSUM, size - AFTER_CHECKSUM);
+	crc = crc32_gzip_refl(crc, bytes + AFTER_CHECKSUM, size - AFTER_CHECKSUM);
 	return crc ? crc : 1;
 }
 

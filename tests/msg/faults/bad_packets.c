@@ -44,7 +44,7 @@ static void expect_violation(struct node *server, const char *tune, struct damag
 
 	spoil_next(next);
 
-	/* Off shared memory, only a message in pieces is granted and written. */
+	/* Off shared memory, a message of this size is granted only if it is in pieces. */
 	const bool needs_grant = next.victim == PACKET_GRANT || next.victim == PACKET_WRITTEN;
 	const adv_op send = on_udp() && needs_grant ? send_in_pieces(client, 1, length)
 						    : send_message(client, 1, length);

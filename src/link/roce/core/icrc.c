@@ -3,7 +3,7 @@
 #include "link/roce/core/packet.h"
 #include "util/bytes.h"
 
-#include <libdeflate.h>
+#include <isa-l/crc.h>
 #include <netinet/ip.h>
 
 enum { LRH_SIZE = 8, UDP_SIZE = 8, IPV4_SIZE = 20, IPV4_ID_AT = 4, BTH_VARIANT_BYTE = 4 };
@@ -37,8 +37,8 @@ static uint32_t icrc_of(const struct ends *ends, const uint8_t *packet, uint32_t
 	at += UDP_SIZE;
 	memcpy(at, packet, BTH_SIZE);
 	at[BTH_VARIANT_BYTE] = 0xff;
-	return libdeflate_crc32(libdeflate_crc32(0, masked, (size_t)(at - masked) + BTH_SIZE),
-				packet + BTH_SIZE, size - BTH_SIZE - ICRC_SIZE);
+	return crc32_gzip_refl(crc32_gzip_refl(0, masked, (size_t)(at - masked) + BTH_SIZE),
+			       packet + BTH_SIZE, size - BTH_SIZE - ICRC_SIZE);
 }
 
 void icrc_seal(const struct ends *ends, uint8_t *packet, uint32_t size)

@@ -8,7 +8,7 @@ enum {
 	READ_PART_BYTES = 128 * KIB,
 	READ_PART_PACKETS = 128,
 	TURN_PACKETS = 120,
-	PACKETS_PER_ACK_REQUEST = 16,
+	ACKS_PER_WINDOW = 4,
 };
 
 enum outcome { SENT, IDLE, NO_ROOM };
@@ -178,7 +178,7 @@ static enum outcome step(struct roce_connection *connection, bool ends_turn)
 
 	const bool wants_ack = psn + packets == end || ends_turn ||
 			       psn + packets - sending->oldest >= sending->allowance ||
-			       psn % PACKETS_PER_ACK_REQUEST == 0 ||
+			       psn % (path->window / connection->mtu / ACKS_PER_WINDOW + 1) == 0 ||
 			       path->in_flight + 2 * connection->mtu > path->window;
 
 	if (!emit(connection, work, psn, wants_ack))

@@ -79,8 +79,10 @@ uint32_t intake_read(struct intake *intake, int socket, uint16_t port)
 	struct mmsghdr messages[INTAKE_DELIVERIES];
 	struct iovec bodies[INTAKE_DELIVERIES];
 	const int saved_errno = errno;
+	/* Looking for a second would delay a lone packet. */
+	const size_t wanted = intake->is_flowing ? INTAKE_DELIVERIES : 1;
 
-	for (size_t i = 0; i < INTAKE_DELIVERIES; i++) {
+	for (size_t i = 0; i < wanted; i++) {
 		bodies[i] = (struct iovec){ intake->buffers[i], DELIVERY_MAX };
 		messages[i].msg_hdr = (struct msghdr){ .msg_name = &senders[i],
 						       .msg_namelen = sizeof(senders[i].ipv6),
@@ -91,9 +93,10 @@ uint32_t intake_read(struct intake *intake, int socket, uint16_t port)
 	}
 
 	/* Not through libc, where it is a cancellation point. */
-	long count = syscall(SYS_recvmmsg, socket, messages, INTAKE_DELIVERIES, MSG_DONTWAIT, NULL);
+	long count = syscall(SYS_recvmmsg, socket, messages, wanted, MSG_DONTWAIT, NULL);
 
 	errno = saved_errno;
+	intake->is_flowing = count > 0;
 	for (long i = 0; i < count; i++) {
 		struct delivery *delivery = &intake->deliveries[i];
 		struct msghdr *message = &messages[i].msg_hdr;

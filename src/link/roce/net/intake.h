@@ -14,6 +14,7 @@ struct delivery {
 };
 
 struct intake {
+	bool is_flowing; /* the last read found something */
 	struct delivery deliveries[INTAKE_DELIVERIES];
 	uint8_t buffers[INTAKE_DELIVERIES][DELIVERY_MAX];
 };
