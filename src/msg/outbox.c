@@ -143,7 +143,8 @@ static void address_packet(struct conn *conn, uint8_t *bytes, struct packet *pac
 }
 
 /* Completions only free the send queue, so few are asked for; a closing connection wants all. */
-static struct ibv_send_wr make_work(struct conn *conn, struct ibv_sge *sge, unsigned flags)
+static void make_work(struct conn *conn, struct ibv_sge *sge, unsigned flags,
+		      struct ibv_send_wr *work)
 {
 	struct lane *lane = &conn->lanes[LANE_CONTROL];
 	uint64_t id = lane_next_work(lane);
@@ -155,11 +156,11 @@ static struct ibv_send_wr make_work(struct conn *conn, struct ibv_sge *sge, unsi
 		flags |= IBV_SEND_SIGNALED;
 	}
 	conn->inbox.ack_due = false;
-	return (struct ibv_send_wr){ .wr_id = id,
-				     .sg_list = sge,
-				     .num_sge = 1,
-				     .opcode = IBV_WR_SEND,
-				     .send_flags = flags };
+	*work = (struct ibv_send_wr){ .wr_id = id,
+				      .sg_list = sge,
+				      .num_sge = 1,
+				      .opcode = IBV_WR_SEND,
+				      .send_flags = flags };
 }
 
 static void post(struct conn *conn, struct ibv_send_wr *first)
@@ -202,7 +203,7 @@ static uint8_t *prepare_next(struct conn *conn, struct ibv_send_wr *work, struct
 		packet_seal(bytes);
 	*sge = (struct ibv_sge){ (uintptr_t)bytes, PACKET_HEADER + packet.length,
 				 lkey_of(conn, chunk) };
-	*work = make_work(conn, sge, 0);
+	make_work(conn, sge, 0, work);
 	return bytes;
 }
 
@@ -235,8 +236,9 @@ static void post_acknowledgement(struct conn *conn)
 {
 	uint8_t bytes[PACKET_HEADER];
 	struct ibv_sge sge = { .addr = (uintptr_t)bytes, .length = sizeof(bytes) };
-	struct ibv_send_wr work = make_work(conn, &sge, IBV_SEND_INLINE);
+	struct ibv_send_wr work;
 
+	make_work(conn, &sge, IBV_SEND_INLINE, &work);
 	address_packet(conn, bytes, &(struct packet){ .type = PACKET_ACK });
 	if (conn->checksum)
 		packet_seal(bytes);

@@ -81,6 +81,21 @@ static struct slot_fragment describe(const struct flow *flow, const struct work 
 				       .srq_number = work->target };
 }
 
+/* Field by field, for the reason given at copy_bytes(). */
+static void put_fragment(struct slot_fragment *to, const struct slot_fragment *from)
+{
+	to->offset = from->offset;
+	to->length = from->length;
+	to->total = from->total;
+	to->immediate = from->immediate;
+	to->key = from->key;
+	to->data_at = from->data_at;
+	to->address = from->address;
+	to->source_qpn = from->source_qpn;
+	to->source_epoch = from->source_epoch;
+	to->srq_number = from->srq_number;
+}
+
 static void send_fragment(struct shm_sender *sender, struct flow *flow, const struct work *work,
 			  enum slot_kind kind, const struct slot_fragment *fragment)
 {
@@ -89,7 +104,7 @@ static void send_fragment(struct shm_sender *sender, struct flow *flow, const st
 
 	if (work_fetches(work->opcode))
 		sent.fetch_length = (uint16_t)fragment->length;
-	slot_next(sender)->fragment = *fragment;
+	put_fragment(&slot_next(sender)->fragment, fragment);
 	slot_publish(sender, flow,
 		     (struct slot_label){ kind, work->opcode, work->flags, flow->peer_qpn, 0 },
 		     sent);
