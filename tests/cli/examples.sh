@@ -11,4 +11,11 @@ test_hello() {
 	expect_refusal 1 "refused" "$CLIENT" "$address"
 }
 
+test_readme_shows_them_as_they_are() {
+	local name
+	for name in client server; do
+		[[ $(<"$SOURCE/README.md") == *"$(<"$SOURCE/examples/$name.c")"* ]]
+	done
+}
+
 run_tests "$@"
