@@ -71,12 +71,15 @@ void session_fail(struct session *session, const char *format, ...)
 
 void session_fail_call(struct session *session)
 {
+	const bool has_ended = errno == ENOTCONN;
+	const int64_t deadline = adv_now() + (has_ended ? FAILURE_LINGER : 0);
 	char sentence[ADV_SMALL];
 	struct adv_event event;
 
 	snprintf(sentence, sizeof(sentence), "%s", adv_last_error());
-	/* If the connection has ended, the queued events know why. */
-	while (adv_poll(session->ep, &event, 1, 0) == 1) {
+	/* If the connection has ended, its events know why. DOWN comes once its QPs have drained.
+	 */
+	while (adv_poll(session->ep, &event, 1, time_until(deadline)) == 1) {
 		if (!is_success(&event))
 			session_handle(session, &event);
 	}

@@ -15,7 +15,10 @@ static struct region zeroed(struct node *owner, enum memory_kind kind, size_t le
 {
 	const struct region region = region_make(owner, kind, length, ALL_ACCESS);
 
-	memset(region.bytes, 0, length);
+	/* ThreadSanitizer cannot follow the order from here through a peer to the device's thread.
+	 */
+	for (size_t i = 0; i < length / sizeof(uint64_t); i++)
+		__atomic_store_n((uint64_t *)region.bytes + i, 0, __ATOMIC_RELAXED);
 	return region;
 }
 
