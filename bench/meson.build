@@ -4,7 +4,7 @@ pair = declare_dependency(
 )
 bench_programs = [
   executable('idle_endpoint', 'idle_endpoint.c', dependencies: [pair, adverb]),
-  executable('idle_qps', 'idle_qps.c', dependencies: [pair, device]),
+  executable('idle_qps', 'idle_qps.c', 'rc.c', dependencies: [pair, device]),
   executable('incast', 'incast.c', dependencies: [pair, adverb]),
   executable('limits', 'limits.c', dependencies: pair),
   executable('scale', 'scale.c', 'rc.c', dependencies: [pair, device]),
