@@ -92,8 +92,7 @@ static void await_input(struct cat *cat)
 
 		if (armed == -EAGAIN)
 			continue;
-		if (armed < 0)
-			session_fail_call(&cat->session);
+		session_check(&cat->session, armed);
 		if (ppoll(watched, ARRAY_SIZE(watched), timeout < 0 ? NULL : &span, NULL) < 0 &&
 		    errno != EINTR)
 			session_fail(&cat->session, "cannot wait for standard input: %m");
@@ -123,8 +122,7 @@ static void send_chunk(struct cat *cat, struct chunk *chunk, size_t length)
 	while ((op = adv_send(session->ep, session->peer, TAG_DATA, chunk->bytes, length, chunk,
 			      NULL)) == -EAGAIN)
 		await_events(cat);
-	if (op < 0)
-		session_fail_call(session);
+	session_check(session, op);
 	chunk->posted = op > 0;
 	cat->progress.bytes += length;
 }
@@ -191,9 +189,8 @@ static void post_receive(struct cat *cat, struct chunk *chunk)
 {
 	struct session *session = &cat->session;
 
-	if (adv_recv(session->ep, session->peer, TAG_DATA, chunk->bytes, CHUNK_SIZE, chunk, NULL) <
-	    0)
-		session_fail_call(session);
+	session_check(session, adv_recv(session->ep, session->peer, TAG_DATA, chunk->bytes,
+					CHUNK_SIZE, chunk, NULL));
 	chunk->posted = true;
 }
 

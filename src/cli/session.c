@@ -69,10 +69,9 @@ void session_fail(struct session *session, const char *format, ...)
 	exit(EXIT_FAILURE);
 }
 
-void session_fail_call(struct session *session)
+void session_fail_call(struct session *session, int64_t result)
 {
-	const bool has_ended = errno == ENOTCONN;
-	const int64_t deadline = adv_now() + (has_ended ? FAILURE_LINGER : 0);
+	const int64_t deadline = adv_now() + (result == -ENOTCONN ? FAILURE_LINGER : 0);
 	char sentence[ADV_SMALL];
 	struct adv_event event;
 
@@ -156,7 +155,7 @@ bool session_poll(struct session *session, struct adv_event *event, int64_t time
 	int count = adv_poll(session->ep, event, 1, timeout);
 
 	if (count < 0 && count != -EINTR)
-		session_fail_call(session);
+		session_fail_call(session, count);
 	if (count == 1 && !is_success(event))
 		session_handle(session, event);
 	return count == 1;
@@ -168,8 +167,7 @@ void session_tell(struct session *session, enum control kind, const void *bytes,
 {
 	adv_op op = send_control(session, session->peer, kind, bytes, length, ADV_QUEUE);
 
-	if (adv_wait(session->ep, op, NULL) < 0)
-		session_fail_call(session);
+	session_check(session, adv_wait(session->ep, op, NULL));
 }
 
 void session_tell_number(struct session *session, enum control kind, uint64_t number)

@@ -55,7 +55,13 @@ void session_close(struct session *session);
 /* Tells the other end why, and exits. */
 PRINTF_LIKE(2, 3) noreturn void session_fail(struct session *session, const char *format, ...);
 /* The same, after a call on the endpoint has failed. */
-COLD noreturn void session_fail_call(struct session *session);
+COLD noreturn void session_fail_call(struct session *session, int64_t result);
+
+static inline void session_check(struct session *session, int64_t result)
+{
+	if (unlikely(result < 0))
+		session_fail_call(session, result);
+}
 
 static inline bool is_success(const struct adv_event *event)
 {

@@ -3,13 +3,14 @@
 # which is host 1. It is always emulated in software: good for behaviour, useless for timing.
 
 readonly GUEST_PATIENCE_SECONDS=180
+guest_files=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 guest_pid=
 
 pack_initrd() {
 	mkdir -p initrd/{bin,dev,host,proc,sys}
-	cp -r "$1/modules" "$here/side.sh" initrd
+	cp -r "$1/modules" "$guest_files/side.sh" initrd
 	cp /bin/busybox initrd/bin
-	install "$here/init.sh" initrd/init
+	install "$guest_files/init.sh" initrd/init
 	(cd initrd && find . | cpio --quiet -o -H newc) >initrd.cpio
 }
 

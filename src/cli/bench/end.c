@@ -17,14 +17,14 @@ static void box_open(struct box *box, const struct end *end, size_t length, uint
 	void *bytes;
 
 	if (end->plan.shared_memory) {
-		if (adv_mem_alloc(session->ep, length, access, &bytes, &box->mem) < 0)
-			session_fail_call(session);
+		session_check(session,
+			      adv_mem_alloc(session->ep, length, access, &bytes, &box->mem));
 	} else {
 		if (posix_memalign(&bytes, (size_t)getpagesize(), length) != 0)
 			session_fail(session, "no memory for a buffer of %zu bytes", length);
-		if (end->plan.operation != OPERATION_SEND &&
-		    adv_mem_register(session->ep, bytes, length, access, &box->mem) < 0)
-			session_fail_call(session);
+		if (end->plan.operation != OPERATION_SEND)
+			session_check(session, adv_mem_register(session->ep, bytes, length, access,
+								&box->mem));
 	}
 	/* Untouched pages all map one page of zeros, which would flatter every copy. */
 	if (!end->plan.verify)
@@ -38,8 +38,8 @@ static void exchange_keys(struct end *end)
 		end->plan.operation == OPERATION_PUT ? &end->inbox : &end->outbox;
 	struct adv_key key = { 0 };
 
-	if (exposed->mem && adv_mem_key(exposed->mem, &key) < 0)
-		session_fail_call(end->session);
+	if (exposed->mem)
+		session_check(end->session, adv_mem_key(exposed->mem, &key));
 	session_tell(end->session, CONTROL_KEY, &key, sizeof(key));
 	session_await(end->session, CONTROL_KEY, &end->remote, sizeof(end->remote));
 }

@@ -25,8 +25,7 @@ static inline void poll_once(struct loop *loop)
 {
 	int count = adv_poll(loop->ep, loop->events, EVENT_BATCH, 0);
 
-	if (unlikely(count < 0))
-		session_fail_call(loop->session);
+	session_check(loop->session, count);
 	for (int i = 0; i < count; i++) {
 		if (likely(is_success(&loop->events[i])))
 			loop->pending--;
@@ -49,7 +48,7 @@ static inline bool accepted(struct loop *loop, adv_op op)
 		return true;
 	}
 	if (op != -EAGAIN)
-		session_fail_call(loop->session);
+		session_fail_call(loop->session, op);
 	poll_once(loop);
 	return false;
 }
