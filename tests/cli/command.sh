@@ -51,4 +51,16 @@ test_run_says_why_it_cannot() {
 	expect_refusal 125 "ADVERB_ALLOW_PTRACE" env ADVERB_ALLOW_PTRACE=maybe "$ADVERB" run true
 }
 
+test_an_ordinary_user_without_locked_memory_gets_no_warning() {
+	local as_user=() limit
+	if ((EUID == 0)) && unshare --map-user=1000 true 2>/dev/null; then
+		as_user=(unshare --map-user=1000)
+	fi
+	for limit in 33 32 0; do
+		ulimit -l "$limit" 2>/dev/null || continue
+		start bench "${as_user[@]}" "$ADVERB" bench latency --iterations 10 >report
+		expect_success bench
+	done
+}
+
 run_tests "$@"

@@ -2,13 +2,18 @@
 
 #include "msg/verbs/system.h"
 #include "util/error.h"
+#include "util/number.h"
 #include "util/parse.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #define BUILT_IN "adverb0"
 #define SYSTEM_PREFIX "system:"
+
+enum { LOCKED_MEMORY_WARNED_OF = 32 * KIB };
 
 static int open_named(struct nic *nic, const char *name, const struct nic_needs *needs)
 {
@@ -58,6 +63,16 @@ static int open_listed(struct nic_set *set, const char *names, const struct nic_
 	return set->count ? 0 : fail(ENODEV, "'%s' names no device", names);
 }
 
+/* With this little, no adapter would open, and libibverbs prints a warning even if there is none.
+ */
+static bool lacks_locked_memory(void)
+{
+	struct rlimit limit;
+
+	return geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+	       limit.rlim_cur <= LOCKED_MEMORY_WARNED_OF;
+}
+
 /* Under `adverb run` libibverbs lists the built-in device too. */
 static void add_adapters(struct nic_set *set, const struct nic_needs *needs)
 {
@@ -81,7 +96,7 @@ int nic_set_open(struct nic_set *set, const char *names, const struct nic_needs 
 
 	int ret = open_listed(set, BUILT_IN, needs);
 
-	if (ret == 0)
+	if (ret == 0 && !lacks_locked_memory())
 		add_adapters(set, needs);
 	return ret;
 }
