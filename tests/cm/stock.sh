@@ -84,9 +84,10 @@ multicast() {
 }
 
 # measure PROGRAM ITERATIONS [OPTION]...
+# Its figures are not looked at: they are "inf" if perftest is preempted while it times the CPU.
 measure() {
 	LD_PRELOAD=$hasty_clock converse "$1" "$1 $HOST" --CPU-freq --rdma_cm -n "$2" "${@:3}"
-	expect_line client "^ *[0-9]+ +$((${qps:-1} * $2)) +[0-9]"
+	expect_line client "^ *[0-9]+ +$((${qps:-1} * $2)) "
 }
 
 perftest() {

@@ -97,7 +97,7 @@ ping_by_cm() {
 perftest() {
 	local command="$1 -F -n 20 ${*:2}" meeting=cm
 	[[ $command == *' -R'* ]] || meeting=tcp command+=" -x GID"
-	both_ways "$meeting" "$command" "$command SERVER" '^ *[0-9]+ +20 +[0-9]'
+	both_ways "$meeting" "$command" "$command SERVER" '^ *[0-9]+ +20 '
 }
 
 boot_guest "$kernel" 4200
