@@ -31,22 +31,28 @@ device_parts = static_library(
 )
 
 foreach topic : ['addresses', 'channels', 'connections', 'datagrams', 'hosts', 'peers', 'wire']
-  test(
-    'cm-' + topic,
-    adverb_program,
-    args: [
-      'run',
-      '--',
-      executable(
-        'test_' + topic,
-        'test_@0@.c'.format(topic),
-        dependencies: topic == 'wire' ? [cm_rig, isal] : cm_rig,
-        link_with: topic == 'wire' ? device_parts : [],
-      ),
-    ],
-    depends: preload_library,
-    kwargs: cm_suites,
-  )
+  command = [
+    'run',
+    '--',
+    executable(
+      'test_' + topic,
+      'test_@0@.c'.format(topic),
+      dependencies: topic == 'wire' ? [cm_rig, isal] : cm_rig,
+      link_with: topic == 'wire' ? device_parts : [],
+    ),
+  ]
+  test('cm-' + topic, adverb_program, args: command, depends: preload_library, kwargs: cm_suites)
+  # The others make their own hosts, or test what only one host has, such as news of a death.
+  if topic in ['channels', 'connections']
+    test(
+      'cm-@0@-udp'.format(topic),
+      on_udp,
+      args: [adverb_program, command],
+      depends: preload_library,
+      suite: 'udp',
+      timeout: 300,
+    )
+  endif
 endforeach
 
 # The stock programs do not bring the runtime that a sanitized preload needs.

@@ -71,7 +71,7 @@ test_cat_names_a_blocked_port() {
 	hosts 1500
 	filter 1 drop
 	filter 2 drop
-	start_cat "${IPV4}1"
+	ADVERB_TUNE=peer_timeout=5s start_cat "${IPV4}1"
 	expect_failure sender 'UDP port 4791 .*blocked'
 }
 
