@@ -3,11 +3,10 @@
 #include "cm/channel.h"
 #include "cm/id.h"
 #include "cm/manager.h"
+#include "link/rights.h"
 #include "util/error.h"
 
 #include <stdlib.h>
-
-enum { MULTICAST_QPN = 0xffffff };
 
 struct group {
 	uint32_t handle;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "link/sequence.h"
-
 #include "link/sge.h"
 
 enum {

@@ -1,6 +1,7 @@
 /* What only the RoCEv2 link has: packets from anyone, and one port for all. Run by on_udp.sh. */
 #include "link/roce/core/icrc.h"
 #include "link/roce/core/packet.h"
+#include "link/settings.h"
 #include "support/prng.h"
 #include "traffic.h"
 
@@ -8,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { SIZE = 4 * KIB, ROCE_PORT = 4791, FORGER_PORT = 5000, FIRST_PSN = 0xfffff0 };
+enum { SIZE = 4 * KIB, FORGER_PORT = 5000, FIRST_PSN = 0xfffff0 };
 
 static struct sockaddr_in loopback(uint16_t port)
 {
@@ -19,7 +20,7 @@ static struct sockaddr_in loopback(uint16_t port)
 
 static void send_raw(const void *bytes, size_t size)
 {
-	const struct sockaddr_in from = loopback(FORGER_PORT), to = loopback(ROCE_PORT);
+	const struct sockaddr_in from = loopback(FORGER_PORT), to = loopback(ROCE_UDP_PORT);
 	const int fd = socket(AF_INET, SOCK_DGRAM, 0);
 
 	assert_ok(bind(fd, (const struct sockaddr *)&from, sizeof(from)));
@@ -36,7 +37,7 @@ struct forgery {
 static struct forgery forge(struct packet packet)
 {
 	const union ibv_gid gid = gid_from_ipv4(loopback(0).sin_addr);
-	const struct ends ends = { gid, gid, .source_port = FORGER_PORT, .port = ROCE_PORT };
+	const struct ends ends = { gid, gid, .source_port = FORGER_PORT, .port = ROCE_UDP_PORT };
 	struct forgery forgery = { .size = packet_size(&packet) };
 
 	memset(packet_encode(&packet, forgery.bytes), 0xee, packet.length);

@@ -4,18 +4,11 @@
 #
 # Host I is the namespace hostI. Its interface "wire" has the addresses ${IPV4}I, which is GID 0,
 # and ${IPV6}I, which is GID 1. Run a command there with `ip netns exec hostI COMMAND`.
+# shellcheck source=../support/skip.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../support/skip.sh"
 
 readonly IPV4=198.51.100. IPV6=2001:db8:: ROCE_PORT=4791
 [[ :$PATH: == *:/usr/sbin:* ]] || PATH+=:/usr/sbin:/sbin
-
-skip() {
-	echo "skipped: $*"
-	exit 77
-}
-
-need() {
-	command -v "$1" >/dev/null || skip "$1 is not installed"
-}
 
 # isolate ARGUMENT...: starts the script again, with no way out to this machine's network.
 isolate() {

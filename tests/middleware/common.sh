@@ -3,20 +3,13 @@
 # script starts again in a network namespace of its own, where every port is free as well.
 # shellcheck source=../cli/harness.sh
 source "$(dirname "$0")/../cli/harness.sh"
+# shellcheck source=../support/skip.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../support/skip.sh"
 # shellcheck source=../hosts/sides.sh
 source "$(dirname "$0")/../hosts/sides.sh"
 
 readonly HOST=${HOSTS_SERVER_IPV4:-198.51.100.1}
 watched=("$ADVERB" run --require-traffic --)
-
-skip() {
-	echo "skipped: $*"
-	exit 77
-}
-
-need() {
-	command -v "$1" >/dev/null || skip "$1 is not installed"
-}
 
 make_own_network() {
 	if [[ -z ${IN_OWN_NETWORK:-} ]]; then

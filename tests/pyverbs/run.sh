@@ -5,11 +5,6 @@ source "$(dirname "$0")/../stock/common.sh"
 
 readonly PACKAGE=python3-pyverbs SUITE=usr/share/doc/rdma-core/tests PYTHON=/usr/bin/python3
 
-skip() {
-	echo "skipped: $*"
-	exit "$SKIPPED"
-}
-
 need ip
 version=$(dpkg-query --show --showformat '${Version}' "$PACKAGE" 2>/dev/null) || true
 "$PYTHON" -c 'import pyverbs' 2>/dev/null || skip "$PACKAGE is not installed"

@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # Sourced by the tests of stock programs. They get ADVERB, the program, in their environment.
 set -euo pipefail
+# shellcheck source=../support/skip.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../support/skip.sh"
 # shellcheck source=../hosts/sides.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../hosts/sides.sh"
 
-readonly SKIPPED=77
 scratch=$(mktemp -d)
 server=
 export ADVERB_FABRIC=stock-$$-$RANDOM ADVERB_LINK=${ADVERB_LINK:-shm}
@@ -19,13 +20,6 @@ clean_up() {
 	done
 }
 trap clean_up EXIT
-
-need() {
-	command -v "$1" >/dev/null || {
-		echo "skipped: $1 is not installed"
-		exit "$SKIPPED"
-	}
-}
 
 fail() {
 	echo "failed: $*" >&2

@@ -1,5 +1,7 @@
 #include "roce/rig/host.h"
 
+#include "link/settings.h"
+
 #include <arpa/inet.h>
 
 enum { FIRST_SOURCE_PORT = 50000 };
@@ -23,7 +25,7 @@ static int prepare(struct roce_core *core, struct ends *ends, uint32_t qpn)
 {
 	(void)qpn;
 	ends->source_port = (uint16_t)(FIRST_SOURCE_PORT + core->context->number);
-	ends->port = ROCE_PORT;
+	ends->port = ROCE_UDP_PORT;
 	return 0;
 }
 
@@ -338,7 +340,6 @@ void responder_commit(struct qp *qp, const struct request *request)
 	qp->arrived = request->offset + request->length;
 	if (qp->arrived == request->total) {
 		qp->arrived = 0;
-		qp->messages++;
 		qp->receives -= uses_receive(request->opcode);
 	}
 	if (qp->hooks && qp->hooks->committed)
@@ -359,6 +360,5 @@ bool responder_take_datagram(struct context *context, uint32_t qpn, uint32_t sou
 	if (qpn != host_qpn(context->number, HOST_QPS))
 		return false;
 	memcpy(context->memory, data, request->length);
-	context->datagrams++;
 	return true;
 }

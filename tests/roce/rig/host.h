@@ -13,7 +13,6 @@ enum {
 	WORK_STRIDE = sizeof(struct work) + WORK_SGES * sizeof(struct ibv_sge),
 	RNR_TIMER_CODE = 12,
 	RETRY_COUNT = 7,
-	ROCE_PORT = 4791,
 };
 
 #define RNR_DELAY (640 * MICROSECOND)
@@ -42,7 +41,6 @@ struct qp {
 	uint8_t *receive;
 	uint32_t receive_size;
 	uint32_t arrived; /* bytes of an unfinished message */
-	uint32_t messages;
 
 	_Alignas(struct work) uint8_t works[QUEUE_DEPTH * WORK_STRIDE];
 };
@@ -52,7 +50,7 @@ struct context {
 	union ibv_gid address;
 	uint32_t number, key;
 	uint8_t *memory;
-	uint32_t qp_count, datagrams;
+	uint32_t qp_count;
 	struct qp qps[HOST_QPS];
 	struct roce_core core;
 };

@@ -88,8 +88,8 @@ bool icrc_check(struct ends *ends, const uint8_t *packet, uint32_t size)
 
 	put_le32(change, multiply(difference,
 				  undoing(IPV4_SIZE - IPV4_ID_AT + UDP_SIZE + size - ICRC_SIZE)));
-	if (get_be32(change) &
-	    UINT16_MAX) /* letting DF vary would let some single wrong bits pass */
+	/* Letting DF vary would let some single wrong bits pass. */
+	if (get_be32(change) & UINT16_MAX)
 		return false;
 	ends->ipv4_id ^= (uint16_t)(get_be32(change) >> 16);
 	return true;

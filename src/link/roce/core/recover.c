@@ -58,6 +58,11 @@ void recover_watch(struct roce_connection *connection, bool idle)
 	arm(connection);
 }
 
+static uint32_t allowance_for(uint32_t progress)
+{
+	return ALLOWANCE_PER_PACKET * min_u32(progress, FULL_ALLOWANCE);
+}
+
 /*
  * What was sent beyond the gap is still on its way, and may draw more NAKs. If each of them sent a
  * whole window again, reordering would start a storm. So resending is paid for by progress.
@@ -65,10 +70,9 @@ void recover_watch(struct roce_connection *connection, bool idle)
 static void go_back(struct roce_connection *connection)
 {
 	struct sending *sending = &connection->sending;
-	const uint32_t progress = min_u32(sending->oldest - sending->last_gap, FULL_ALLOWANCE);
+	const uint32_t progress = sending->oldest - sending->last_gap;
 
-	sending->allowance =
-		sending->groping ? 1 : LEAST_ALLOWANCE + ALLOWANCE_PER_PACKET * progress;
+	sending->allowance = sending->groping ? 1 : LEAST_ALLOWANCE + allowance_for(progress);
 	sending->last_gap = sending->oldest;
 	send_go_back(connection);
 	send_when_possible(connection);
@@ -126,9 +130,7 @@ static void retire(struct roce_connection *connection, const struct work *work, 
 		sending->timed_since = 0;
 	}
 	sending->allowance =
-		min_u32(sending->allowance + ALLOWANCE_PER_PACKET *
-						     min_u32(end - sending->oldest, FULL_ALLOWANCE),
-			FULL_ALLOWANCE);
+		min_u32(sending->allowance + allowance_for(end - sending->oldest), FULL_ALLOWANCE);
 	path_note_delivered(connection->path, (end - sending->oldest) * connection->mtu);
 	send_set_span(connection, end, serial_before(sending->next, end) ? end : sending->next);
 	sending->rewound = false;
