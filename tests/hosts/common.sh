@@ -80,8 +80,8 @@ make_hosts() {
 	export ADVERB_LINK=auto
 }
 
-# filter I [RULE]: applies an nftables rule to the RoCEv2 packets that reach host I, in place of
-# the last one. On a veth, what the sender passes as one GSO message is one packet to the rule.
+# filter I RULE...: applies nftables rules to the RoCEv2 packets that reach host I, in place of
+# the last ones. On a veth, what the sender passes as one GSO message is one packet to a rule.
 filter() {
 	need nft
 	ip netns exec "host$1" nft -f - <<-END
@@ -90,23 +90,26 @@ filter() {
 		table inet hosts {
 			chain arrivals {
 				type filter hook input priority filter
-				iifname ${FILTERED_INTERFACE:-wire} udp dport $ROCE_PORT ${2:-accept}
+				$(printf "iifname ${FILTERED_INTERFACE:-wire} udp dport $ROCE_PORT %s\n" "${@:2}")
 			}
 		}
 	END
 }
 
-# lose PERCENT I...: each of these hosts loses that share of what reaches it.
+# lose PERCENT I...: each of these hosts loses that share of what reaches it. It also loses its
+# fourth packet, since by chance a short run could lose none.
 lose() {
 	local host
 	for host in "${@:2}"; do
-		filter "$host" "numgen random mod 100 < $1 counter drop" || return
+		filter "$host" "numgen inc mod 1000000000 == 3 counter drop" \
+			"numgen random mod 100 < $1 counter drop" || return
 	done
 }
 
-# packets_counted I: by the `counter` in the host's rule.
+# packets_counted I: by each `counter` in the host's rules.
 packets_counted() {
-	ip netns exec "host$1" nft list table inet hosts | sed -n 's/.*counter packets \([0-9]*\).*/\1/p'
+	ip netns exec "host$1" nft list table inet hosts |
+		awk 'sub(/.*counter packets /, "") { sum += $1 } END { print sum + 0 }'
 }
 
 # datagrams_received I: that the host's UDP sockets have read, over both IP versions.
