@@ -4,23 +4,34 @@ Captures RoCEv2 on the interface "wire" into FILE while COMMAND runs, and checks
 with scapy, which knows it for IPv4.
 """
 
+import contextlib
+import socket
 import subprocess
 import sys
-import threading
 
-from scapy.all import UDP, AsyncSniffer, Ether, raw, wrpcap  # type: ignore[import]
+from scapy.all import UDP, Ether, raw, wrpcap  # type: ignore[import]
 from scapy.contrib.roce import BTH  # type: ignore[import]
 
 ICRC_SIZE = 4
+EVERY_PROTOCOL = 3
+FRAME_MAX = 1 << 16
+
+
+def capture(command: list[str]) -> list[bytes]:
+    """The socket keeps the few frames, so all that the command has seen are there when it ends."""
+    frames: list[bytes] = []
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK) as tap:
+        tap.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
+        tap.bind(("wire", EVERY_PROTOCOL))
+        subprocess.run(command, check=True)
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                frames.append(tap.recv(FRAME_MAX))
+    return frames
 
 
 def main() -> None:
-    started = threading.Event()
-    sniffer = AsyncSniffer(iface="wire", lfilter=lambda p: BTH in p, started_callback=started.set)
-    sniffer.start()
-    started.wait()
-    subprocess.run(sys.argv[2:], check=True)
-    packets = sniffer.stop()
+    packets = [packet for packet in map(Ether, capture(sys.argv[2:])) if BTH in packet]
     if not packets:
         sys.exit("nothing was captured")
     wrpcap(sys.argv[1], packets)
