@@ -41,6 +41,7 @@ add_project_arguments(
 
 threads = dependency('threads')
 isal = dependency('libisal')
+jansson = dependency('jansson')
 ibverbs = dependency('libibverbs')
 # The device lands in other people's processes and must not bring a libibverbs along.
 ibverbs_headers = ibverbs.partial_dependency(compile_args: true, includes: true)
@@ -61,6 +62,8 @@ device_library = shared_library(
   'adverb-device',
   device_sources + link_sources + cm_sources + diagnose_sources,
   dependencies: [util, ibverbs_headers, isal],
+  # Its thread may outlast the program's last use of it.
+  link_args: '-Wl,-z,nodelete',
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true,
@@ -93,8 +96,8 @@ preload_library = shared_library(
 
 adverb_program = executable(
   'adverb',
-  cli_sources + diagnose_word_sources,
-  dependencies: [util, device, adverb],
+  cli_sources + diagnose_shared_sources,
+  dependencies: [util, device, adverb, jansson],
   install: true,
   install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
 )

@@ -26,6 +26,7 @@ for job in "$@"; do
 		program pkg-config
 		library libibverbs-dev libibverbs
 		library libisal-dev libisal
+		library libjansson-dev jansson
 		;;
 	test)
 		library libcmocka-dev cmocka

@@ -55,6 +55,7 @@ enum adv_service_event_type {
 	ADV_SERVICE_REJECTED,	 /* `status` is the reason */
 	ADV_SERVICE_UNREACHABLE, /* `status` is a negative errno */
 	ADV_SERVICE_DISCONNECTED,
+	ADV_SERVICE_DEVICE_REMOVED, /* the id can only be released */
 };
 
 struct adv_service_event {

@@ -83,8 +83,8 @@ const struct adv_verbs *adv_device_verbs(void);
 /* Why this thread's last failed call on the device failed; valid until its next failure. */
 const char *adv_device_last_error(void);
 
-/* The likely reason that the QP has gone to ERR, or NULL if the device knows of none. It is valid
- * until the QP is reset or destroyed. */
+/* The likely reason that the QP has gone to ERR or SQE, or NULL if the device knows of none. It is
+ * valid until the QP is reset, destroyed or moved from SQE to RTS. */
 const char *adv_device_qp_failure(struct ibv_qp *qp);
 
 /* Whether `context` is this device's, however it was opened. */
@@ -106,6 +106,45 @@ int adv_device_reuse_receives(struct ibv_srq *srq);
 /* Counter number `i` of a context and its static name; ENOENT past the last. Names are stable,
  * numbers are not. */
 int adv_device_counter(struct ibv_context *context, unsigned i, const char **name, uint64_t *value);
+
+/*
+ * Injects faults into this process, as `adverb run --fault` does; semicolons part several, and
+ * "clear" ends all. An event with no `after` has happened when this returns. Returns 0 or an errno.
+ */
+int adv_device_fault(const char *spec);
+/* Seeds the random faults that are injected from now on. */
+void adv_device_seed(uint64_t seed);
+
+/*
+ * A client is told of each device as it comes and goes, and gets a context on it. Callbacks run one
+ * at a time, on the thread that registers, unregisters or injects the event, or on the device's
+ * own. They may call verbs and the two data functions; the other client functions, and injecting
+ * an event, give EDEADLK there. A child of fork() starts with no clients.
+ */
+#define ADV_DEVICE_CLIENT_NAME_MAX 63
+
+struct adv_device_client {
+	const char *name;
+	/* Returns 0, or an errno to refuse the device. */
+	int (*add)(const struct adv_device_client *client, struct ibv_context *context);
+	/* Destroys what the client has made on the context, which is closed afterwards. */
+	void (*remove)(const struct adv_device_client *client, struct ibv_context *context);
+	void *user;
+};
+
+/*
+ * Calls `add` for each device there is, even if that is none. If one fails, those added are removed
+ * and its errno is returned. EPERM if the name is registered already. `client` is not copied.
+ */
+int adv_device_register_client(const struct adv_device_client *client);
+/* Calls `remove` for each device. ENOENT if it is not registered. */
+int adv_device_unregister_client(const struct adv_device_client *client);
+/* One pointer for each client and device. It is still there when an unplugged device returns. */
+int adv_device_set_client_data(const struct adv_device_client *client,
+			       const struct ibv_device *device, void *data);
+/* NULL for an unknown client or device. */
+void *adv_device_client_data(const struct adv_device_client *client,
+			     const struct ibv_device *device);
 
 #ifdef __cplusplus
 }

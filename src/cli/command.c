@@ -46,7 +46,7 @@ void refuse_arguments_from(int first, int argc, char **argv)
 PRINTF_LIKE(2, 0) static void say_list(bool passing, const char *format, va_list args)
 {
 	static bool line_is_open;
-	char line[1024];
+	char line[2048];
 
 	vsnprintf(line, sizeof(line), format, args);
 	/* It may quote the user or the peer. */

@@ -15,7 +15,8 @@ struct command {
 	int (*run)(int argc, char **argv); /* argv[0] is the command's name */
 };
 
-extern const struct command bench_command, cat_command, env_command, run_command;
+extern const struct command bench_command, cat_command, doctor_command, env_command, fault_command,
+	run_command, status_command;
 
 /* Runs `command`, whose name then starts every message. */
 int command_start(const struct command *command, int argc, char **argv);

@@ -57,6 +57,7 @@ static int env_main(int argc, char **argv)
 {
 	take_launch_options(argc, argv, LAUNCH_ENV);
 	refuse_arguments_from(optind, argc, argv);
+	settle_variables();
 	print_settings(prepare_environment());
 	exit_after_output();
 }

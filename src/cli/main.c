@@ -6,8 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct command *const commands[] = { &bench_command, &cat_command, &env_command,
-						  &run_command };
+static const struct command *const commands[] = {
+	&run_command,	 &env_command, &status_command, &fault_command,
+	&doctor_command, &cat_command, &bench_command,
+};
 
 static void print_help(void)
 {

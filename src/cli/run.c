@@ -29,10 +29,12 @@ static int run_main(int argc, char **argv)
 	const char *program = argv[optind];
 	const bool require_traffic = take_traffic_variable();
 
+	const bool may_be_told = settle_variables();
+
 	prepare_environment();
 	warn_if_unreachable(program);
-	if (require_traffic)
-		supervise_traffic(program);
+	if (require_traffic || may_be_told)
+		supervise(program, require_traffic);
 	execvp(program, argv + optind);
 	die(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, "cannot run '%s': %m", program);
 }
@@ -50,9 +52,9 @@ const struct command run_command = {
 		"ring\n"
 		"  ADVERB_ALLOW_PTRACE=on     let peers use process_vm where Yama would forbid "
 		"it\n\n"
-		"The exit status is PROGRAM's; or 123 if it succeeds without the required "
-		"traffic,\n"
-		"125 if the device cannot be set up, 126 if PROGRAM cannot be run, 127 if it is\n"
-		"not found.\n",
+		"The exit status is PROGRAM's. If that is 0, it is 122 for findings of --check "
+		"and\n"
+		"123 without the required traffic. It is 125 if the device or the capture fails,\n"
+		"126 if PROGRAM cannot be run, and 127 if it is not found.\n",
 	.run = run_main,
 };

@@ -10,9 +10,9 @@ EXPORT void adv_cm_query_route(const struct adv_cm_id *id, struct adv_cm_route *
 	const struct cm_path *path = &id->path;
 
 	*route = (struct adv_cm_route){ .source = id->source, .destination = id->destination };
-	if (!id->on_device)
+	if (!id->device)
 		return;
-	route->guid = manager->guid;
+	route->guid = id->device->guid;
 	route->port = PORT_NUMBER;
 	route->pkey = DEFAULT_PKEY;
 	route->source_gid = address_gid(&id->source);
@@ -110,7 +110,7 @@ EXPORT int adv_cm_qp_attributes(const struct adv_cm_id *id, struct ibv_qp_attr *
 	enum ibv_qp_state wanted = attr->qp_state;
 
 	*attr = (struct ibv_qp_attr){ .qp_state = wanted };
-	if (!id->on_device)
+	if (!id->device)
 		return fail(EINVAL, "the id is not tied to a device");
 	if (!id->connection || id_is_datagram(id))
 		return for_init(id, attr);

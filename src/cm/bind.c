@@ -92,6 +92,7 @@ void id_unbind(struct adv_cm_id *id)
 	wire_stop_listening(&id->wire_listener);
 	if (id->has_source_port)
 		source_port_return(address_port(&id->source));
+	id->has_source_port = false;
 	fd_close(&id->claim);
 }
 
@@ -102,13 +103,22 @@ bool id_attach(struct adv_cm_id *id)
 
 	if (!entry)
 		return false;
-	id->on_device = true;
+	id->device = devices_best();
+	if (!id->device)
+		return false;
 	id->gid_index = (uint8_t)entry->gid_index;
 	if (address_is_link_local(&id->source) && !id->source.v6.sin6_scope_id)
 		id->source.v6.sin6_scope_id = entry->ndev_ifindex;
 	if (address_is_link_local(&id->destination) && !id->destination.v6.sin6_scope_id)
 		id->destination.v6.sin6_scope_id = entry->ndev_ifindex;
 	return true;
+}
+
+int id_refuse_address(const struct adv_cm_id *id)
+{
+	if (!devices_best())
+		return fail(ENODEV, "every device is unplugged");
+	return fail(EADDRNOTAVAIL, "%s is not this host's", address_text(&id->source).text);
 }
 
 int id_bind(struct adv_cm_id *id, const union adv_cm_address *address, bool outgoing)
@@ -121,12 +131,12 @@ int id_bind(struct adv_cm_id *id, const union adv_cm_address *address, bool outg
 		return fail(EINVAL, "the id is bound already");
 	id->source = *address;
 	if (!address_is_wildcard(address) && !id_attach(id))
-		ret = fail(EADDRNOTAVAIL, "%s is not this host's", address_text(address).text);
+		ret = id_refuse_address(id);
 	else
 		ret = take_port(id, outgoing);
 	if (ret) {
 		id->source = (union adv_cm_address){ .v6 = { 0 } };
-		id->on_device = false;
+		id->device = NULL;
 	} else {
 		id->state = ID_BOUND;
 	}
@@ -142,8 +152,9 @@ EXPORT int adv_cm_bind(struct adv_cm_id *id, const union adv_cm_address *address
 	 * The kernel ties no device to a loopback address. libfabric binds to a free port there to
 	 * find out, and if it gets one, offers no other address; yet it skips loopback otherwise.
 	 */
-	if (ret == 0 && gid_is_loopback(&gid) && !address_port(address) && !id_is_datagram(id))
-		id->on_device = gid_is_loopback(&manager->gids.entries[0].gid);
+	if (ret == 0 && gid_is_loopback(&gid) && !address_port(address) && !id_is_datagram(id) &&
+	    !gid_is_loopback(&manager->gids.entries[0].gid))
+		id->device = NULL;
 	return ret;
 }
 

@@ -7,6 +7,7 @@
 
 #include "cm/id.h"
 #include "cm/manager.h"
+#include "diagnose/log.h"
 #include "util/error.h"
 
 #include <fcntl.h>
@@ -56,14 +57,15 @@ static int open_channel(int flags)
 
 EXPORT int adv_cm_open(int flags)
 {
+	int ret = adv_cm_admit(CALL_rdma_create_event_channel);
+
 	adv_cm_lock();
-
-	int ret = manager_open();
-
+	if (ret == 0)
+		ret = manager_open();
 	if (ret == 0)
 		ret = open_channel(flags);
 	manager_unlock_and_tidy();
-	return ret;
+	return adv_cm_outcome(CALL_rdma_create_event_channel, 0, ret);
 }
 
 static struct adv_cm_channel *channel_of(int fd)
@@ -211,6 +213,10 @@ EXPORT int adv_cm_next_event(int fd, struct adv_cm_event *event)
 			break;
 		ret = recv(fd, &byte, 1, MSG_PEEK) < 0 ? negative_errno() : 0;
 	}
-	return ret == -EBADF && flags >= 0 && !(flags & O_NONBLOCK) ? sleep_on_closed_channel()
-								    : ret;
+	if (ret == -EBADF && flags >= 0 && !(flags & O_NONBLOCK))
+		return sleep_on_closed_channel();
+	if (ret == 0)
+		log_trace("id %u has an event of type %d, with status %d", event->handle,
+			  event->type, event->status);
+	return ret;
 }

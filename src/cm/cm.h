@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "diagnose/calls.h"
+
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -23,12 +25,14 @@ enum adv_cm_event_type {
 	ADV_CM_ADDR_RESOLVED = 0,
 	ADV_CM_ADDR_ERROR = 1,
 	ADV_CM_ROUTE_RESOLVED = 2,
+	ADV_CM_ROUTE_ERROR = 3,
 	ADV_CM_CONNECT_REQUEST = 4,
 	ADV_CM_CONNECT_RESPONSE = 5,
 	ADV_CM_UNREACHABLE = 7,
 	ADV_CM_REJECTED = 8,
 	ADV_CM_ESTABLISHED = 9,
 	ADV_CM_DISCONNECTED = 10,
+	ADV_CM_DEVICE_REMOVAL = 11,
 	ADV_CM_MULTICAST_JOIN = 12,
 	ADV_CM_TIMEWAIT_EXIT = 15,
 	ADV_CM_USER = 18,
@@ -89,6 +93,13 @@ int adv_cm_open(int flags);
 bool adv_cm_close(int fd);
 /* Waits as read(2) would on the descriptor, and can be cancelled. */
 int adv_cm_next_event(int fd, struct adv_cm_event *event);
+
+/*
+ * These two enclose a program's call, outside the lock. The first fails if a fault says so. The
+ * second traces or explains `result`, and returns it.
+ */
+int adv_cm_admit(enum call call);
+int adv_cm_outcome(enum call call, uint32_t handle, int result);
 
 /* Every call below is made between these two. A channel inherited through fork gives EACCES. */
 void adv_cm_lock(void);

@@ -4,10 +4,10 @@
 #include "cm/address.h"
 #include "cm/channel.h"
 #include "cm/explain.h"
+#include "cm/faults.h"
 #include "cm/id.h"
 #include "cm/ip_header.h"
 #include "cm/manager.h"
-#include "diagnose/log.h"
 #include "util/error.h"
 #include "util/number.h"
 
@@ -127,11 +127,8 @@ static int send_request(struct adv_cm_id *id, const struct cm_message *request)
 
 	if (ret == 0)
 		ret = dial(id, &peer);
-	if (ret && (ret != -ECONNREFUSED || id->distant)) {
-		log_error("cannot connect to %s: %s", address_text(&id->destination).text,
-			  error_sentence());
+	if (ret && (ret != -ECONNREFUSED || id->distant))
 		return ret;
-	}
 	id->connection = cm_open(&manager->exchange, peer, id);
 	if (!id->connection)
 		return fail(ENOMEM, "no memory for a connection");
@@ -163,6 +160,11 @@ EXPORT int adv_cm_connect(struct adv_cm_id *id, const struct adv_cm_params *para
 
 	if (header_size(id, request.type))
 		ip_header_write(request.private_data, &id->source, &id->destination);
+	if (ret == 0 &&
+	    (faults_end_step(id, FAULT_UNREACHABLE) || faults_end_step(id, FAULT_REJECTED))) {
+		id->state = ID_CONNECTING;
+		return 0;
+	}
 	return ret ? ret : send_request(id, &request);
 }
 

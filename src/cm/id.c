@@ -29,6 +29,7 @@ struct adv_cm_id *id_new(struct adv_cm_channel *channel, uint16_t port_space,
 		return NULL;
 	}
 	list_append(&channel->ids, &id->in_channel);
+	list_append(&manager->every_id, &id->in_manager);
 	return id;
 }
 
@@ -65,6 +66,7 @@ static void free_id(struct adv_cm_id *id)
 	if (id->connection)
 		cm_release(id->connection, clock_now());
 	list_remove(&id->channel->ids, &id->in_channel);
+	list_remove(&manager->every_id, &id->in_manager);
 	index_remove(&manager->ids, &id->handle);
 	free(id);
 }

@@ -2,6 +2,7 @@
 
 #include "cm/address.h"
 #include "cm/wire/wire.h"
+#include "device/devices.h"
 
 enum { DATAGRAM_QKEY = 0x01234567 };
 /* The port space of an id that has a bare service ID, and no ports or IP header. */
@@ -20,7 +21,7 @@ struct adv_cm_id {
 	uint32_t handle;
 	uint64_t cookie;
 	struct adv_cm_channel *channel;
-	struct list_node in_channel;
+	struct list_node in_channel, in_manager;
 	struct list events, groups;
 	uint32_t events_taken;
 	bool unreported; /* a request whose event still waits */
@@ -35,7 +36,7 @@ struct adv_cm_id {
 	bool ack_timeout_set;
 
 	union adv_cm_address source, destination;
-	bool on_device;
+	const struct device *device; /* NULL while it is tied to none */
 	uint8_t gid_index;
 	bool distant; /* the destination is reached over the wire */
 	enum ibv_mtu mtu;
@@ -82,6 +83,8 @@ int id_listen(struct adv_cm_id *id, uint32_t backlog);
 void id_unbind(struct adv_cm_id *id);
 /* Ties the id to the device, at its source address. False if that is not this host's. */
 bool id_attach(struct adv_cm_id *id);
+/* Describes why that has failed. */
+int id_refuse_address(const struct adv_cm_id *id);
 
 /* resolve.c */
 /* Finds the way to the id's destination, and its source if that is a wildcard. */

@@ -1,9 +1,11 @@
 #include "cm/manager.h"
 
-#include "adverb/device.h"
 #include "cm/cm.h"
 #include "cm/connect.h"
+#include "cm/faults.h"
 #include "cm/host/line.h"
+#include "diagnose/capture_file.h"
+#include "diagnose/instruments.h"
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/number.h"
@@ -27,6 +29,8 @@ static struct manager *inherited;
 
 static void send_to_peer(struct cm_peer *peer, const uint8_t mad[CM_MAD_SIZE])
 {
+	if (faults_cut_off())
+		return;
 	if (peer->distant)
 		wire_send(peer, mad);
 	else
@@ -191,20 +195,6 @@ static int read_timeout(void)
 	return exponent;
 }
 
-/* librdmacm asks the device only once, and then knows it by that answer. */
-static __be64 device_guid(void)
-{
-	const struct adv_verbs *verbs = adv_device_verbs();
-	static __be64 guid;
-	struct ibv_device **devices = guid ? NULL : verbs->get_device_list(NULL);
-
-	if (devices) {
-		guid = verbs->get_device_guid(devices[0]);
-		verbs->free_device_list(devices);
-	}
-	return guid;
-}
-
 int manager_open(void)
 {
 	if (manager)
@@ -217,15 +207,14 @@ int manager_open(void)
 	if (timeout < 0)
 		return timeout;
 
-	__be64 guid = device_guid();
-
-	manager = guid ? malloc(sizeof(*manager)) : NULL;
+	manager = malloc(sizeof(*manager));
 	if (!manager)
 		return fail(ENOMEM, "no memory for the connection manager");
-	*manager = (struct manager){
-		.settings = settings, .guid = guid, .alarm.fd = -1, .alarm_time = NEVER
-	};
-	cm_exchange_init(&manager->exchange, &hooks, be64toh(guid), (uint8_t)timeout,
+	*manager = (struct manager){ .settings = settings, .alarm.fd = -1, .alarm_time = NEVER };
+	faults_watch_devices();
+	if (instrument_is_on(INSTRUMENT_CAPTURE)) /* for the other ends of our lines */
+		capture_file_claim((uint64_t)getpid());
+	cm_exchange_init(&manager->exchange, &hooks, be64toh(device_at(0)->guid), (uint8_t)timeout,
 			 (uint32_t)random_u64());
 	return 0;
 }

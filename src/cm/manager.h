@@ -14,10 +14,9 @@
 
 struct manager {
 	struct link_settings settings;
-	__be64 guid;
 	struct gid_table gids;
 	struct index channels, ids, groups;
-	struct list lines, port_blocks;
+	struct list every_id, lines, port_blocks;
 	struct cm_exchange exchange;
 	struct wire wire;
 

@@ -16,6 +16,7 @@ cm_sources = cm_core_sources + files(
   'host/names.c',
   'host/ports.c',
   'explain.c',
+  'faults.c',
   'id.c',
   'ip_header.c',
   'manager.c',

@@ -34,7 +34,7 @@ void id_leave_groups(struct adv_cm_id *id)
 EXPORT int adv_cm_join(struct adv_cm_id *id, const union adv_cm_address *address, uint64_t cookie,
 		       uint32_t *handle)
 {
-	if (!id_is_datagram(id) || !id->on_device ||
+	if (!id_is_datagram(id) || !id->device ||
 	    (id->state != ID_BOUND && id->state != ID_ADDRESS_RESOLVED))
 		return fail(EINVAL, "only a UD id with an address and no route can join a group");
 	if (!address_is_ip(address) || !address_is_multicast(address))

@@ -1,6 +1,7 @@
 /* The way to an id's destination: on this host, or by the kernel's route to another. */
 #include "cm/address.h"
 #include "cm/channel.h"
+#include "cm/faults.h"
 #include "cm/id.h"
 #include "cm/manager.h"
 #include "diagnose/log.h"
@@ -66,7 +67,8 @@ int id_resolve(struct adv_cm_id *id)
 	if (address_is_wildcard(&id->destination))
 		id->destination = address_loopback(family, address_port(&id->destination));
 
-	int ret = choose_route(id, &route);
+	int ret = devices_best() && faults_cut_off() ? fail(ENETUNREACH, "the port is down")
+						     : choose_route(id, &route);
 
 	if (ret)
 		return ret;
@@ -75,8 +77,7 @@ int id_resolve(struct adv_cm_id *id)
 		id->source = address_make(family, &route.source, address_port(&bound));
 	if (id_attach(id))
 		return 0;
-	ret = fail(EADDRNOTAVAIL, "%s is not among the device's addresses",
-		   address_text(&id->source).text);
+	ret = id_refuse_address(id);
 	id->source = bound;
 	return ret;
 }
@@ -96,6 +97,8 @@ EXPORT int adv_cm_resolve_address(struct adv_cm_id *id, const union adv_cm_addre
 	if (id->source.any.sa_family != destination->any.sa_family)
 		return fail(EINVAL, "the source and the destination differ in address family");
 	id->destination = *destination;
+	if (faults_end_step(id, FAULT_ADDR_ERROR))
+		return 0;
 	ret = id_resolve(id);
 	if (ret) {
 		log_error("cannot resolve an address: %s", error_sentence());
@@ -122,6 +125,8 @@ EXPORT int adv_cm_resolve_route(struct adv_cm_id *id)
 {
 	if (id->state != ID_ADDRESS_RESOLVED)
 		return fail(EINVAL, "a route needs a newly resolved address");
+	if (faults_end_step(id, FAULT_ROUTE_ERROR))
+		return 0;
 	if (!event_add(id, ADV_CM_ROUTE_RESOLVED, 0))
 		return -ENOMEM;
 	id->path = id_path_to(id, address_gid(&id->destination));

@@ -23,13 +23,18 @@ EXPORT void adv_service_close(int channel)
 }
 
 /* Takes the lock, even on failure. */
-static int lock_and_find(int fd, uint32_t handle, struct adv_cm_id **id)
+static int lock_for(enum call call, int fd, struct adv_cm_channel **channel)
 {
-	struct adv_cm_channel *channel;
+	const int ret = adv_cm_admit(call);
 
 	adv_cm_lock();
+	return ret ? ret : adv_cm_find_channel(fd, channel);
+}
 
-	int ret = adv_cm_find_channel(fd, &channel);
+static int lock_and_find(enum call call, int fd, uint32_t handle, struct adv_cm_id **id)
+{
+	struct adv_cm_channel *channel = NULL;
+	const int ret = lock_for(call, fd, &channel);
 
 	return ret ? ret : adv_cm_find(channel, handle, id);
 }
@@ -50,6 +55,7 @@ static enum adv_service_event_type type_of(enum adv_cm_event_type type)
 		[ADV_CM_REJECTED] = ADV_SERVICE_REJECTED,
 		[ADV_CM_UNREACHABLE] = ADV_SERVICE_UNREACHABLE,
 		[ADV_CM_DISCONNECTED] = ADV_SERVICE_DISCONNECTED,
+		[ADV_CM_DEVICE_REMOVAL] = ADV_SERVICE_DEVICE_REMOVED,
 	};
 
 	return types[type];
@@ -111,14 +117,11 @@ static int check_cookie(uint64_t cookie)
 }
 
 /* Takes the lock, even on failure. Sets `id` if there is one to destroy. */
-static int lock_and_create(int fd, uint64_t service_id, const union ibv_gid *gid, uint64_t cookie,
-			   struct adv_cm_id **id)
+static int lock_and_create(enum call call, int fd, uint64_t service_id, const union ibv_gid *gid,
+			   uint64_t cookie, struct adv_cm_id **id)
 {
-	struct adv_cm_channel *channel;
-
-	adv_cm_lock();
-
-	int ret = adv_cm_find_channel(fd, &channel);
+	struct adv_cm_channel *channel = NULL;
+	const int ret = lock_for(call, fd, &channel);
 
 	if (ret || check_cookie(cookie))
 		return ret ? ret : -EINVAL;
@@ -128,10 +131,7 @@ static int lock_and_create(int fd, uint64_t service_id, const union ibv_gid *gid
 	(*id)->cookie = cookie;
 	(*id)->service = (struct service){ .id = service_id, .gid = *gid };
 	(*id)->source = address_of_gid(gid);
-	if (!id_attach(*id))
-		return fail(EADDRNOTAVAIL, "%s is not this host's",
-			    address_text(&(*id)->source).text);
-	return 0;
+	return id_attach(*id) ? 0 : id_refuse_address(*id);
 }
 
 static int unlock_with_id(int ret, struct adv_cm_id *id, uint32_t *handle)
@@ -147,7 +147,7 @@ EXPORT int adv_service_listen(int channel, uint64_t service_id, const union ibv_
 			      uint64_t cookie, uint32_t *id)
 {
 	struct adv_cm_id *listener = NULL;
-	int ret = lock_and_create(channel, service_id, gid, cookie, &listener);
+	int ret = lock_and_create(CALL_rdma_listen, channel, service_id, gid, cookie, &listener);
 
 	if (listener && ret == 0)
 		ret = id_listen(listener, 0);
@@ -177,7 +177,7 @@ EXPORT int adv_service_connect(int channel, uint64_t service_id, const union ibv
 			       const struct adv_service_offer *offer, uint64_t cookie, uint32_t *id)
 {
 	struct adv_cm_id *caller = NULL;
-	int ret = lock_and_create(channel, service_id, source, cookie, &caller);
+	int ret = lock_and_create(CALL_rdma_connect, channel, service_id, source, cookie, &caller);
 
 	if (caller && ret == 0)
 		ret = call(caller, destination, offer);
@@ -189,7 +189,7 @@ EXPORT int adv_service_accept(int channel, uint32_t id, const struct adv_service
 {
 	struct adv_cm_params params;
 	struct adv_cm_id *found = NULL;
-	int ret = lock_and_find(channel, id, &found);
+	int ret = lock_and_find(CALL_rdma_accept, channel, id, &found);
 
 	if (ret == 0)
 		ret = check_cookie(cookie);
@@ -202,7 +202,7 @@ EXPORT int adv_service_confirm(int channel, uint32_t id, const void *data, size_
 {
 	struct adv_cm_data copy;
 	struct adv_cm_id *found = NULL;
-	int ret = lock_and_find(channel, id, &found);
+	int ret = lock_and_find(CALL_rdma_establish, channel, id, &found);
 
 	if (ret == 0)
 		ret = copy_data(&copy, data, length);
@@ -213,7 +213,7 @@ EXPORT int adv_service_reject(int channel, uint32_t id, const void *data, size_t
 {
 	struct adv_cm_data copy;
 	struct adv_cm_id *found = NULL;
-	int ret = lock_and_find(channel, id, &found);
+	int ret = lock_and_find(CALL_rdma_reject, channel, id, &found);
 
 	if (ret == 0)
 		ret = copy_data(&copy, data, length);
@@ -223,7 +223,7 @@ EXPORT int adv_service_reject(int channel, uint32_t id, const void *data, size_t
 EXPORT int adv_service_qp_attributes(int channel, uint32_t id, struct ibv_qp_attr *attr)
 {
 	struct adv_cm_id *found = NULL;
-	int ret = lock_and_find(channel, id, &found);
+	int ret = lock_and_find(CALL_rdma_init_qp_attr, channel, id, &found);
 
 	return unlock_with(ret ? ret : adv_cm_qp_attributes(found, attr));
 }
@@ -231,7 +231,7 @@ EXPORT int adv_service_qp_attributes(int channel, uint32_t id, struct ibv_qp_att
 EXPORT int adv_service_release(int channel, uint32_t id)
 {
 	struct adv_cm_id *found = NULL;
-	int ret = lock_and_find(channel, id, &found);
+	int ret = lock_and_find(CALL_rdma_destroy_id, channel, id, &found);
 
 	if (ret == 0)
 		adv_cm_destroy(found);

@@ -1,7 +1,6 @@
 #include "device/address.h"
 
 #include "device/memory.h"
-#include "diagnose/log.h"
 
 #include <stdlib.h>
 
@@ -21,14 +20,15 @@ int address_check(const struct context *context, const struct ibv_ah_attr *attr)
 	return 0;
 }
 
-static struct ends ends_of(const struct context *context, const struct ibv_ah_attr *attr)
+struct ends address_ends(const struct context *context, const struct ibv_ah_attr *attr)
 {
 	const union ibv_gid loopback = gid_from_ipv4((struct in_addr){ htonl(INADDR_LOOPBACK) });
 
 	if (!attr->is_global)
 		return (struct ends){ .source = loopback, .destination = loopback };
 
-	const struct ibv_gid_entry *source = &context->gids.entries[attr->grh.sgid_index];
+	const struct ibv_gid_entry *source =
+		&context->gids.entries[attr->grh.sgid_index % GID_TABLE_SIZE];
 
 	return (struct ends){ .source = source->gid,
 			      .destination = attr->grh.dgid,
@@ -42,7 +42,7 @@ int address_resolve(struct context *context, const struct ibv_ah_attr *attr, uin
 		    struct course *course)
 {
 	const enum link_choice choice = link_choice(context->link);
-	const struct ends ends = ends_of(context, attr);
+	const struct ends ends = address_ends(context, attr);
 	const bool is_group = gid_is_multicast(&ends.destination);
 
 	*course = (struct course){ .ends = ends, .mtu = mtu };
@@ -50,12 +50,7 @@ int address_resolve(struct context *context, const struct ibv_ah_attr *attr, uin
 		choice != LINK_UDP && (is_group || gid_is_local(&context->gids, &ends.destination));
 	if (!course->local) {
 		course->remote = true;
-
-		const int ret = link_set_course(context->link, course);
-
-		if (ret)
-			log_error("%s", error_sentence());
-		return ret;
+		return link_set_course(context->link, course);
 	}
 	/* A group has members on other hosts too, if the source address reaches any. */
 	course->remote = is_group && !gid_is_loopback(&ends.source) &&

@@ -11,6 +11,7 @@ struct ah {
 
 /* For a QP's path or an address handle. */
 int address_check(const struct context *context, const struct ibv_ah_attr *attr);
+struct ends address_ends(const struct context *context, const struct ibv_ah_attr *attr);
 /* Under the lock, after the check. `mtu` is in bytes, or 0 for the largest that fits. */
 int address_resolve(struct context *context, const struct ibv_ah_attr *attr, uint32_t mtu,
 		    struct course *course);

@@ -1,9 +1,43 @@
 #include "device/async.h"
 
 #include "device/qp.h"
+#include "diagnose/fault/rules.h"
 
+/* The port's changes are all of one kind, which repeats, so that they keep their order. */
+enum { PORT_CHANGE = 0 };
+
+void async_raise_port_change(struct context *context)
+{
+	if (context->port_was_down == port_is_down(context->device->index))
+		return;
+	context->port_was_down ^= true;
+	event_raise(&context->async_events, &context->device_events, PORT_CHANGE);
+}
+
+void async_raise_death(struct context *context)
+{
+	event_raise(&context->async_events, &context->device_events, IBV_EVENT_DEVICE_FATAL);
+}
+
+static void take_device_event(struct context *context, int kind, struct ibv_async_event *event)
+{
+	bool was_down = context->port_seems_down;
+
+	*event = (struct ibv_async_event){ .event_type = IBV_EVENT_DEVICE_FATAL };
+	if (kind != PORT_CHANGE)
+		return;
+	while (!atomic_compare_exchange_weak(&context->port_seems_down, &was_down, !was_down))
+		continue;
+	event->event_type = was_down ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR;
+	event->element.port_num = PORT_NUMBER;
+}
+
+/* OBJECT_KINDS for the device and its port. */
 static enum object_kind subject_of(enum ibv_event_type type)
 {
+	if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_PORT_ACTIVE ||
+	    type == IBV_EVENT_PORT_ERR)
+		return OBJECT_KINDS;
 	if (type == IBV_EVENT_CQ_ERR)
 		return OBJECT_CQ;
 	return type == IBV_EVENT_SRQ_LIMIT_REACHED ? OBJECT_SRQ : OBJECT_QP;
@@ -13,11 +47,16 @@ int async_get(struct ibv_context *ibv_context, struct ibv_async_event *event)
 {
 	struct context *context = context_of(ibv_context);
 	void *object = NULL;
-	int kind = context->inherited ? -EIO : event_take(&context->async_events, &object);
+	int kind = context->inherited ? context_refuse_inherited()
+				      : event_take(&context->async_events, &object);
 
 	if (kind < 0) {
 		errno = -kind;
 		return -1;
+	}
+	if (object == context) {
+		take_device_event(context, kind, event);
+		return 0;
 	}
 	event->event_type = (enum ibv_event_type)kind;
 	if (subject_of(event->event_type) == OBJECT_CQ)
@@ -45,7 +84,7 @@ void async_acknowledge(struct ibv_async_event *event)
 		struct srq *srq = srq_of(event->element.srq);
 
 		acknowledge(srq->context, &srq->async_events);
-	} else {
+	} else if (subject_of(event->event_type) == OBJECT_QP) {
 		struct qp *qp = qp_of(event->element.qp);
 
 		acknowledge(qp->context, &qp->async_events);

@@ -1,6 +1,9 @@
 #include "device/builder.h"
 
 #include "device/work_request.h"
+#include "diagnose/finding.h"
+#include "diagnose/outcome.h"
+#include "diagnose/terms.h"
 
 #include <stdlib.h>
 
@@ -8,6 +11,7 @@ struct builder {
 	pthread_mutex_t mutex; /* from start to complete or abort */
 	uint8_t *staged;
 	uint32_t count;
+	uint64_t operations; /* that the program has asked for */
 	int error;
 	bool building; /* `wr` has been begun and not yet staged */
 	struct ibv_send_wr wr;
@@ -49,6 +53,9 @@ static struct ibv_send_wr *begin(struct ibv_qp_ex *extended, enum ibv_wr_opcode 
 		stage(qp);
 		context_leave(qp->context);
 	}
+	if (instrument_is_on(INSTRUMENT_CHECK) && work_operation_bit(opcode) & ~builder->operations)
+		finding("QP %#x: a %s is posted, which its send_ops_flags did not ask for",
+			qp->flow.qpn, opcode_phrase(opcode));
 	builder->building = true;
 	/* Only the setters of inline data make a request inline. */
 	builder->wr = (struct ibv_send_wr){ .wr_id = extended->wr_id,
@@ -78,15 +85,19 @@ static int complete(struct ibv_qp_ex *extended)
 {
 	struct qp *qp = qp_of_extended(extended);
 	struct builder *builder = qp->builder;
-	int ret = EIO;
+	const bool entered =
+		context_admits(qp->ibv.context, CALL_ibv_post_send) && context_enter(qp->context);
+	int ret = entered ? 0 : errno;
 
-	if (context_enter(qp->context)) {
+	if (entered) {
 		stage(qp);
 		if (builder->error == 0)
 			builder->error =
 				requester_post_encoded(qp, builder->staged, builder->count);
 		ret = context_leave_with(qp->context, builder->error);
 	}
+	outcome_status(CALL_ibv_post_send, ret, "QP %#x, %u requests by ibv_wr_complete",
+		       qp->flow.qpn, builder->count);
 	pthread_mutex_unlock(&builder->mutex);
 	return ret;
 }
@@ -153,21 +164,26 @@ static void rdma_write_immediate(struct ibv_qp_ex *extended, uint32_t rkey, uint
 	begin_rdma(extended, IBV_WR_RDMA_WRITE_WITH_IMM, rkey, address)->imm_data = immediate;
 }
 
-static void compare_and_swap(struct ibv_qp_ex *extended, uint32_t rkey, uint64_t address,
-			     uint64_t compare, uint64_t swap)
+static void begin_atomic(struct ibv_qp_ex *extended, enum ibv_wr_opcode opcode, uint32_t rkey,
+			 uint64_t address, uint64_t compare_add, uint64_t swap)
 {
-	struct ibv_send_wr *wr = begin(extended, IBV_WR_ATOMIC_CMP_AND_SWP);
+	struct ibv_send_wr *wr = begin(extended, opcode);
 
 	wr->wr.atomic.remote_addr = address;
-	wr->wr.atomic.compare_add = compare;
+	wr->wr.atomic.compare_add = compare_add;
 	wr->wr.atomic.swap = swap;
 	wr->wr.atomic.rkey = rkey;
 }
 
+static void compare_and_swap(struct ibv_qp_ex *extended, uint32_t rkey, uint64_t address,
+			     uint64_t compare, uint64_t swap)
+{
+	begin_atomic(extended, IBV_WR_ATOMIC_CMP_AND_SWP, rkey, address, compare, swap);
+}
+
 static void fetch_and_add(struct ibv_qp_ex *extended, uint32_t rkey, uint64_t address, uint64_t add)
 {
-	compare_and_swap(extended, rkey, address, add, 0);
-	qp_of_extended(extended)->builder->wr.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
+	begin_atomic(extended, IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, address, add, 0);
 }
 
 static void set_sges(struct ibv_qp_ex *extended, size_t count, const struct ibv_sge *sges)
@@ -243,11 +259,12 @@ int builder_create(struct qp *qp, uint64_t wanted)
 	uint64_t unknown = wanted & ~work_operations_of(qp->ibv.qp_type);
 
 	if (unknown)
-		return fail(EOPNOTSUPP, "a QP of type %d does not offer the operations %#llx",
-			    qp->ibv.qp_type, (unsigned long long)unknown);
+		return fail(EOPNOTSUPP, "a QP of type %s does not offer the operations %#llx",
+			    qp_type_name(qp->ibv.qp_type), (unsigned long long)unknown);
 	qp->builder = calloc(1, sizeof(struct builder) + qp->cap.max_inline_data);
 	if (qp->builder) {
 		pthread_mutex_init(&qp->builder->mutex, NULL);
+		qp->builder->operations = wanted;
 		qp->builder->staged = malloc((size_t)(qp->flow.mask + 1) * qp->flow.stride);
 	}
 	if (!qp->builder || !qp->builder->staged)

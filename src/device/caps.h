@@ -1,8 +1,7 @@
 /* What the device advertises, and enforces. */
 #pragma once
 
-#include "link/sequence.h"
-#include "link/sge.h"
+#include "link/flow.h"
 
 enum {
 	MAX_PD = 1 << 16,
@@ -20,8 +19,10 @@ enum {
 	MAX_INLINE = 1024,
 	MAX_READ_DEPTH = FETCHES_REMEMBERED,
 	PORT_NUMBER = 1,
-	PORT_MTU = 4096,
+	PORT_MTU = DATAGRAM_MAX,
 	DEFAULT_PKEY = 0xffff,
+	/* A locally administered OUI: some programs treat real ones specially. */
+	VENDOR_ID = 0x02ad7b,
 };
 
 #define MAX_MESSAGE (UINT32_C(1) << 31)

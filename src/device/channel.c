@@ -51,7 +51,7 @@ int channel_destroy(struct ibv_comp_channel *ibv_channel)
 int channel_get_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context)
 {
 	void *object = NULL;
-	int ret = context_of(channel->context)->inherited ? -EIO
+	int ret = context_of(channel->context)->inherited ? context_refuse_inherited()
 							  : event_take(events_of(channel), &object);
 
 	if (ret < 0) {
@@ -69,6 +69,13 @@ void cq_acknowledge(struct ibv_cq *ibv_cq, unsigned count)
 
 	if (ibv_cq->channel && !cq->context->inherited)
 		event_acknowledge(events_of(ibv_cq->channel), &cq->completion_events, count);
+}
+
+uint32_t cq_count_unacknowledged(struct cq *cq)
+{
+	return cq->ibv.channel ? event_count_unacknowledged(events_of(cq->ibv.channel),
+							    &cq->completion_events)
+			       : 0;
 }
 
 static void raise_event(struct cq *cq)

@@ -1,13 +1,32 @@
 #include "device/context.h"
 
+#include "diagnose/fault/rules.h"
+
 #define DIAL_PATIENCE SECOND
+
+COLD bool context_admits_despite_faults(struct context *context, enum call call)
+{
+	const int death = context->death;
+
+	if (!death || call_is_closing(call))
+		return !rules_fail_call(call, context->device->index);
+	error_describe(death,
+		       "%s has %s since it was opened: destroy its objects, and open it anew",
+		       context->device->ibv.name, death == ENXIO ? "been unplugged" : "failed");
+	return false;
+}
+
+int context_refuse_inherited(void)
+{
+	return fail(EIO, "this context was opened before fork(): open the device again");
+}
 
 bool context_enter(struct context *context)
 {
 	int cancel_state;
 
 	if (context->inherited) {
-		error_describe(EIO, "this context was opened before fork(): open the device again");
+		context_refuse_inherited();
 		return false;
 	}
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
@@ -50,24 +69,29 @@ int context_leave_with(struct context *context, int result)
 	return verbs_status(result);
 }
 
-int context_check_room(struct context *context, enum object_kind kind, uint32_t limit)
+const char *object_name(enum object_kind kind)
 {
 	static const char *const names[OBJECT_KINDS] = {
-		[OBJECT_QP] = "QPs",
-		[OBJECT_SRQ] = "SRQs",
-		[OBJECT_CQ] = "CQs",
-		[OBJECT_CHANNEL] = "completion channels",
-		[OBJECT_MR] = "MRs",
-		[OBJECT_PD] = "PDs",
-		[OBJECT_GROUP] = "multicast groups",
-		[OBJECT_XRCD] = "XRC domains",
-		[OBJECT_AH] = "address handles",
-		[OBJECT_WINDOW] = "memory windows",
+		[OBJECT_QP] = "QP",
+		[OBJECT_SRQ] = "SRQ",
+		[OBJECT_CQ] = "CQ",
+		[OBJECT_CHANNEL] = "completion channel",
+		[OBJECT_MR] = "MR",
+		[OBJECT_PD] = "PD",
+		[OBJECT_GROUP] = "multicast group",
+		[OBJECT_XRCD] = "XRC domain",
+		[OBJECT_AH] = "address handle",
+		[OBJECT_WINDOW] = "memory window",
 	};
 
+	return names[kind];
+}
+
+int context_check_room(struct context *context, enum object_kind kind, uint32_t limit)
+{
 	if (context->sets[kind].count < limit)
 		return 0;
-	return fail(ENOMEM, "this context has its limit of %u %s", limit, names[kind]);
+	return fail(ENOMEM, "this context has its limit of %u %ss", limit, object_name(kind));
 }
 
 void context_add(struct context *context, enum object_kind kind, struct object *object)

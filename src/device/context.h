@@ -2,9 +2,12 @@
 #pragma once
 
 #include "device/caps.h"
+#include "device/devices.h"
 #include "device/engine.h"
 #include "device/event_queue.h"
 #include "device/gids.h"
+#include "diagnose/calls.h"
+#include "diagnose/instruments.h"
 #include "util/biased_lock.h"
 #include "util/error.h"
 
@@ -32,6 +35,9 @@ struct object_set {
 	uint32_t count;
 };
 
+/* Why a message that came on UC or UD was dropped. */
+enum drop { DROP_NO_QP, DROP_WRONG_QKEY, DROP_NO_RECEIVE, DROP_REFUSED, DROPS };
+
 struct context {
 	struct biased_lock lock; /* over everything here and in the objects */
 	struct link *link;
@@ -51,9 +57,14 @@ struct context {
 	uint32_t key_salt;
 	uint32_t last_pd, last_epoch, last_qp_index, last_srq_index;
 	uint64_t rnr_retries, timeouts;
-	uint32_t qkey_violations;
+	uint64_t drops[DROPS];
 
+	struct device *device;
+	_Atomic int death; /* the errno of its calls, once the device has gone */
 	struct event_queue async_events;
+	struct event_source device_events;
+	bool port_was_down;	      /* at the last event that was raised, */
+	_Atomic bool port_seems_down; /* and at the last that was taken */
 	struct gid_table gids;
 	struct reactor reactor;
 	struct lock_seat *seat; /* between context_enter() and context_leave() */
@@ -74,6 +85,16 @@ static inline struct qp *context_find_qp(const struct context *context, uint32_t
 							: NULL;
 }
 
+bool context_admits_despite_faults(struct context *context, enum call call);
+
+/* Whether a program's call may go ahead. If not, errno is set and the failure described. */
+static inline bool context_admits(struct ibv_context *context, enum call call)
+{
+	return !instrument_is_on(INSTRUMENT_FAULTS) ||
+	       context_admits_despite_faults(context_of(context), call);
+}
+
+int context_refuse_inherited(void);
 /* Locks it for a control verb. False, with EIO described, if it is inherited. */
 bool context_enter(struct context *context);
 /* The same, once it has done what an adapter would have by now: work waits for no first answer. */
@@ -82,6 +103,7 @@ void context_leave(struct context *context);
 /* Leaves, and turns 0 or a negative errno into what most verbs return. */
 int context_leave_with(struct context *context, int result);
 
+const char *object_name(enum object_kind kind);
 /* Fails with ENOMEM at `limit`. */
 int context_check_room(struct context *context, enum object_kind kind, uint32_t limit);
 void context_add(struct context *context, enum object_kind kind, struct object *object);

@@ -1,6 +1,8 @@
 #include "device/cq.h"
 
-#include "device/qp.h"
+#include "device/check/check.h"
+#include "device/explain/explain.h"
+#include "diagnose/log.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -108,15 +110,19 @@ int cq_destroy(struct ibv_cq *ibv_cq)
 		event_withdraw(&channel->events, &cq->completion_events);
 	context_leave(context);
 
-	event_await_acknowledgements(&context->async_events, &cq->async_events);
-	if (channel)
-		event_await_acknowledgements(&channel->events, &cq->completion_events);
+	const bool is_unused =
+		event_await_acknowledgements(&context->async_events, &cq->async_events,
+					     "ibv_destroy_cq", "ibv_ack_async_event") &&
+		(!channel || event_await_acknowledgements(&channel->events, &cq->completion_events,
+							  "ibv_destroy_cq", "ibv_ack_cq_events"));
+
 	if (channel && context_enter(context)) {
 		channel->users--;
 		context_leave(context);
 	}
 	free(cq->entries);
-	free(cq);
+	if (is_unused)
+		free(cq);
 	return 0;
 }
 
@@ -124,15 +130,23 @@ static void fail_users(struct timer *timer)
 {
 	struct cq *cq = container_of(timer, struct cq, overrun_timer);
 
-	list_for_each(struct qp, qp, &cq->context->sets[OBJECT_QP].objects, object.node)
-		if ((qp->send_cq == cq || qp->receive_cq == cq) && qp->state != IBV_QPS_RESET)
-			qp_fail(qp, IBV_EVENT_QP_FATAL);
+	list_for_each(struct qp, qp, &cq->context->sets[OBJECT_QP].objects, object.node) {
+		if ((qp->send_cq != cq && qp->receive_cq != cq) || qp->state == IBV_QPS_RESET)
+			continue;
+		if (qp->state != IBV_QPS_ERR)
+			explain_failure(qp, "it fails with its CQ %p (IBV_EVENT_QP_FATAL)",
+					(void *)cq);
+		qp_fail(qp, IBV_EVENT_QP_FATAL);
+	}
 }
 
-COLD void cq_overrun(struct cq *cq)
+COLD void cq_break(struct cq *cq, const char *what)
 {
-	if (!cq->overrun)
+	if (!cq->overrun) {
+		log_error("CQ %p of %u entries %s (IBV_EVENT_CQ_ERR)", (void *)cq, cq->capacity,
+			  what);
 		event_raise(&cq->context->async_events, &cq->async_events, IBV_EVENT_CQ_ERR);
+	}
 	cq->overrun = true;
 	/* Not from here, in the middle of one of their completions. */
 	if (!cq->overrun_timer.running)
@@ -173,7 +187,8 @@ COLD static int report_overrun(const struct cq *cq)
 	return fail(EIO, "the CQ of %u entries was overrun", cq->capacity);
 }
 
-HOT_PATH int cq_poll(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc)
+static ALWAYS_INLINE int poll_once(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc,
+				   bool checks)
 {
 	struct cq *cq = cq_of(ibv_cq);
 	struct context *context = cq->context;
@@ -182,7 +197,7 @@ HOT_PATH int cq_poll(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc)
 	int count = 0;
 
 	if (unlikely(wanted <= 0))
-		return wanted == 0 ? 0 : -EINVAL;
+		return wanted == 0 ? 0 : fail(EINVAL, "%d entries cannot be polled", wanted);
 	/* Before looking, not after: "empty" must not be a whole time slice old when it returns. */
 	if (unlikely(load_relaxed(&context->yield_due))) {
 		store_relaxed(&context->yield_due, false);
@@ -200,6 +215,8 @@ HOT_PATH int cq_poll(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc)
 		count = take_completions(cq, wanted, wc);
 	else if (unlikely(cq->overrun))
 		count = report_overrun(cq);
+	if (checks)
+		check_completions(context, wc, count);
 	if (unlikely(load_relaxed(&engine->attention) != ATTENTION_POLLED))
 		engine_note_poll(context, count);
 	if (count != 0 || moved) {
@@ -210,4 +227,14 @@ HOT_PATH int cq_poll(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc)
 	}
 	biased_lock_release(&context->lock, seat);
 	return count;
+}
+
+HOT_PATH int cq_poll(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc)
+{
+	return poll_once(ibv_cq, wanted, wc, false);
+}
+
+int cq_poll_watched(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc)
+{
+	return poll_once(ibv_cq, wanted, wc, instrument_is_on(INSTRUMENT_CHECK));
 }

@@ -24,6 +24,7 @@ enum cq_arming { CQ_UNARMED, CQ_ARMED_SOLICITED, CQ_ARMED };
 struct cq_reader {
 	pthread_mutex_t mutex;
 	struct ibv_wc current;
+	uint64_t fields; /* that the program has asked for */
 };
 
 struct cq {
@@ -40,6 +41,8 @@ struct cq {
 	int64_t last_stamp; /* of the completion polled last */
 	struct cq_reader reader;
 	uint32_t users;
+	uint64_t demand; /* the sizes of their queues, together */
+	bool found_small;
 	uint32_t moderation_count, held; /* an event waits for that many, or for the period */
 	int64_t moderation_period;
 	struct timer moderation_timer, overrun_timer;
@@ -65,9 +68,12 @@ int cq_modify(struct ibv_cq *ibv_cq, struct ibv_modify_cq_attr *attr);
 int cq_destroy(struct ibv_cq *ibv_cq);
 int cq_arm(struct ibv_cq *ibv_cq, int solicited_only);
 int cq_poll(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc);
+int cq_poll_watched(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc);
 void cq_acknowledge(struct ibv_cq *ibv_cq, unsigned count);
+uint32_t cq_count_unacknowledged(struct cq *cq);
 
-void cq_overrun(struct cq *cq);
+/* It takes no more completions, and its QPs fail. `what` says why. */
+void cq_break(struct cq *cq, const char *what);
 void cq_notify(struct cq *cq, bool solicited);
 /* Removes the completions of a QP that is being reset or destroyed. */
 void cq_forget_qp(struct cq *cq, uint32_t qpn);
@@ -83,7 +89,7 @@ static inline struct cq_entry *cq_entry_at(const struct cq *cq, uint32_t age)
 static inline struct cq_entry *cq_add(struct cq *cq, bool solicited)
 {
 	if (unlikely(cq->count == cq->capacity || cq->overrun)) {
-		cq_overrun(cq);
+		cq_break(cq, "is overrun: it is too small, or polled too seldom");
 		return NULL;
 	}
 	if (unlikely(cq->arming != CQ_UNARMED))

@@ -1,5 +1,8 @@
 #include "device/cq_reader.h"
 
+#include "diagnose/finding.h"
+#include "diagnose/outcome.h"
+
 enum {
 	STAMPS =
 		IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK,
@@ -36,7 +39,9 @@ static void end_poll(struct ibv_cq_ex *extended)
 static int start_poll(struct ibv_cq_ex *extended, struct ibv_poll_cq_attr *attr)
 {
 	if (attr && attr->comp_mask)
-		return EINVAL;
+		return outcome_status(CALL_ibv_poll_cq,
+				      -fail(EINVAL, "unknown attributes %#x", attr->comp_mask),
+				      "CQ %p", (void *)extended);
 	pthread_mutex_lock(&cq_of_extended(extended)->reader.mutex);
 
 	int ret = next_poll(extended);
@@ -46,25 +51,35 @@ static int start_poll(struct ibv_cq_ex *extended, struct ibv_poll_cq_attr *attr)
 	return ret;
 }
 
-#define READER(type, field) \
+static void check_field(struct ibv_cq_ex *extended, uint64_t flag, const char *name)
+{
+	if (instrument_is_on(INSTRUMENT_CHECK) && flag &&
+	    !(cq_of_extended(extended)->reader.fields & flag))
+		finding("CQ %p: a completion's %s is read, which its wc_flags did not ask for",
+			(void *)extended, name);
+}
+
+#define READER(type, field, flag) \
 	static type read_##field(struct ibv_cq_ex *extended) \
 	{ \
+		check_field(extended, flag, #field); \
 		return current(extended)->field; \
 	}
 
-READER(enum ibv_wc_opcode, opcode)
-READER(uint32_t, vendor_err)
-READER(uint32_t, byte_len)
-READER(__be32, imm_data)
-READER(uint32_t, qp_num)
-READER(uint32_t, src_qp)
-READER(unsigned, wc_flags)
-READER(uint32_t, slid)
-READER(uint8_t, sl)
-READER(uint8_t, dlid_path_bits)
+READER(enum ibv_wc_opcode, opcode, 0)
+READER(uint32_t, vendor_err, 0)
+READER(uint32_t, byte_len, IBV_WC_EX_WITH_BYTE_LEN)
+READER(__be32, imm_data, IBV_WC_EX_WITH_IMM)
+READER(uint32_t, qp_num, IBV_WC_EX_WITH_QP_NUM)
+READER(uint32_t, src_qp, IBV_WC_EX_WITH_SRC_QP)
+READER(unsigned, wc_flags, 0)
+READER(uint32_t, slid, IBV_WC_EX_WITH_SLID)
+READER(uint8_t, sl, IBV_WC_EX_WITH_SL)
+READER(uint8_t, dlid_path_bits, IBV_WC_EX_WITH_DLID_PATH_BITS)
 
 static uint64_t read_stamp(struct ibv_cq_ex *extended)
 {
+	check_field(extended, STAMPS, "timestamp");
 	return (uint64_t)cq_of_extended(extended)->last_stamp;
 }
 
@@ -91,6 +106,7 @@ struct ibv_cq_ex *cq_create_extended(struct ibv_context *context, struct ibv_cq_
 
 	struct ibv_cq_ex *extended = &cq->extended;
 
+	cq->reader.fields = init->wc_flags;
 	cq->stamped = init->wc_flags & STAMPS;
 	extended->start_poll = start_poll;
 	extended->next_poll = next_poll;

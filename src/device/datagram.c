@@ -1,6 +1,10 @@
 #include "device/datagram.h"
 
 #include "device/address.h"
+#include "device/explain/explain.h"
+#include "diagnose/fault/rules.h"
+#include "diagnose/log.h"
+#include "diagnose/terms.h"
 #include "link/upcalls.h"
 
 #include <stdlib.h>
@@ -119,16 +123,37 @@ void multicast_detach_all(struct context *context)
 			continue;
 }
 
-static bool deliver(struct qp *qp, const struct request *request, const uint8_t *data,
-		    uint32_t source_qpn, bool is_ipv4)
+COLD static bool drop(struct context *context, struct qp *qp, uint32_t qpn,
+		      const struct request *request, uint32_t source_qpn)
 {
+	const struct phrase what = phrase_of("datagram of %u bytes from QP %#x",
+					     request->total - GRH_SIZE, source_qpn);
+	struct phrase why = phrase_of("there is no QP %#x", qpn);
+	enum drop kind = DROP_NO_QP;
+
+	if (qp && qp->ibv.qp_type != IBV_QPT_UD) {
+		why = phrase_of("the QP is of type %s", qp_type_name(qp->ibv.qp_type));
+	} else if (qp && !qp_receives(qp)) {
+		why = phrase_of("the QP is in state %s", qp_state_name(qp->state));
+	} else if (qp) {
+		why = phrase_of("its Q_Key is %#x, and the QP's is %#x", request->rkey,
+				qp->attr.qkey);
+		kind = DROP_WRONG_QKEY;
+	}
+	explain_drop(context, qp, kind, what.text, why.text);
+	return false;
+}
+
+static bool deliver(struct context *context, uint32_t qpn, const struct request *request,
+		    const uint8_t *data, uint32_t source_qpn, bool is_ipv4)
+{
+	struct qp *qp = context_find_qp(context, qpn);
 	struct ibv_wc *wc = NULL;
 
-	if (!qp || qp->ibv.qp_type != IBV_QPT_UD || !qp_receives(qp))
-		return false;
-	if (request->rkey != qp->attr.qkey)
-		qp->context->qkey_violations++;
-	else if (responder_place(qp, request, (void *)data) == VERDICT_DONE)
+	if (!qp || qp->ibv.qp_type != IBV_QPT_UD || !qp_receives(qp) ||
+	    request->rkey != qp->attr.qkey)
+		return drop(context, qp, qpn, request, source_qpn);
+	if (responder_place(qp, request, (void *)data) == VERDICT_DONE)
 		wc = responder_complete(qp, request);
 	if (!wc)
 		return false;
@@ -146,13 +171,19 @@ NOINLINE bool responder_take_datagram(struct context *context, uint32_t qpn, uin
 
 	if (request->opcode != IBV_WR_SEND && request->opcode != IBV_WR_SEND_WITH_IMM)
 		return false;
+	if (port_is_down(context->device->index)) {
+		link_count_fault(context->link);
+		log_error("an incoming datagram for QP %#x is dropped: the port is down", qpn);
+		return false;
+	}
 	if (qpn != MULTICAST_QPN)
-		return deliver(context_find_qp(context, qpn), request, data, source_qpn, is_ipv4);
+		return deliver(context, qpn, request, data, source_qpn, is_ipv4);
 
 	const struct multicast_group *group = find_group(context, &ends.destination);
 	bool taken = false;
 
 	for (uint32_t i = 0; group && i < group->qp_count; i++)
-		taken |= deliver(group->qps[i], request, data, source_qpn, is_ipv4);
+		taken |= deliver(context, group->qps[i]->flow.qpn, request, data, source_qpn,
+				 is_ipv4);
 	return taken;
 }

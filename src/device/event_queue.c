@@ -1,5 +1,9 @@
 #include "device/event_queue.h"
 
+#include "diagnose/finding.h"
+#include "diagnose/instruments.h"
+#include "diagnose/log.h"
+#include "util/clock.h"
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/number.h"
@@ -8,13 +12,20 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#define PATIENCE (2 * SECOND)
+
 int event_queue_open(struct event_queue *queue)
 {
+	pthread_condattr_t monotonic;
+
 	*queue = (struct event_queue){ .fd = fd_own(eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE)) };
 	if (queue->fd < 0)
 		return fail(errno, "cannot create an event descriptor: %m");
 	pthread_mutex_init(&queue->mutex, NULL);
-	pthread_cond_init(&queue->acknowledged, NULL);
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&queue->acknowledged, &monotonic);
+	pthread_condattr_destroy(&monotonic);
 	return 0;
 }
 
@@ -67,7 +78,7 @@ int event_take(struct event_queue *queue, void **object)
 		uint64_t token;
 
 		if (read(queue->fd, &token, sizeof(token)) < 0)
-			return negative_errno();
+			return fail(errno, "no event has been read: %m");
 		pthread_mutex_lock(&queue->mutex);
 		kind = pop(queue, object);
 		pthread_mutex_unlock(&queue->mutex);
@@ -104,11 +115,42 @@ static void unlock_mutex(void *mutex)
 	pthread_mutex_unlock(mutex);
 }
 
-void event_await_acknowledgements(struct event_queue *queue, struct event_source *source)
+uint32_t event_count_unacknowledged(struct event_queue *queue, const struct event_source *source)
 {
 	pthread_mutex_lock(&queue->mutex);
+
+	const uint32_t count = source->unacknowledged;
+
+	pthread_mutex_unlock(&queue->mutex);
+	return count;
+}
+
+/* Returns how many are left. */
+static uint32_t await_until(struct event_queue *queue, struct event_source *source, int64_t time)
+{
+	const struct timespec deadline = clock_timespec(time);
+
+	pthread_mutex_lock(&queue->mutex);
 	pthread_cleanup_push(unlock_mutex, &queue->mutex);
-	while (source->unacknowledged > 0)
-		pthread_cond_wait(&queue->acknowledged, &queue->mutex);
+	while (source->unacknowledged > 0 &&
+	       pthread_cond_timedwait(&queue->acknowledged, &queue->mutex, &deadline) == 0)
+		continue;
 	pthread_cleanup_pop(1);
+	return event_count_unacknowledged(queue, source);
+}
+
+bool event_await_acknowledgements(struct event_queue *queue, struct event_source *source,
+				  const char *destroyer, const char *cure)
+{
+	const uint32_t left = await_until(queue, source, clock_after(PATIENCE));
+
+	if (left == 0)
+		return true;
+	if (instrument_is_on(INSTRUMENT_CHECK)) {
+		finding("%s would wait for ever for %u event(s) never acknowledged with %s",
+			destroyer, left, cure);
+		return false;
+	}
+	log_error("%s waits for %u event(s) to be acknowledged with %s", destroyer, left, cure);
+	return await_until(queue, source, NEVER) == 0;
 }

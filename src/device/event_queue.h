@@ -35,4 +35,10 @@ int event_take(struct event_queue *queue, void **object);
 void event_acknowledge(struct event_queue *queue, struct event_source *source, unsigned count);
 /* Drops the source's events that have not been taken. */
 void event_withdraw(struct event_queue *queue, struct event_source *source);
-void event_await_acknowledgements(struct event_queue *queue, struct event_source *source);
+uint32_t event_count_unacknowledged(struct event_queue *queue, const struct event_source *source);
+/*
+ * For the call `destroyer`; a long wait is explained, with the call that would end it. Under
+ * `--check` that is a finding instead, and this returns false: the source must then not be freed.
+ */
+bool event_await_acknowledgements(struct event_queue *queue, struct event_source *source,
+				  const char *destroyer, const char *cure);

@@ -18,6 +18,7 @@ struct key_slot {
 	struct object object; /* or its place among the free ones */
 	uint32_t uses;
 	bool is_window;
+	uint8_t mark;		   /* see check/pages.c */
 	uint32_t bound_windows;	   /* an MR's */
 	struct key_slot *bound_to; /* a window's */
 };
@@ -51,6 +52,8 @@ struct key_slot *key_find(struct context *context, uint32_t key);
 /* mr.c */
 struct ibv_mr *mr_register(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 			   unsigned access);
+/* adv_device_alloc_mr() */
+struct ibv_mr *mr_allocate(struct ibv_pd *pd, size_t length, unsigned access);
 int mr_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length,
 		  int access);
 int mr_deregister(struct ibv_mr *mr);

@@ -1,5 +1,6 @@
 /* Memory regions. */
 #include "adverb/device.h"
+#include "device/check/check.h"
 #include "device/memory.h"
 
 #include <sys/mman.h>
@@ -28,7 +29,7 @@ static int check_access(unsigned access)
 	return 0;
 }
 
-static int check_range(void *address, size_t length, uint64_t iova, unsigned access)
+static int check_addresses(void *address, size_t length, uint64_t iova, unsigned access)
 {
 	size_t lead = (uintptr_t)address % (size_t)getpagesize();
 
@@ -52,6 +53,8 @@ static void publish(struct ibv_mr *mr, uint64_t iova, unsigned access, bool is_s
 								.iova = iova,
 								.length = mr->length,
 								.base = (uintptr_t)mr->addr });
+	if (instrument_is_on(INSTRUMENT_CHECK))
+		check_registration(context_of(mr->context), slot_of(mr), access);
 }
 
 /* With `allocate`, the link provides the memory. */
@@ -84,7 +87,7 @@ static struct ibv_mr *make_mr(struct ibv_mr shape, uint64_t iova, unsigned acces
 struct ibv_mr *mr_register(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 			   unsigned access)
 {
-	if (check_access(access) || check_range(address, length, iova, access))
+	if (check_access(access) || check_addresses(address, length, iova, access))
 		return NULL;
 	return make_mr(
 		(struct ibv_mr){
@@ -92,10 +95,8 @@ struct ibv_mr *mr_register(struct ibv_pd *pd, void *address, size_t length, uint
 		iova, access, false);
 }
 
-EXPORT struct ibv_mr *adv_device_alloc_mr(struct ibv_pd *pd, size_t length, unsigned access)
+struct ibv_mr *mr_allocate(struct ibv_pd *pd, size_t length, unsigned access)
 {
-	if (!adv_device_owns(pd->context))
-		return fail_null(EOPNOTSUPP, "the PD is another device's");
 	if (length == 0)
 		return fail_null(EINVAL, "cannot allocate 0 bytes");
 	if (check_access(access))
@@ -159,7 +160,7 @@ int mr_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address
 	}
 	if (check_access((unsigned)access) ||
 	    (flags & IBV_REREG_MR_CHANGE_TRANSLATION &&
-	     check_range(address, length, (uintptr_t)address, 0)) ||
+	     check_addresses(address, length, (uintptr_t)address, 0)) ||
 	    !context_enter(context) ||
 	    context_leave_with(context, reregister(mr, flags, &wish, (unsigned)access)))
 		return IBV_REREG_MR_ERR_CMD;

@@ -3,8 +3,10 @@
 
 #include "adverb/device.h"
 #include "device/builder.h"
+#include "device/check/check.h"
 #include "device/memory.h"
 #include "device/xrc.h"
+#include "diagnose/terms.h"
 
 #include <stdlib.h>
 
@@ -27,7 +29,7 @@ static int check_extensions(struct ibv_context *context, const struct ibv_qp_ini
 
 	if (type != IBV_QPT_RC && type != IBV_QPT_UC && type != IBV_QPT_UD &&
 	    type != IBV_QPT_XRC_SEND && type != IBV_QPT_XRC_RECV)
-		return fail(EOPNOTSUPP, "the device has no QPs of type %d", type);
+		return fail(EOPNOTSUPP, "the device has no QPs of type %s", qp_type_name(type));
 	if (init->comp_mask & ~known ||
 	    (init->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS && init->create_flags))
 		return fail(EOPNOTSUPP, "the device offers no QP creation flags, TSO or RSS");
@@ -108,6 +110,8 @@ static void count_use(struct qp *qp, int step)
 	pd_of(qp->ibv.pd)->users += (uint32_t)step;
 	qp->send_cq->users += (uint32_t)step;
 	qp->receive_cq->users += (uint32_t)step;
+	qp->send_cq->demand += (uint64_t)step * qp->cap.max_send_wr;
+	qp->receive_cq->demand += (uint64_t)step * qp->cap.max_recv_wr;
 	if (qp->ibv.srq)
 		srq_of(qp->ibv.srq)->users += (uint32_t)step;
 }
@@ -312,6 +316,8 @@ int qp_destroy(struct ibv_qp *ibv_qp)
 		return context_leave_with(
 			context,
 			fail(EBUSY, "the QP is attached to %u multicast groups", qp->groups));
+	if (instrument_is_on(INSTRUMENT_CHECK))
+		check_cq_sizes(qp);
 	context_remove(context, OBJECT_QP, &qp->object);
 	if (qp->target) {
 		xrc_detach_handle(qp);
@@ -323,7 +329,8 @@ int qp_destroy(struct ibv_qp *ibv_qp)
 	event_withdraw(&context->async_events, &qp->async_events);
 	context_leave(context);
 
-	event_await_acknowledgements(&context->async_events, &qp->async_events);
-	free_qp(qp);
+	if (event_await_acknowledgements(&context->async_events, &qp->async_events,
+					 "ibv_destroy_qp", "ibv_ack_async_event"))
+		free_qp(qp);
 	return 0;
 }

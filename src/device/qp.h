@@ -45,14 +45,24 @@ struct qp {
 	struct cq *receive_cq;
 	uint32_t expected_psn;
 	bool established;
+	bool starved; /* a request has found no receive */
 	struct arrival arrival;
 
+	struct {
+		uint32_t receives;
+		uint64_t retransmits, timeouts, rnr_received, rnr_sent, drops[DROPS];
+	} counts;
 	struct receive_queue own_receives;
 	struct ibv_qp_attr attr;
 	struct timer retry_timer;
 	struct event_source async_events;
 	struct object object;
 	struct builder *builder;
+	struct ledger *ledger;
+	uint32_t ordinal; /* how many QPs of the process were connected before it */
+	struct {
+		uint32_t packets, messages;
+	} captured;	 /* of those received */
 	char *failure;	 /* why it went to ERR, where that is known */
 	uint32_t groups; /* multicast groups that it is attached to */
 
@@ -97,11 +107,16 @@ void qp_enter_error(struct qp *qp);
 void qp_enter_send_error(struct qp *qp);
 /* The error state, with an event, unless it is there already. */
 void qp_fail(struct qp *qp, enum ibv_event_type event);
+/* The same from outside its work, with IBV_EVENT_QP_FATAL or no event. */
+void qp_break(struct qp *qp, bool with_event);
 /* Drops its work, its completions and its connection. */
 void qp_reset(struct qp *qp);
 
 /* requester.c */
 int qp_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+/* The same without the short cut, which passes the instruments by. */
+int qp_post_send_in_turn(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr,
+			 struct ibv_send_wr **bad_wr);
 /* Posts `count` results of work_encode(), all or none. */
 int requester_post_encoded(struct qp *qp, const uint8_t *works, uint32_t count);
 /* Sends what the QP's state now allows. */
@@ -111,6 +126,8 @@ void requester_flush(struct qp *qp);
 
 /* responder.c */
 int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+int qp_post_receive_watched(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
+			    struct ibv_recv_wr **bad_wr);
 /* Completes the receive of a whole message. Returns the completion, or NULL after an overrun. */
 struct ibv_wc *responder_complete(struct qp *qp, const struct request *request);
 void responder_flush(struct qp *qp);

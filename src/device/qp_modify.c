@@ -1,7 +1,12 @@
 /* ibv_modify_qp: which changes are legal, with which attributes. A refused one alters nothing. */
 #include "device/address.h"
+#include "device/check/check.h"
+#include "device/explain/cause.h"
 #include "device/qp.h"
 #include "device/xrc.h"
+#include "diagnose/terms.h"
+
+#include <stdlib.h>
 
 enum {
 	STATE_COUNT = IBV_QPS_ERR + 1,
@@ -50,9 +55,6 @@ static const struct type_rule {
 	[IBV_QPT_XRC_RECV] = { IBV_QP_QKEY | OF_REQUESTER, OF_REQUESTER },
 };
 
-static const char *const state_names[STATE_COUNT] = { "RESET", "INIT", "RTR", "RTS",
-						      "SQD",   "SQE",  "ERR" };
-
 /* A member of struct ibv_qp_attr. With `most` 0, it is checked elsewhere or takes any value. */
 struct attribute {
 	const char *name;
@@ -90,12 +92,15 @@ static const struct attribute attributes[] = {
 	ATTRIBUTE(IBV_QP_DEST_QPN, dest_qp_num, 0, QPN_MASK),
 };
 
-static const char *first_name(int mask)
+static struct phrase names_of(int mask)
 {
+	struct phrase names = { "" };
+
 	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++)
 		if (mask & attributes[i].bit)
-			return attributes[i].name;
-	return "an unknown attribute";
+			names = phrase_of("%s%s%s", names.text, *names.text ? ", " : "",
+					  attributes[i].name);
+	return *names.text ? names : phrase_of("the unknown attributes %#x", (unsigned)mask);
 }
 
 static int check_transition(enum ibv_qp_state from, enum ibv_qp_state to, int mask, int lacking)
@@ -108,12 +113,12 @@ static int check_transition(enum ibv_qp_state from, enum ibv_qp_state to, int ma
 	int extra = mask & (lacking | ~(rule->required | rule->optional | IBV_QP_STATE));
 
 	if (!rule->legal && to != IBV_QPS_RESET && to != IBV_QPS_ERR)
-		return fail(EINVAL, "a QP cannot go from %s to %s", state_names[from],
-			    state_names[to]);
+		return fail(EINVAL, "a QP cannot go from %s to %s", qp_state_name(from),
+			    qp_state_name(to));
 	if (missing || extra)
-		return fail(EINVAL, "%s to %s %s %s", state_names[from], state_names[to],
+		return fail(EINVAL, "%s to %s %s %s", qp_state_name(from), qp_state_name(to),
 			    missing ? "needs" : "does not take",
-			    first_name(missing ? missing : extra));
+			    names_of(missing ? missing : extra).text);
 	return 0;
 }
 
@@ -141,7 +146,8 @@ static int check_values(const struct qp *qp, const struct ibv_qp_attr *attr, int
 	    (mask & IBV_QP_PATH_MIG_STATE && attr->path_mig_state != IBV_MIG_MIGRATED))
 		return fail(EOPNOTSUPP, "the device has no alternate paths");
 	if (mask & IBV_QP_CUR_STATE && attr->cur_qp_state != qp->state)
-		return fail(EINVAL, "the QP is in %s, not in cur_qp_state", state_names[qp->state]);
+		return fail(EINVAL, "the QP is in %s, not in cur_qp_state",
+			    qp_state_name(qp->state));
 	if (mask & IBV_QP_ACCESS_FLAGS && attr->qp_access_flags & ~(unsigned)KNOWN_ACCESS)
 		return fail(EINVAL, "unknown QP access flags %#x", attr->qp_access_flags);
 	if (mask & IBV_QP_PKEY_INDEX && attr->pkey_index != 0)
@@ -184,6 +190,8 @@ static void enter(struct qp *qp, enum ibv_qp_state to, int mask)
 	qp_publish_rights(qp);
 	if (to == IBV_QPS_RTS) {
 		qp->draining = false;
+		free(qp->failure); /* that took it to SQE */
+		qp->failure = NULL;
 		requester_run(qp);
 	} else if (to == IBV_QPS_SQD && from == IBV_QPS_RTS) {
 		if (!(mask & IBV_QP_EN_SQD_ASYNC_NOTIFY))
@@ -200,9 +208,7 @@ static void change_state(struct qp *qp, enum ibv_qp_state to, int mask)
 	} else if (to == IBV_QPS_RESET) {
 		qp_reset(qp);
 	} else if (to == IBV_QPS_ERR) {
-		link_collect(&qp->flow); /* work that has finished is not flushed */
-		engine_nudge(qp->context);
-		qp_enter_error(qp);
+		qp_break(qp, false);
 	} else {
 		enter(qp, to, mask);
 	}
@@ -210,6 +216,7 @@ static void change_state(struct qp *qp, enum ibv_qp_state to, int mask)
 
 static int connect_qp(struct qp *qp, const struct ibv_qp_attr *attr)
 {
+	static _Atomic uint32_t connected_qps;
 	const bool is_ud = qp->ibv.qp_type == IBV_QPT_UD;
 	struct course course = { 0 };
 	int ret = is_ud ? link_listen(qp->context->link)
@@ -222,6 +229,7 @@ static int connect_qp(struct qp *qp, const struct ibv_qp_attr *attr)
 		xrc_set_course(qp, &course, attr);
 		return 0;
 	}
+	qp->ordinal = connected_qps++;
 	qp->flow.peer_qpn = is_ud ? 0 : attr->dest_qp_num;
 	return link_connect(qp->context->link, &qp->flow, &course, is_ud ? 0 : attr->rq_psn);
 }
@@ -243,6 +251,8 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 		ret = connect_qp(qp, attr);
 	if (ret)
 		return ret;
+	if (instrument_is_on(INSTRUMENT_CHECK))
+		check_attributes(qp, attr, mask);
 	store_attributes(qp, attr, mask);
 	change_state(qp, to, mask);
 	if (mask & IBV_QP_STATE)

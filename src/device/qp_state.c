@@ -1,5 +1,6 @@
 /* What entering a state does to a QP, whether the program or a failure takes it there. */
 #include "device/qp.h"
+#include "device/watch/ledger.h"
 #include "device/xrc.h"
 
 #include <stdlib.h>
@@ -9,6 +10,15 @@ COLD void qp_raise(struct qp *qp, enum ibv_event_type event)
 	event_raise(&qp->context->async_events, &qp->async_events, event);
 }
 
+/* Those of its last connection would explain the next one's errors wrongly. */
+static void forget_refusals(const struct qp *qp)
+{
+	struct refusal *fatal = &qp->context->rights->refusals.fatal[qp->flow.qpn % REFUSALS_KEPT];
+
+	if (fatal->qpn == qp->flow.qpn)
+		fatal->cause = REFUSAL_NONE;
+}
+
 void qp_publish_rights(struct qp *qp)
 {
 	struct context *context = qp->context;
@@ -16,7 +26,10 @@ void qp_publish_rights(struct qp *qp)
 	bool open = qp_receives(qp);
 	bool was_open = load_relaxed(&rights->epoch) != 0;
 	/* The first request must come by the responder, which raises IBV_EVENT_COMM_EST. */
-	uint32_t access = open && qp->established && !qp->flow.roce ? qp->attr.qp_access_flags : 0;
+	const bool is_watched = instrument_is_on(INSTRUMENT_CHECK | INSTRUMENT_CAPTURE);
+	const bool allows_direct = open && qp->established && !qp->flow.roce && !is_watched &&
+				   !port_is_down(context->device->index);
+	uint32_t access = allows_direct ? qp->attr.qp_access_flags : 0;
 
 	if (!open && !was_open)
 		return;
@@ -29,9 +42,13 @@ void qp_publish_rights(struct qp *qp)
 	store_relaxed(&rights->peer_qpn, qp->flow.peer_qpn);
 	store_relaxed(&rights->access, access);
 	store_relaxed(&rights->opening, opening_of(qp->flow.transport, qp->attr.rq_psn));
+	store_relaxed(&rights->terms,
+		      qp->attr.path_mtu | (is_watched ? TERMS_WATCHED : 0U) |
+			      (uint32_t)qp->attr.max_dest_rd_atomic << TERMS_READ_DEPTH_SHIFT);
 	if (!open) {
 		store_relaxed(&rights->epoch, 0);
 	} else if (!was_open) {
+		forget_refusals(qp);
 		context->last_epoch = context->last_epoch % UINT32_MAX + 1;
 		store_release(&rights->epoch, context->last_epoch);
 	}
@@ -81,6 +98,16 @@ COLD void qp_fail(struct qp *qp, enum ibv_event_type event)
 	qp_enter_error(qp);
 }
 
+void qp_break(struct qp *qp, bool with_event)
+{
+	link_collect(&qp->flow); /* work that has finished is not flushed */
+	engine_nudge(qp->context);
+	if (with_event)
+		qp_fail(qp, IBV_EVENT_QP_FATAL);
+	else
+		qp_enter_error(qp);
+}
+
 void qp_reset(struct qp *qp)
 {
 	struct flow *flow = &qp->flow;
@@ -96,7 +123,9 @@ void qp_reset(struct qp *qp)
 	qp->timeouts_used = qp->rnr_used = 0;
 	qp->own_receives.taken = qp->own_receives.posted = 0;
 	qp->arrival = (struct arrival){ .receive = qp->arrival.receive };
-	qp->established = false;
+	qp->established = qp->starved = false;
+	qp->captured.packets = qp->captured.messages = 0;
+	ledger_free(qp);
 	free(qp->failure);
 	qp->failure = NULL;
 	qp->attr = (struct ibv_qp_attr){ 0 };

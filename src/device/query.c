@@ -2,37 +2,22 @@
 
 #include "adverb/device.h"
 #include "device/context.h"
-#include "util/random.h"
-
-#include <unistd.h>
+#include "diagnose/fault/rules.h"
 
 enum {
-	VENDOR_ID =
-		0x02ad7b, /* a locally administered OUI: some programs treat real ones specially */
 	PART_ID = 1,
 	ACK_DELAY_CODE = 15,
 	WIDTH_4X = 2,
 	SPEED_25_GBPS = 32,
+	PHYSICAL_POLLING = 2,
 	PHYSICAL_LINK_UP = 5,
 	CLOCK_KILOHERTZ = 1000000, /* timestamps are CLOCK_MONOTONIC, in nanoseconds */
 };
 
-__be64 query_guid(struct ibv_device *device)
-{
-	char host[256] = "";
-
-	gethostname(host, sizeof(host) - 1);
-
-	uint64_t digest = digest_add(digest_add(DIGEST_START, host, strlen(host)), device->name,
-				     strlen(device->name));
-
-	return htobe64((uint64_t)VENDOR_ID << 40 | digest >> 24);
-}
-
 int query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
 	int max_qp = (int)context_of(context)->block.count;
-	__be64 guid = query_guid(context->device);
+	__be64 guid = context_of(context)->device->guid;
 
 	*attr = (struct ibv_device_attr){
 		.fw_ver = ADVERB_VERSION,
@@ -45,9 +30,10 @@ int query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 		.hw_ver = 1,
 		.max_qp = max_qp,
 		.max_qp_wr = MAX_QP_WR,
-		.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
-				    IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_BAD_QKEY_CNTR |
-				    IBV_DEVICE_SRQ_RESIZE | IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW |
+		.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_PORT_ACTIVE_EVENT |
+				    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |
+				    IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_SRQ_RESIZE |
+				    IBV_DEVICE_XRC | IBV_DEVICE_MEM_WINDOW |
 				    IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS,
 		.max_sge = MAX_SGE,
 		.max_sge_rd = MAX_SGE,
@@ -117,8 +103,9 @@ static int check_port(uint32_t port)
 int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
 		     size_t size)
 {
+	const bool is_down = port_is_down(context_of(context)->device->index);
 	struct ibv_port_attr whole = {
-		.state = IBV_PORT_ACTIVE,
+		.state = is_down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
 
 		.gid_tbl_len = GID_TABLE_SIZE,
@@ -128,7 +115,7 @@ int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_
 		.max_vl_num = 1,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_25_GBPS,
-		.phys_state = PHYSICAL_LINK_UP,
+		.phys_state = is_down ? PHYSICAL_POLLING : PHYSICAL_LINK_UP,
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
 	};
 
@@ -138,7 +125,7 @@ int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_
 		whole.active_mtu =
 			link_active_mtu(context_of(context)->link,
 					context_of(context)->gids.entries[0].ndev_ifindex);
-		whole.qkey_viol_cntr = context_of(context)->qkey_violations;
+		whole.qkey_viol_cntr = (uint32_t)context_of(context)->drops[DROP_WRONG_QKEY];
 		context_leave(context_of(context));
 	}
 	copy_sized(attr, size, &whole, sizeof(whole));
@@ -184,6 +171,26 @@ EXPORT uint64_t adv_device_domain(struct ibv_context *context)
 	return adv_device_owns(context) ? link_domain(context_of(context)->link) : 0;
 }
 
+const char *drop_counter_name(enum drop drop)
+{
+	static const char *const names[DROPS] = { "dropped_no_qp", "dropped_wrong_qkey",
+						  "dropped_no_receive", "dropped_refused" };
+
+	return names[drop];
+}
+
+size_t query_counters(const struct context *context, struct counter counters[COUNTERS_MAX])
+{
+	size_t count = link_counters(context->link, counters);
+
+	counters[count++] = (struct counter){ "rnr_retries", context->rnr_retries };
+	counters[count++] = (struct counter){ "timeouts", context->timeouts };
+	for (enum drop drop = 0; drop < DROPS; drop++)
+		counters[count++] =
+			(struct counter){ drop_counter_name(drop), context->drops[drop] };
+	return count;
+}
+
 EXPORT int adv_device_counter(struct ibv_context *ibv_context, unsigned i, const char **name,
 			      uint64_t *value)
 {
@@ -194,11 +201,9 @@ EXPORT int adv_device_counter(struct ibv_context *ibv_context, unsigned i, const
 	if (!context_enter(context))
 		return EIO;
 
-	struct counter counters[LINK_COUNTERS_MAX + 2];
-	size_t count = link_counters(context->link, counters);
+	struct counter counters[COUNTERS_MAX];
+	const size_t count = query_counters(context, counters);
 
-	counters[count++] = (struct counter){ "rnr_retries", context->rnr_retries };
-	counters[count++] = (struct counter){ "timeouts", context->timeouts };
 	if (i >= count)
 		return context_leave_with(context, fail(ENOENT, "there is no counter %u", i));
 	*name = counters[i].name;

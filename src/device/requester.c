@@ -1,9 +1,13 @@
 /* The send queue's rules: what may be posted, how work completes, and when it is tried again. */
 #include "device/qp.h"
 
+#include "device/check/check.h"
+#include "device/explain/explain.h"
+#include "device/watch/capture.h"
+#include "device/watch/gate.h"
 #include "device/window.h"
 #include "device/work_request.h"
-#include "diagnose/log.h"
+#include "diagnose/terms.h"
 #include "link/upcalls.h"
 
 #define TIMEOUT_UNIT INT64_C(4096) /* nanoseconds */
@@ -50,6 +54,8 @@ void requester_complete(struct flow *flow)
 {
 	struct qp *qp = qp_of_flow(flow);
 
+	if (instrument_is_on(INSTRUMENT_CAPTURE))
+		capture_outcome(qp, VERDICT_DONE);
 	qp->timeouts_used = qp->rnr_used = 0;
 	if (flow_work(flow, flow->done)->flags & IBV_SEND_SIGNALED)
 		report(qp, IBV_WC_SUCCESS);
@@ -63,8 +69,9 @@ COLD void requester_fail(struct flow *flow, enum ibv_wc_status status)
 {
 	struct qp *qp = qp_of_flow(flow);
 
+	explain_failed_work(qp, status);
 	report(qp, status);
-	if (flow_is_reliable(flow))
+	if (flow_is_reliable(flow) || status == IBV_WC_WR_FLUSH_ERR || status == IBV_WC_FATAL_ERR)
 		qp_enter_error(qp);
 	else
 		qp_enter_send_error(qp);
@@ -75,7 +82,9 @@ COLD void requester_execute(struct flow *flow)
 	struct qp *qp = qp_of_flow(flow);
 	const struct work *work = flow_work(flow, flow->done);
 
-	if (work->fault) {
+	if (work->fault == WORK_VANISHES) {
+		requester_complete(flow);
+	} else if (work->fault) {
 		requester_fail(flow, work->fault);
 	} else if (work->opcode == IBV_WR_LOCAL_INV &&
 		   window_may_invalidate(qp, work->immediate, false)) {
@@ -84,6 +93,9 @@ COLD void requester_execute(struct flow *flow)
 	} else if (work->opcode == IBV_WR_BIND_MW && window_bind(qp, work)) {
 		requester_complete(flow);
 	} else {
+		if (work->opcode == IBV_WR_LOCAL_INV)
+			error_describe(EINVAL, "is for key %#x, which is no bound window of type 2",
+				       work->immediate);
 		requester_fail(flow, IBV_WC_MW_BIND_ERR);
 	}
 }
@@ -99,7 +111,10 @@ void requester_run(struct qp *qp)
 {
 	if (unlikely(qp->backing_off))
 		return;
-	qp->flow.limit = likely(qp->state == IBV_QPS_RTS) ? qp->posted : qp->drain_to;
+
+	const uint32_t limit = likely(qp->state == IBV_QPS_RTS) ? qp->posted : qp->drain_to;
+
+	qp->flow.limit = instruments_are_on() ? gate_limit(qp, limit) : limit;
 	if (unlikely(link_transmit(&qp->flow)))
 		engine_nudge(qp->context);
 }
@@ -136,15 +151,11 @@ int64_t requester_timeout(const struct flow *flow)
 COLD bool requester_timed_out(struct flow *flow)
 {
 	struct qp *qp = qp_of_flow(flow);
-	char cause[ERROR_TEXT_MAX];
 
 	qp->context->timeouts++;
+	qp->counts.timeouts++;
 	if (qp->timeouts_used++ < qp->attr.retry_cnt)
 		return true;
-	if (link_explain_silence(flow, cause, sizeof(cause))) {
-		log_error("QP %#x: %s", flow->qpn, cause);
-		qp->failure = strdup(cause);
-	}
 	requester_fail(flow, IBV_WC_RETRY_EXC_ERR);
 	return false;
 }
@@ -217,6 +228,7 @@ static void no_receive(struct qp *qp, unsigned timer_code)
 	if (qp->rnr_used < UINT8_MAX)
 		qp->rnr_used++;
 	qp->context->rnr_retries++;
+	qp->counts.rnr_received++;
 	back_off(qp, delay, try_again);
 }
 
@@ -224,6 +236,8 @@ COLD void requester_refused(struct flow *flow, enum verdict verdict)
 {
 	struct qp *qp = qp_of_flow(flow);
 
+	if (instrument_is_on(INSTRUMENT_CAPTURE))
+		capture_outcome(qp, verdict);
 	if ((verdict & ~(unsigned)VERDICT_RNR_TIMER_MASK) == VERDICT_NO_RECEIVE)
 		no_receive(qp, verdict & VERDICT_RNR_TIMER_MASK);
 	else if (verdict == VERDICT_UNANSWERED && qp->attr.timeout == 0) /* it never gives up */
@@ -242,21 +256,39 @@ COLD void requester_refused(struct flow *flow, enum verdict verdict)
 
 static int check_room(const struct qp *qp, uint32_t count)
 {
-	if (unlikely(qp->state < IBV_QPS_RTS || qp->target))
-		return fail(EINVAL, "a send cannot be posted %s",
-			    qp->target ? "to an XRC target" : "before the QP is in RTS");
+	if (unlikely(qp->target))
+		return fail(EINVAL, "a send cannot be posted to an XRC target");
+	if (unlikely(qp->state < IBV_QPS_RTS))
+		return fail(EINVAL, "a send cannot be posted before the QP is in RTS; it is in %s",
+			    qp_state_name(qp->state));
 	if (unlikely(qp->cap.max_send_wr - (qp->posted - qp->freed) < count))
 		return fail(ENOMEM, "the send queue is full at %u: poll a signalled completion",
 			    qp->cap.max_send_wr);
 	return 0;
 }
 
+static void admit(struct qp *qp)
+{
+	if (instruments_are_on())
+		ledger_enter(qp);
+	qp->posted++;
+}
+
+COLD static void flush_latecomers(struct qp *qp)
+{
+	if (qp->flow.done != qp->posted)
+		explain_post_after_failure(qp, "send");
+	requester_flush(qp);
+}
+
 static void dispatch(struct qp *qp)
 {
+	if (instrument_is_on(INSTRUMENT_CHECK))
+		check_cq_sizes(qp);
 	if (likely(qp->state == IBV_QPS_RTS) && likely(qp->flow.next != qp->posted))
 		requester_run(qp);
 	else if (qp->state >= IBV_QPS_SQE)
-		requester_flush(qp);
+		flush_latecomers(qp);
 }
 
 int requester_post_encoded(struct qp *qp, const uint8_t *works, uint32_t count)
@@ -265,9 +297,11 @@ int requester_post_encoded(struct qp *qp, const uint8_t *works, uint32_t count)
 
 	if (ret)
 		return ret;
-	for (uint32_t i = 0; i < count; i++)
-		memcpy(flow_work(&qp->flow, qp->posted++), works + (size_t)i * qp->flow.stride,
+	for (uint32_t i = 0; i < count; i++) {
+		memcpy(flow_work(&qp->flow, qp->posted), works + (size_t)i * qp->flow.stride,
 		       qp->flow.stride);
+		admit(qp);
+	}
 	dispatch(qp);
 	return 0;
 }
@@ -278,7 +312,8 @@ static int enqueue(struct qp *qp, const struct ibv_send_wr *wr)
 
 	if (likely(ret == 0))
 		ret = work_encode(qp, wr, flow_work(&qp->flow, qp->posted));
-	qp->posted += ret == 0;
+	if (likely(ret == 0))
+		admit(qp);
 	return ret;
 }
 
@@ -327,6 +362,16 @@ HOT_PATH int qp_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr,
 	struct qp *qp = qp_of(ibv_qp);
 	struct lock_seat *seat = biased_lock_acquire(&qp->context->lock);
 	int ret = post_at_once(qp, wr) ? 0 : post_list(qp, wr, bad_wr);
+
+	biased_lock_release(&qp->context->lock, seat);
+	return ret;
+}
+
+int qp_post_send_in_turn(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	struct qp *qp = qp_of(ibv_qp);
+	struct lock_seat *seat = biased_lock_acquire(&qp->context->lock);
+	int ret = post_list(qp, wr, bad_wr);
 
 	biased_lock_release(&qp->context->lock, seat);
 	return ret;

@@ -1,8 +1,12 @@
 /* The receiving side's rules: which requests a QP accepts, and what they do. */
 #include "device/qp.h"
 
+#include "device/check/check.h"
+#include "device/explain/explain.h"
+#include "device/watch/capture.h"
 #include "device/window.h"
 #include "device/xrc.h"
+#include "diagnose/terms.h"
 #include "link/upcalls.h"
 
 static bool uses_receive(uint8_t opcode)
@@ -32,6 +36,7 @@ static struct ibv_wc *complete_receive(struct qp *qp, const struct receive *rece
 					     .src_qp = qp->flow.peer_qpn };
 		entry->freed = NULL;
 	}
+	qp->counts.receives++;
 	if (unlikely(qp->arrival.holds_receive))
 		qp->arrival.holds_receive = false;
 	else
@@ -54,6 +59,14 @@ COLD void responder_flush(struct qp *qp)
 		fail_receive(qp, IBV_WC_WR_FLUSH_ERR);
 }
 
+/* A program that has disconnected may well still be putting receives back. */
+COLD static void flush_latecomers(struct qp *qp)
+{
+	if (qp->failure && receive_queue_depth(&qp->own_receives) > 0)
+		explain_post_after_failure(qp, "receive");
+	responder_flush(qp);
+}
+
 HOT_PATH int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
 			     struct ibv_recv_wr **bad_wr)
 {
@@ -70,9 +83,22 @@ HOT_PATH int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
 		ret = receive_queue_post(&qp->own_receives, wr, bad_wr);
 	}
 	if (unlikely(qp->state == IBV_QPS_ERR))
-		responder_flush(qp);
+		flush_latecomers(qp);
 	biased_lock_release(lock, seat);
 	return -ret;
+}
+
+int qp_post_receive_watched(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
+			    struct ibv_recv_wr **bad_wr)
+{
+	struct qp *qp = qp_of(ibv_qp);
+	const int error = qp_post_receive(ibv_qp, wr, bad_wr);
+
+	if (instrument_is_on(INSTRUMENT_CHECK) && context_enter(qp->context)) {
+		check_cq_sizes(qp);
+		context_leave(qp->context);
+	}
+	return error;
 }
 
 COLD static void establish(struct qp *qp)
@@ -100,25 +126,55 @@ struct flow *responder_open_flow(struct context *context, uint32_t qpn)
 	return qp && qp_receives(qp) ? &qp->flow : NULL;
 }
 
+static struct refusal why_unexpected(const struct qp *qp, struct destination to)
+{
+	if (!qp)
+		return (struct refusal){ .cause = REFUSAL_NO_QP };
+	if (port_is_down(qp->context->device->index))
+		return (struct refusal){ .cause = REFUSAL_PORT_DOWN };
+	if (!qp->is_proxy && qp->flow.transport != to.transport)
+		return (struct refusal){ REFUSAL_OTHER_TYPE, .amount = qp->flow.transport };
+	if (!qp_receives(qp))
+		return (struct refusal){ REFUSAL_OTHER_STATE, .amount = qp->state };
+	if (qp->flow.roce)
+		return (struct refusal){ .cause = REFUSAL_OTHER_LINK };
+	if (!block_holds(to.from, qp->flow.peer_qpn))
+		return (struct refusal){ REFUSAL_OTHER_PEER, .amount = qp->flow.peer_qpn };
+	return (struct refusal){ REFUSAL_OTHER_PSN, .amount = qp->attr.rq_psn };
+}
+
+COLD static struct qp *ignore(struct context *context, struct qp *qp, struct destination to)
+{
+	struct refusal refusal = why_unexpected(qp, to);
+
+	refusal.qpn = to.qpn;
+	context->rights->refusals.silent[to.qpn % REFUSALS_KEPT] = refusal;
+	if (to.transport == IBV_QPT_UC)
+		explain_drop(context, qp, DROP_NO_QP, "UC message",
+			     phrase_of("it %s", cause_phrase(&refusal).text).text);
+	return NULL;
+}
+
 struct qp *responder_find(struct context *context, struct destination to, enum verdict *verdict)
 {
 	struct qp *qp = context_find_qp(context, to.qpn);
 
 	*verdict = VERDICT_UNANSWERED;
+	if (instruments_are_on() && port_is_down(context->device->index))
+		return ignore(context, qp, to);
 	if (unlikely(to.transport == IBV_QPT_XRC_SEND))
 		qp = xrc_find_proxy(context, to, verdict);
 	else if (unlikely(!qp || qp->flow.transport != to.transport ||
 			  !flow_has_one_peer(&qp->flow)))
-		return NULL;
-
+		return ignore(context, qp, to);
 	if (unlikely(!qp || !qp_receives(qp)) || (!to.is_remote && unlikely(!expects(qp, to))))
-		return NULL;
+		return ignore(context, qp, to);
 	if (unlikely(!qp->established))
 		establish(qp);
 	return qp;
 }
 
-COLD static enum verdict reject(struct qp *qp, enum verdict verdict)
+static enum verdict fail_with(struct qp *qp, enum verdict verdict)
 {
 	if (qp->ibv.qp_type == IBV_QPT_UC) /* it drops the message without a word */
 		qp->arrival.open = false;
@@ -128,54 +184,96 @@ COLD static enum verdict reject(struct qp *qp, enum verdict verdict)
 	return verdict;
 }
 
-enum verdict responder_reject(struct qp *qp)
+COLD static enum verdict reject(struct qp *qp, struct request request, struct refusal refusal)
 {
-	return reject(qp, VERDICT_INVALID);
+	explain_refusal(qp, &request, refusal, IBV_WC_SUCCESS);
+	return fail_with(qp,
+			 refusal.cause <= REFUSAL_UNMAPPED ? VERDICT_NO_ACCESS : VERDICT_INVALID);
+}
+
+/* On UC this is the rest of a message whose start has been dropped, and explained. */
+COLD enum verdict responder_reject(struct qp *qp)
+{
+	if (qp->ibv.qp_type != IBV_QPT_UC || qp->flow.roce)
+		explain_refusal(qp, NULL, (struct refusal){ .cause = REFUSAL_OUT_OF_ORDER },
+				IBV_WC_SUCCESS);
+	return fail_with(qp, VERDICT_INVALID);
 }
 
 /* An error that belongs to a receive is reported by its completion, with no event. */
-COLD static enum verdict reject_receive(struct qp *qp, enum ibv_wc_status status,
-					enum verdict verdict)
+COLD static enum verdict reject_receive(struct qp *qp, struct request request,
+					struct refusal refusal, enum ibv_wc_status status)
 {
+	refusal.in_receive = true;
+	explain_refusal(qp, &request, refusal, status);
 	fail_receive(qp, status);
 	qp_enter_error(qp);
-	return verdict;
+	return status == IBV_WC_LOC_LEN_ERR ? VERDICT_INVALID : VERDICT_RESPONDER_FAULT;
+}
+
+static struct sge_list receive_sges(const struct qp *qp, const struct receive *receive)
+{
+	return (struct sge_list){ receive->sge, receive->sge_count, qp->receives->pd,
+				  qp->flow.rights };
+}
+
+COLD static enum verdict reject_buffer(struct qp *qp, struct request request)
+{
+	uint32_t index;
+
+	return reject_receive(qp, request,
+			      cause_in_list(receive_sges(qp, current_receive(qp)),
+					    IBV_ACCESS_LOCAL_WRITE, request.total, &index),
+			      IBV_WC_LOC_PROT_ERR);
 }
 
 static enum verdict place_send(struct qp *qp, const struct receive *receive,
 			       const struct request *request, const void *data)
 {
-	struct sge_list list = { receive->sge, receive->sge_count, qp->receives->pd,
-				 qp->flow.rights };
+	const struct sge_list list = receive_sges(qp, receive);
 
 	if (unlikely(request->opcode == IBV_WR_SEND_WITH_INV) &&
 	    !window_may_invalidate(qp, request->immediate, true))
-		return reject(qp, VERDICT_INVALID);
+		return reject(
+			qp, *request,
+			(struct refusal){ REFUSAL_CANNOT_INVALIDATE, .key = request->immediate });
 	if (unlikely(request->total > receive->capacity))
-		return reject_receive(qp, IBV_WC_LOC_LEN_ERR, VERDICT_INVALID);
+		return reject_receive(
+			qp, *request,
+			(struct refusal){ REFUSAL_SHORT_RECEIVE, .amount = receive->capacity },
+			IBV_WC_LOC_LEN_ERR);
 	/* The first of several fragments answers for them all. */
 	if (unlikely((request->offset == 0 && request->length < request->total &&
 		      !sge_check(list, IBV_ACCESS_LOCAL_WRITE, request->total)) ||
 		     !sge_scatter(list, request->offset, data, request->length)))
-		return reject_receive(qp, IBV_WC_LOC_PROT_ERR, VERDICT_RESPONDER_FAULT);
+		return reject_buffer(qp, *request);
 	return VERDICT_DONE;
 }
 
-/* The right that a one-sided request needs, or 0 if this QP cannot serve it. */
-static uint32_t access_for(const struct qp *qp, const struct request *request)
+/* The right that a one-sided request needs, or 0 if it is none. */
+static uint32_t access_for(uint8_t opcode)
 {
-	bool whole_word = request->length == ATOMIC_SIZE && request->total == ATOMIC_SIZE &&
-			  request->address % ATOMIC_SIZE == 0;
-
-	if (work_is_write(request->opcode))
+	if (work_is_write(opcode) || opcode == IBV_WR_ATOMIC_WRITE)
 		return IBV_ACCESS_REMOTE_WRITE;
-	if (request->opcode == IBV_WR_ATOMIC_WRITE)
-		return whole_word ? IBV_ACCESS_REMOTE_WRITE : 0;
-	if (qp->attr.max_dest_rd_atomic == 0)
-		return 0;
-	if (request->opcode == IBV_WR_RDMA_READ)
+	if (opcode == IBV_WR_RDMA_READ)
 		return IBV_ACCESS_REMOTE_READ;
-	return work_is_atomic(request->opcode) && whole_word ? IBV_ACCESS_REMOTE_ATOMIC : 0;
+	return work_is_atomic(opcode) ? IBV_ACCESS_REMOTE_ATOMIC : 0;
+}
+
+/* What keeps the QP from serving it, whatever its key. */
+static enum refusal_cause obstacle_to(const struct qp *qp, const struct request *request)
+{
+	const bool is_word =
+		work_is_atomic(request->opcode) || request->opcode == IBV_WR_ATOMIC_WRITE;
+
+	if (!(qp->attr.qp_access_flags & access_for(request->opcode)))
+		return REFUSAL_QP_LACKS_RIGHT;
+	if (work_fetches(request->opcode) && qp->attr.max_dest_rd_atomic == 0)
+		return REFUSAL_NO_READ_DEPTH;
+	if (is_word && (request->length != ATOMIC_SIZE || request->total != ATOMIC_SIZE ||
+			request->address % ATOMIC_SIZE))
+		return REFUSAL_MISALIGNED;
+	return REFUSAL_NONE;
 }
 
 static void change_word(_Atomic uint64_t *word, uint8_t opcode, void *data)
@@ -195,17 +293,20 @@ static void change_word(_Atomic uint64_t *word, uint8_t opcode, void *data)
 /* Each fragment answers for the whole range, so a bad request writes nothing at all. */
 NOINLINE static enum verdict access_memory(struct qp *qp, struct request request, void *data)
 {
-	uint32_t access = access_for(qp, &request);
+	const uint32_t access = access_for(request.opcode);
+	const enum refusal_cause obstacle = obstacle_to(qp, &request);
 	struct keyed_range range = { request.address, request.total, request.rkey };
 	uint64_t address;
 
-	if (!(qp->attr.qp_access_flags & access))
-		return reject(qp, VERDICT_INVALID);
+	if (obstacle != REFUSAL_NONE)
+		return reject(qp, request, (struct refusal){ obstacle, .amount = access });
 	if (request.total == 0 || request.placed) /* no bytes, so no key */
 		return VERDICT_DONE;
 	if (!region_resolve_remote(qp->flow.rights, qp->flow.qpn, qp->flow.pd, access, range,
 				   &address))
-		return reject(qp, VERDICT_NO_ACCESS);
+		return reject(
+			qp, request,
+			cause_in_key(qp->flow.rights, qp->flow.qpn, qp->flow.pd, access, range));
 	if (request.opcode == IBV_WR_RDMA_READ)
 		memcpy(data, pointer_from(address + request.offset), request.length);
 	else if (work_is_write(request.opcode))
@@ -213,7 +314,7 @@ NOINLINE static enum verdict access_memory(struct qp *qp, struct request request
 	else if (address % ATOMIC_SIZE == 0)
 		change_word(pointer_from(address), request.opcode, data);
 	else /* an iova that is aligned, on memory that is not */
-		return reject(qp, VERDICT_INVALID);
+		return reject(qp, request, (struct refusal){ .cause = REFUSAL_MISALIGNED });
 	return VERDICT_DONE;
 }
 
@@ -224,7 +325,7 @@ enum verdict responder_read_again(struct qp *qp, const struct request *request, 
 
 	if (request->total == 0)
 		return VERDICT_DONE;
-	if (!(qp->attr.qp_access_flags & access_for(qp, request)) ||
+	if (obstacle_to(qp, request) != REFUSAL_NONE ||
 	    !region_resolve_remote(qp->flow.rights, qp->flow.qpn, qp->flow.pd,
 				   IBV_ACCESS_REMOTE_READ, range, &address))
 		return VERDICT_NO_ACCESS;
@@ -246,20 +347,79 @@ static bool continues(const struct arrival *arrival, const struct request *reque
 		(arrival->opcode == IBV_WR_RDMA_WRITE && work_is_write(request->opcode)));
 }
 
-enum verdict responder_place(struct qp *qp, const struct request *request, void *data)
+COLD static enum verdict lack_receive(struct qp *qp, uint32_t total)
+{
+	const bool is_datagram = qp->ibv.qp_type == IBV_QPT_UD;
+
+	qp->starved = true;
+	if (is_datagram || qp->ibv.qp_type == IBV_QPT_UC)
+		explain_drop(qp->context, qp, DROP_NO_RECEIVE,
+			     is_datagram ? phrase_of("datagram of %u bytes", total - GRH_SIZE).text
+					 : "UC message",
+			     "no receive is posted");
+	else
+		qp->counts.rnr_sent++;
+	return VERDICT_NO_RECEIVE + qp->attr.min_rnr_timer;
+}
+
+static enum verdict place(struct qp *qp, const struct request *request, void *data)
 {
 	if (unlikely(!continues(&qp->arrival, request)) &&
 	    !(qp->ibv.qp_type == IBV_QPT_UC && request->offset == 0))
-		return reject(qp, VERDICT_INVALID);
+		return responder_reject(qp);
 	if (!uses_receive(request->opcode))
 		return access_memory(qp, *request, data);
 
 	const struct receive *receive = current_receive(qp);
 
 	if (unlikely(!receive))
-		return VERDICT_NO_RECEIVE + qp->attr.min_rnr_timer;
+		return lack_receive(qp, request->total);
 	return work_is_send(request->opcode) ? place_send(qp, receive, request, data)
 					     : access_memory(qp, *request, data);
+}
+
+/* What faults and checks do to a message as it starts. Returns VERDICT_DONE to let it go on. */
+static enum verdict inspect(struct qp *qp, const struct request *request)
+{
+	const struct receive *receive = uses_receive(request->opcode) ? current_receive(qp) : NULL;
+	const struct keyed_range range = { request->address, request->total, request->rkey };
+	const enum ibv_wc_status status =
+		receive ? rules_completion(FAULT_RECEIVE_QUEUE, qp->context->device->index,
+					   qp->flow.qpn, true)
+			: IBV_WC_SUCCESS;
+
+	if (status != IBV_WC_SUCCESS)
+		return reject_receive(qp, *request, (struct refusal){ .cause = REFUSAL_INJECTED },
+				      status);
+	if (!instrument_is_on(INSTRUMENT_CHECK))
+		return VERDICT_DONE;
+	check_before_arrival(qp);
+	if (work_is_send(request->opcode))
+		return !receive || check_list(qp, receive_sges(qp, receive), "receive")
+			       ? VERDICT_DONE
+			       : reject_buffer(qp, *request);
+	if (check_range(qp, range, phrase_of("peer's %s", opcode_phrase(request->opcode)).text))
+		return VERDICT_DONE;
+	return reject(qp, *request, (struct refusal){ REFUSAL_UNMAPPED, .key = request->rkey });
+}
+
+NOINLINE static enum verdict place_watched(struct qp *qp, struct request request, void *data)
+{
+	enum verdict verdict = request.offset == 0 ? inspect(qp, &request) : VERDICT_DONE;
+	uint64_t operands[2];
+
+	if (work_is_atomic(request.opcode))
+		memcpy(operands, data, sizeof(operands));
+	if (verdict == VERDICT_DONE)
+		verdict = place(qp, &request, data);
+	if (instrument_is_on(INSTRUMENT_CAPTURE))
+		capture_served(qp, &request, verdict, operands, data);
+	return verdict;
+}
+
+enum verdict responder_place(struct qp *qp, const struct request *request, void *data)
+{
+	return instruments_are_on() ? place_watched(qp, *request, data) : place(qp, request, data);
 }
 
 /* An SRQ moves on for other QPs while this message is still arriving. */

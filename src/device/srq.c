@@ -179,9 +179,10 @@ int srq_destroy(struct ibv_srq *ibv_srq)
 	event_withdraw(&context->async_events, &srq->async_events);
 	context_leave(context);
 
-	event_await_acknowledgements(&context->async_events, &srq->async_events);
 	receive_queue_free(&srq->queue);
-	free(srq);
+	if (event_await_acknowledgements(&context->async_events, &srq->async_events,
+					 "ibv_destroy_srq", "ibv_ack_async_event"))
+		free(srq);
 	return 0;
 }
 

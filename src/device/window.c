@@ -1,5 +1,6 @@
 #include "device/window.h"
 
+#include "device/explain/cause.h"
 #include "device/memory.h"
 
 enum {
@@ -72,7 +73,8 @@ int window_post_bind(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bin
 	if (bind->bind_info.mw_access_flags & IBV_ACCESS_ZERO_BASED)
 		return verbs_status(fail(EINVAL, "a window of type 1 cannot be zero-based"));
 
-	int ret = ibv_post_send(qp, &wr, &refused);
+	int ret = context_of(qp->context)->inherited ? -context_refuse_inherited()
+						     : qp_post_send_in_turn(qp, &wr, &refused);
 
 	if (ret == 0)
 		window->rkey = wr.bind_mw.rkey;
@@ -99,6 +101,12 @@ int window_encode_bind(const struct qp *qp, const struct ibv_send_wr *wr, struct
 	return 0;
 }
 
+static bool refuse_bind(const char *why)
+{
+	error_describe(EINVAL, "%s", why);
+	return false;
+}
+
 bool window_bind(struct qp *qp, const struct work *work)
 {
 	struct context *context = qp->context;
@@ -113,17 +121,24 @@ bool window_bind(struct qp *qp, const struct work *work)
 	uint32_t needed = ACCESS_BY_LKEY | IBV_ACCESS_MW_BIND |
 			  (meaning.access & WRITING_ACCESS ? IBV_ACCESS_LOCAL_WRITE : 0);
 
-	if (!slot->is_window || (slot->window.handle ^ work->rkey) > PROGRAMS_BYTE ||
-	    slot->window.pd != qp->ibv.pd)
-		return false;
+	if (!slot->is_window || (slot->window.handle ^ work->rkey) > PROGRAMS_BYTE)
+		return refuse_bind("is for a window that has been deallocated");
+	if (slot->window.pd != qp->ibv.pd)
+		return refuse_bind("is for a window in another PD than the QP");
 	if (slot->window.type == IBV_MW_TYPE_2) {
-		if (slot->bound_to || range.length == 0)
-			return false;
+		if (slot->bound_to)
+			return refuse_bind("is for a bound window of type 2: invalidate it first");
+		if (range.length == 0)
+			return refuse_bind("gives a window of type 2 no bytes");
 		meaning.bound_qpn = qp->flow.qpn;
 	}
 	if (range.length > 0 &&
-	    !region_resolve(context->rights, qp->flow.pd, needed, range, &meaning.base))
-		return false;
+	    !region_resolve(context->rights, qp->flow.pd, needed, range, &meaning.base)) {
+		const struct refusal refusal =
+			cause_in_key(context->rights, 0, qp->flow.pd, needed, range);
+
+		return refuse_bind(cause_phrase(&refusal).text);
+	}
 	unbind(context, slot);
 	if (range.length == 0) /* which is how type 1 is unbound */
 		return true;

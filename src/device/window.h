@@ -11,6 +11,7 @@ int window_post_bind(struct ibv_qp *qp, struct ibv_mw *window, struct ibv_mw_bin
 /* These are called under the lock. A bind is checked in part at posting, and in full in its turn.
  */
 int window_encode_bind(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work);
+/* The sentence of a failure follows the words "window bind". */
 bool window_bind(struct qp *qp, const struct work *work);
 /* Only a bound window of type 2 can be invalidated; by a peer, only through its own QP. */
 bool window_may_invalidate(const struct qp *qp, uint32_t key, bool by_peer);

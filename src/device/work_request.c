@@ -2,6 +2,8 @@
 
 #include "device/address.h"
 #include "device/window.h"
+#include "diagnose/finding.h"
+#include "diagnose/terms.h"
 
 #define QKEY_OF_THE_QP (UINT32_C(1) << 31)
 
@@ -43,6 +45,11 @@ uint64_t work_operations_of(enum ibv_qp_type type)
 	return bits;
 }
 
+uint64_t work_operation_bit(enum ibv_wr_opcode opcode)
+{
+	return operations[opcode].extended_bit;
+}
+
 enum ibv_wc_opcode work_completion_opcode(uint8_t opcode)
 {
 	return operations[opcode].completion;
@@ -59,9 +66,12 @@ static int encode_bytes(const struct qp *qp, const struct ibv_send_wr *wr, struc
 			    qp->cap.max_send_sge);
 	for (int i = 0; i < wr->num_sge; i++)
 		length += wr->sg_list[i].length;
-	if (length > (is_inline ? qp->cap.max_inline_data : MAX_MESSAGE))
-		return fail(EINVAL, "%llu bytes are too many for one %smessage",
-			    (unsigned long long)length, is_inline ? "inline " : "");
+	if (is_inline && length > qp->cap.max_inline_data)
+		return fail(EINVAL, "%llu bytes are inline, and the QP takes %u",
+			    (unsigned long long)length, qp->cap.max_inline_data);
+	if (length > MAX_MESSAGE)
+		return fail(EINVAL, "%llu bytes are over a message's limit of 2 GiB",
+			    (unsigned long long)length);
 	for (int i = 0; i < wr->num_sge; i++) {
 		const struct ibv_sge *sge = &wr->sg_list[i];
 
@@ -84,10 +94,13 @@ static int encode_datagram(const struct qp *qp, const struct ibv_send_wr *wr, st
 
 	const struct ah *ah = container_of(wr->wr.ud.ah, struct ah, ibv);
 
-	if (work->length > PORT_MTU)
+	if (work->length > PORT_MTU) {
 		work->fault = IBV_WC_LOC_LEN_ERR;
-	else if (ah->ibv.pd != qp->ibv.pd)
+	} else if (ah->ibv.pd != qp->ibv.pd) {
 		work->fault = IBV_WC_LOC_QP_OP_ERR;
+		work->flags |= WORK_FOREIGN_ADDRESS;
+	}
+	work->remote_address = 0;
 	work->target = wr->wr.ud.remote_qpn & QPN_MASK;
 	work->rkey = wr->wr.ud.remote_qkey & QKEY_OF_THE_QP ? qp->attr.qkey : wr->wr.ud.remote_qkey;
 	*work_course(&qp->flow, work) = ah->course;
@@ -108,6 +121,9 @@ static int encode_remote(const struct qp *qp, const struct ibv_send_wr *wr, stru
 		return 0;
 	if (work->length < ATOMIC_SIZE)
 		work->fault = IBV_WC_LOC_LEN_ERR;
+	if (work->length > ATOMIC_SIZE && instrument_is_on(INSTRUMENT_CHECK))
+		finding("QP %#x: a %s has a buffer of %u bytes, and an adapter takes exactly 8",
+			qp->flow.qpn, opcode_phrase(work->opcode), work->length);
 	work->length = ATOMIC_SIZE;
 	if (work_is_atomic(work->opcode)) {
 		work->rkey = wr->wr.atomic.rkey;
@@ -122,8 +138,8 @@ NOINLINE static int encode_any(const struct qp *qp, const struct ibv_send_wr *wr
 	if ((unsigned)wr->opcode >= ARRAY_SIZE(operations) || !operations[wr->opcode].types)
 		return fail(EOPNOTSUPP, "the device does not offer opcode %d", wr->opcode);
 	if (!(operations[wr->opcode].types & 1U << qp->ibv.qp_type))
-		return fail(EINVAL, "a QP of type %d does not take opcode %d", qp->ibv.qp_type,
-			    wr->opcode);
+		return fail(EINVAL, "a %s QP has no %s", qp_type_name(qp->ibv.qp_type),
+			    opcode_phrase(wr->opcode));
 	work->immediate = wr->imm_data;
 	work->length = 0;
 	if (wr->opcode == IBV_WR_BIND_MW)

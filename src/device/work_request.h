@@ -5,6 +5,7 @@
 
 /* The bit of IBV_QP_EX_WITH_* for each operation that a QP of this type offers. */
 uint64_t work_operations_of(enum ibv_qp_type type);
+uint64_t work_operation_bit(enum ibv_wr_opcode opcode);
 enum ibv_wc_opcode work_completion_opcode(uint8_t opcode);
 
 /* A send from one SGE to the QP's one peer, which needs no further check. */

@@ -1,5 +1,7 @@
 #include "device/xrc.h"
 
+#include "device/explain/explain.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 
@@ -233,6 +235,12 @@ COLD static enum verdict reject_srq(struct context *context, struct destination 
 		if (!qp_receives(&copy) ||
 		    (!to.is_remote && !block_holds(to.from, copy.flow.peer_qpn)))
 			return VERDICT_UNANSWERED;
+		copy.context = context;
+		copy.flow.qpn = to.qpn;
+		copy.is_proxy = true;
+		explain_refusal(&copy, NULL,
+				(struct refusal){ REFUSAL_NO_SRQ, .amount = to.srq_number },
+				IBV_WC_SUCCESS);
 		store_release(&copy.target->state, IBV_QPS_ERR);
 		announce(xrcd, copy.target, XRC_REQUEST_ERROR);
 		break;

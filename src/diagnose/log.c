@@ -1,5 +1,6 @@
 #include "diagnose/log.h"
 
+#include "diagnose/instruments.h"
 #include "diagnose/words.h"
 #include "util/clock.h"
 #include "util/error.h"
@@ -11,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { LINE_MAX_BYTES = 1024, TOPIC_COUNT = 512, BURST_LINES = 5 };
+enum { LINE_MAX_BYTES = ERROR_TEXT_MAX + 512, TOPIC_COUNT = 512, BURST_LINES = 5 };
 #define LINE_INTERVAL SECOND
 
 /* There is no lock, so that a fork or a cancelled thread cannot leave one held. */
@@ -24,23 +25,17 @@ struct allowance {
 _Atomic enum log_level log_current_level;
 static struct allowance allowances[TOPIC_COUNT];
 
-int log_read_settings(void)
+_Atomic unsigned instruments;
+
+/* A wrong value is reported when the device is first used. */
+__attribute__((constructor)) static void read_level(void)
 {
 	const char *value = variable_value("ADVERB_LOG");
-	int level = value ? word_choose(value, log_level_words) : LOG_LEVEL_OFF;
+	const int saved = errno, level = value ? word_choose(value, log_level_words) : -1;
 
-	if (level < 0)
-		return fail(EINVAL, "ADVERB_LOG: %s", error_sentence());
-	log_current_level = (enum log_level)level;
-	return 0;
-}
-
-/* A wrong value is reported when the device is opened. */
-__attribute__((constructor)) static void read_settings_at_load(void)
-{
-	int saved = errno;
-
-	log_read_settings();
+	log_current_level = level < 0 ? LOG_LEVEL_OFF : (enum log_level)level;
+	if (level == LOG_LEVEL_TRACE)
+		instrument_turn_on(INSTRUMENT_TRACE);
 	errno = saved;
 }
 

@@ -14,9 +14,6 @@ enum log_level { LOG_LEVEL_OFF, LOG_LEVEL_ERROR, LOG_LEVEL_TRACE };
 
 extern _Atomic enum log_level log_current_level;
 
-/* Reads ADVERB_LOG again, as loading the library did. Fails with EINVAL, described. */
-int log_read_settings(void);
-
 static inline bool log_wants(enum log_level level)
 {
 	return unlikely(atomic_load_explicit(&log_current_level, memory_order_relaxed) >= level);

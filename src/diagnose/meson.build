@@ -1,3 +1,16 @@
-# The command reads the same words as the device, to refuse a wrong one before a program starts.
-diagnose_word_sources = files('words.c')
-diagnose_sources = diagnose_word_sources + files('log.c')
+# The command reads the same settings as the device, to refuse a wrong one before a program starts.
+diagnose_shared_sources = files(
+  'capture_file.c',
+  'fault/spec.c',
+  'log.c',
+  'settings.c',
+  'terms.c',
+  'witness.c',
+  'words.c',
+)
+diagnose_sources = diagnose_shared_sources + files(
+  'fault/delay_line.c',
+  'fault/rules.c',
+  'finding.c',
+  'outcome.c',
+)

@@ -1,9 +1,11 @@
 /*
- * Words and numbers in options and variables. Letter case and surrounding spaces never matter.
- * A failure is -EINVAL, described with the word at fault and what would be valid.
+ * Words and numbers in options and variables. Letter case and surrounding spaces never matter, and
+ * a hyphen is as good as an underscore. A failure is -EINVAL, described with the word at fault and
+ * what would be valid.
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Each list ends with NULL. */
@@ -11,8 +13,18 @@ extern const char *const log_level_words[];
 
 /* NULL if it is unset or empty. */
 const char *variable_value(const char *name);
+/* Puts the name of what was being read before this thread's last error. Returns -EINVAL. */
+int word_blame(const char *name);
+/* These leave the result alone if the variable is unset. */
+int variable_switch(const char *name, bool *on);
+int variable_number(const char *name, uint64_t least, uint64_t most, uint64_t *number);
 
+bool word_is(const char *text, const char *word);
 /* Returns the word's place in the list. */
 int word_choose(const char *text, const char *const *words);
 /* In decimal, or in hexadecimal after 0x. */
 int word_number(const char *text, uint64_t least, uint64_t most, uint64_t *number);
+/* Such as 500ms or 1.5s, in nanoseconds; at most a year. */
+int word_duration(const char *text, int64_t *duration);
+/* Such as 2% or 0.5%, as a number from 0 to 1. */
+int word_share(const char *text, double *share);

@@ -52,10 +52,8 @@ static uint16_t ipv4_checksum(const uint8_t *header)
 	return (uint16_t) ~(sum + (sum >> 16));
 }
 
-void grh_write(uint8_t grh[GRH_SIZE], const struct ends *ends, uint32_t payload)
+void ip_header_for_udp(uint8_t grh[GRH_SIZE], const struct ends *ends, uint16_t udp_length)
 {
-	uint16_t udp_length = (uint16_t)(ROCE_UD_OVERHEAD + round_up_u32(payload, 4));
-
 	if (!gid_is_ipv4(&ends->source) || !gid_is_ipv4(&ends->destination)) {
 		const struct ibv_grh header = {
 			.version_tclass_flow = htonl(
@@ -86,6 +84,11 @@ void grh_write(uint8_t grh[GRH_SIZE], const struct ends *ends, uint32_t payload)
 	header.check = htons(ipv4_checksum(grh + IPV4_IN_GRH));
 	memset(grh, 0, IPV4_IN_GRH);
 	memcpy(grh + IPV4_IN_GRH, &header, sizeof(header));
+}
+
+void grh_write(uint8_t grh[GRH_SIZE], const struct ends *ends, uint32_t payload)
+{
+	ip_header_for_udp(grh, ends, (uint16_t)(ROCE_UD_OVERHEAD + round_up_u32(payload, 4)));
 }
 
 struct ends grh_read(const uint8_t grh[GRH_SIZE])

@@ -44,6 +44,8 @@ bool gid_is_loopback(const union ibv_gid *gid);
 /* As an IP address. */
 struct gid_text gid_text(const union ibv_gid *gid);
 
+/* The same as grh_write(), for a UDP datagram of that length. */
+void ip_header_for_udp(uint8_t grh[GRH_SIZE], const struct ends *ends, uint16_t udp_length);
 /* An IPv6 header, or 20 zero bytes and an IPv4 header, as RoCEv2 adapters give them. */
 void grh_write(uint8_t grh[GRH_SIZE], const struct ends *ends, uint32_t payload);
 struct ends grh_read(const uint8_t grh[GRH_SIZE]);

@@ -22,7 +22,26 @@ struct work {
 	struct ibv_sge sge[]; /* or the bytes themselves, with IBV_SEND_INLINE */
 };
 
-enum { ATOMIC_SIZE = 8 };
+/* The device's own notes, beside the IBV_SEND flags. */
+enum {
+	WORK_FOREIGN_ADDRESS = 0x10, /* its address handle is another PD's */
+	WORK_GUARDED = 0x20,	     /* its bytes have a digest */
+	WORK_UNHEARD = 0x40,	     /* injected faults have lost every try */
+	WORK_SPOILED = 0x80,	     /* its fault is an injected one */
+};
+
+/* A `fault`: it succeeds without having been sent. */
+enum { WORK_VANISHES = 0xff };
+
+enum { ATOMIC_SIZE = 8, DATAGRAM_MAX = 4096 };
+
+/* A datagram's `remote_address` is 0, or what injected faults are to do to it on the shm link. */
+enum {
+	DATAGRAM_LOST = 1,
+	DATAGRAM_DUPLICATED = 2,
+	DATAGRAM_OVERTAKEN = 4,
+	DATAGRAM_DELAY_SHIFT = 8
+};
 
 /* Positions count work requests and wrap: done <= next <= limit. */
 struct flow {

@@ -2,6 +2,7 @@
 #include "link/link.h"
 
 #include "diagnose/log.h"
+#include "link/capture.h"
 #include "link/names.h"
 #include "link/roce/net/route.h"
 #include "link/roce/roce.h"
@@ -41,6 +42,8 @@ int link_open(const struct link_host *host, struct link **out)
 	}
 	link->domain = link_choice(link) == LINK_UDP ? random_u64()
 						     : names_domain(link->shm.settings.fabric);
+	if (instrument_is_on(INSTRUMENT_CAPTURE))
+		capture_claim_qp(link->shm.block.first);
 	*out = link;
 	return 0;
 }
@@ -78,16 +81,27 @@ enum link_choice link_choice(const struct link *link)
 	return link->shm.settings.choice;
 }
 
+void link_count_fault(struct link *link)
+{
+	link->shm.counters.dropped_by_fault++;
+}
+
 size_t link_counters(const struct link *link, struct counter counters[LINK_COUNTERS_MAX])
 {
 	static const struct roce_counters none;
 	const struct roce_counters *roce = link->roce ? roce_counters(link->roce) : &none;
 	const struct shm_counters *shm = &link->shm.counters;
 #define ENTRY(name) { #name, roce->name },
-	const struct counter all[] = { { "bytes_mapped", shm->bytes_mapped },
-				       { "bytes_process_vm", shm->bytes_process_vm },
-				       { "bytes_ring", shm->bytes_ring },
-				       ROCE_COUNTERS(ENTRY) };
+	const struct counter all[] = {
+		{ "bytes_mapped", shm->bytes_mapped },
+		{ "bytes_process_vm", shm->bytes_process_vm },
+		{ "bytes_ring", shm->bytes_ring },
+		{ "dropped_no_process", shm->dropped_no_process },
+		{ "dropped_no_room", shm->dropped_no_room },
+		{ "dropped_by_fault",
+		  shm->dropped_by_fault + (link->roce ? roce_dropped_by_fault(link->roce) : 0) },
+		ROCE_COUNTERS(ENTRY)
+	};
 #undef ENTRY
 
 	_Static_assert(ARRAY_SIZE(all) <= LINK_COUNTERS_MAX, "there is room for every counter");
@@ -216,11 +230,32 @@ void link_await(struct flow *flow)
 	shm_link_await(flow); /* on the wire, every message asks to be acknowledged */
 }
 
-bool link_explain_silence(const struct flow *flow, char *text, size_t size)
+void link_view(const struct flow *flow, struct link_view *view)
 {
 	if (flow->roce)
-		core_explain_silence(flow, text, size);
-	return flow->roce;
+		*view = (struct link_view){
+			.link = "udp",
+			.copy_path = "udp",
+			.reason = link_choice(link_of(flow)) == LINK_UDP
+					  ? "ADVERB_LINK asks for it"
+					  : "the peer is another host",
+			.retransmits = core_retransmits(flow),
+		};
+	else
+		shm_link_view(flow, view);
+}
+
+const char *link_fabric(const struct link *link)
+{
+	return link->shm.settings.fabric;
+}
+
+bool link_explain_silence(const struct flow *flow, char *text, size_t size)
+{
+	if (!flow->roce)
+		return shm_link_explain_silence(flow, text, size);
+	core_explain_silence(flow, text, size);
+	return true;
 }
 
 bool link_progress(struct link *link)

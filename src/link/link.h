@@ -9,6 +9,8 @@
 #include "util/reactor.h"
 #include "util/timer.h"
 
+#include <sys/types.h>
+
 struct context;
 struct link;
 
@@ -18,6 +20,7 @@ struct link_host {
 	struct reactor *reactor; /* run by the engine */
 	struct timers *timers;
 	int wake_fd; /* an eventfd that wakes the engine */
+	int device;  /* its number, which faults go by */
 };
 
 /* What peers may expect of this context. */
@@ -28,6 +31,16 @@ enum attention {
 };
 
 enum { LINK_COUNTERS_MAX = 24 };
+
+/* A connected flow's way to its peer. */
+struct link_view {
+	const char *link, *copy_path, *reason;
+	uint64_t retransmits;
+	/* Of a peer on this host, where they are known. The tables are input. */
+	pid_t pid;
+	const struct rights *rights;
+	const struct qp_rights *qp;
+};
 
 struct counter {
 	const char *name;
@@ -44,6 +57,8 @@ struct qpn_block link_qpn_block(const struct link *link);
 struct rights *link_rights(struct link *link);
 uint64_t link_domain(const struct link *link);
 enum link_choice link_choice(const struct link *link);
+/* Counts a packet that an injected fault has taken from the shm link. */
+void link_count_fault(struct link *link);
 /* Returns how many there are. */
 size_t link_counters(const struct link *link, struct counter counters[LINK_COUNTERS_MAX]);
 enum ibv_mtu link_active_mtu(const struct link *link, uint32_t interface);
@@ -71,6 +86,8 @@ void link_collect(struct flow *flow);
 bool link_is_dialling(struct link *link);
 /* Asks to hear of the end of all that has been sent, signalled or not. */
 void link_await(struct flow *flow);
+void link_view(const struct flow *flow, struct link_view *view);
+const char *link_fabric(const struct link *link);
 /* The likely reason that work goes unanswered. False if the link knows of none. */
 bool link_explain_silence(const struct flow *flow, char *text, size_t size);
 

@@ -10,6 +10,7 @@ roce_core_sources = files(
   'roce/core/send.c',
 )
 link_sources = roce_core_sources + files(
+  'capture.c',
   'ends.c',
   'link.c',
   'names.c',
@@ -24,6 +25,7 @@ link_sources = roce_core_sources + files(
   'roce/net/relay.c',
   'roce/net/route.c',
   'roce/net/socket.c',
+  'roce/net/tap.c',
   'roce/progress.c',
   'roce/receive.c',
   'settings.c',
@@ -33,6 +35,7 @@ link_sources = roce_core_sources + files(
   'shm/direct.c',
   'shm/groups.c',
   'shm/link.c',
+  'shm/mail.c',
   'shm/memfd.c',
   'shm/notice.c',
   'shm/peer.c',
@@ -43,5 +46,6 @@ link_sources = roce_core_sources + files(
   'shm/sender.c',
   'shm/slots.c',
   'shm/transmit.c',
+  'shm/view.c',
   'shm/xrc.c',
 )

@@ -1,5 +1,6 @@
 #include "link/names.h"
 
+#include "diagnose/status.h"
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/random.h"
@@ -53,6 +54,11 @@ struct name names_for(const char *fabric, const char *kind, const void *subject,
 struct name names_for_udp_port(uint16_t port)
 {
 	return make_name("adverb/udp/%u", port);
+}
+
+struct name names_for_control(pid_t pid, uint32_t random)
+{
+	return make_name(CONTROL_PREFIX "%d-%08x", pid, random);
 }
 
 static struct name name_of(const char *fabric, struct qpn_block block)
@@ -153,19 +159,6 @@ int names_dial(const char *fabric, struct qpn_block block)
 	const struct name name = name_of(fabric, block);
 
 	return names_connect(&name);
-}
-
-void names_tell_witness(uint64_t witness)
-{
-	int fd = witness ? names_open(SOCK_DGRAM) : -1;
-
-	if (fd < 0)
-		return;
-
-	const struct name name = make_name("adverb/witness/%016" PRIx64, witness);
-
-	syscall(SYS_sendto, fd, "", 1, 0, &name.any, name.length);
-	fd_close(&fd);
 }
 
 uint64_t names_domain(const char *fabric)

@@ -24,6 +24,9 @@ struct name names_for(const char *fabric, const char *kind, const void *subject,
 /* The one name that all fabrics share: whoever has it has this UDP port. */
 struct name names_for_udp_port(uint16_t port);
 
+/* See diagnose/status.h. */
+struct name names_for_control(pid_t pid, uint32_t random);
+
 /* These return a non-blocking socket, or a negative errno. */
 int names_open(int type);
 /* -EADDRINUSE and -ECONNREFUSED come with no sentence. */
@@ -40,5 +43,3 @@ struct qpn_block names_block_of(uint32_t qpn);
 bool names_next_block(struct qpn_block *block);
 /* Equal for processes that see the same names. */
 uint64_t names_domain(const char *fabric);
-/* Tells `adverb run --require-traffic` that there has been some. */
-void names_tell_witness(uint64_t witness);

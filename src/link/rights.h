@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "link/refusal.h"
 #include "util/compiler.h"
 #include "util/number.h"
 
@@ -52,11 +53,16 @@ struct qp_rights {
 	_Atomic uint32_t access;
 	_Atomic uint32_t
 		opening; /* what it expects of the peer's first request; see opening_of() */
+	_Atomic uint32_t terms;
 };
+
+/* A QP's `terms`: its enum ibv_mtu, and these. They only serve reports. */
+enum { TERMS_MTU_MASK = 7, TERMS_WATCHED = 8, TERMS_READ_DEPTH_SHIFT = 8 };
 
 struct rights {
 	struct region regions[REGION_COUNT];
 	struct qp_rights qps[QPN_BLOCK_MAX]; /* by QPN, less the block's first */
+	struct refusals refusals;
 };
 
 /* A direct copy passes no responder, so the two ends compare these instead. */

@@ -1,5 +1,6 @@
 #include "link/settings.h"
 
+#include "diagnose/witness.h"
 #include "diagnose/words.h"
 #include "util/error.h"
 #include "util/parse.h"
@@ -43,57 +44,31 @@ static int read_copy_paths(struct link_settings *settings)
 	return 0;
 }
 
-static int read_witness(struct link_settings *settings)
-{
-	const char *value = variable_value("ADVERB_WITNESS");
-
-	settings->witness = value ? strtoull(value, NULL, 16) : 0;
-	if (value && (strlen(value) != 16 || strspn(value, "0123456789abcdefABCDEF") != 16))
-		return fail(EINVAL, "ADVERB_WITNESS: '%s' is not 16 hexadecimal digits", value);
-	return 0;
-}
-
-static int name_variable(const char *name)
-{
-	char cause[ERROR_TEXT_MAX];
-
-	snprintf(cause, sizeof(cause), "%s", error_sentence());
-	return fail(EINVAL, "%s: %s", name, cause);
-}
-
 static int read_link(struct link_settings *settings)
 {
 	static const char *const words[] = {
 		[LINK_AUTO] = "auto", [LINK_SHM] = "shm", [LINK_UDP] = "udp", NULL
 	};
-	const char *name = variable_value("ADVERB_LINK"), *port = variable_value("ADVERB_UDP_PORT");
+	const char *name = variable_value("ADVERB_LINK");
 	const int choice = name ? word_choose(name, words) : LINK_AUTO;
 	uint64_t number = ROCE_UDP_PORT;
 
 	if (choice < 0)
-		return name_variable("ADVERB_LINK");
-	if (port && word_number(port, 1, UINT16_MAX, &number))
-		return name_variable("ADVERB_UDP_PORT");
+		return word_blame("ADVERB_LINK");
+	if (variable_number("ADVERB_UDP_PORT", 1, UINT16_MAX, &number))
+		return -EINVAL;
 	settings->choice = (enum link_choice)choice;
 	settings->udp_port = (uint16_t)number;
-	return 0;
-}
-
-static int read_switch(const char *name, bool *on)
-{
-	const char *value = variable_value(name);
-
-	if (value && !parse_switch(value, on))
-		return fail(EINVAL, "%s: '%s' is neither on nor off", name, value);
 	return 0;
 }
 
 int link_settings_read(struct link_settings *settings)
 {
 	*settings = (struct link_settings){ .use_gso = true };
-	if (read_fabric(settings) || read_copy_paths(settings) || read_witness(settings) ||
-	    read_link(settings) || read_switch("ADVERB_ALLOW_PTRACE", &settings->allow_ptrace) ||
-	    read_switch("ADVERB_GSO", &settings->use_gso))
+	if (read_fabric(settings) || read_copy_paths(settings) ||
+	    witness_read(&settings->witness) || read_link(settings) ||
+	    variable_switch("ADVERB_ALLOW_PTRACE", &settings->allow_ptrace) ||
+	    variable_switch("ADVERB_GSO", &settings->use_gso))
 		return -EINVAL;
 	return 0;
 }

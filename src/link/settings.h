@@ -15,7 +15,7 @@ struct link_settings {
 	enum link_choice choice;
 	uint16_t udp_port;
 	bool use_gso;
-	uint64_t witness; /* names the socket of `adverb run --require-traffic`, or is 0 */
+	uint64_t witness; /* names the socket of a launcher that stays, or is 0 */
 };
 
 int link_settings_read(struct link_settings *settings);

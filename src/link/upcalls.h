@@ -2,20 +2,10 @@
 #pragma once
 
 #include "link/flow.h"
+#include "link/verdict.h"
 
 struct context;
 struct qp;
-
-/* A responder's answer. These travel between processes. */
-enum verdict {
-	VERDICT_DONE = 0,
-	VERDICT_UNANSWERED = 1, /* no such QP, not connected, or out of sequence */
-	VERDICT_INVALID = 2,
-	VERDICT_NO_ACCESS = 3,
-	VERDICT_RESPONDER_FAULT = 4,
-	VERDICT_NO_RECEIVE = 0x20, /* plus the responder's RNR timer code */
-	VERDICT_RNR_TIMER_MASK = 0x1f,
-};
 
 /* One fragment of a work request: bytes [offset, offset + length) of `total`. */
 struct request {

@@ -22,7 +22,6 @@ static struct conn *make_at(struct adv_ep *ep, uint32_t index)
 	if (!conn)
 		return fail_null(ENOMEM, "no memory for a connection");
 	conn->earlier = slot->conn;
-	slot->conn = conn;
 	slot->generation = slot->generation % UINT32_MAX + 1;
 	ep->conn_limit = max_u32(ep->conn_limit, index + 1);
 	ep->counters.peers++;
@@ -40,6 +39,9 @@ static struct conn *make_at(struct adv_ep *ep, uint32_t index)
 	conn->down = peer_event(ADV_EV_PEER_DOWN, conn->handle);
 	lane_init(&conn->lanes[LANE_CONTROL], conn, LANE_CONTROL);
 	lane_init(&conn->lanes[LANE_BULK], conn, LANE_BULK);
+	pthread_mutex_lock(&ep->slots_mutex);
+	slot->conn = conn;
+	pthread_mutex_unlock(&ep->slots_mutex);
 	return conn;
 }
 
@@ -96,7 +98,9 @@ void conn_free(struct conn *conn)
 	event_withdraw(&ep->events, &conn->ready);
 	while (*place != conn)
 		place = &(*place)->earlier;
+	pthread_mutex_lock(&ep->slots_mutex);
 	*place = conn->earlier;
+	pthread_mutex_unlock(&ep->slots_mutex);
 	ep->lowest_free_conn = min_u32(ep->lowest_free_conn, index);
 	free(conn);
 }

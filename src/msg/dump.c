@@ -1,10 +1,13 @@
-/* A connection's inner state, as text. */
+#include "msg/dump.h"
+
 #include "msg/endpoint.h"
 #include "msg/line.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+enum { LIST_MAX = 1 << 24 };
 
 struct page {
 	char *text;
@@ -22,11 +25,13 @@ PRINTF_LIKE(2, 3) static void write_on(struct page *page, const char *format, ..
 	va_end(arguments);
 }
 
-static size_t length_of(const struct list *list)
+/* They live in pools, so a list that is changing leads to no freed memory; but it may loop. */
+size_t dump_length(const struct list *list)
 {
 	size_t length = 0;
 
-	for (const struct list_node *node = list->first; node; node = node->next)
+	for (const struct list_node *node = list->first; node && length < LIST_MAX;
+	     node = node->next)
 		length++;
 	return length;
 }
@@ -53,17 +58,23 @@ static void write_path(struct page *page, const struct conn *conn)
 	write_lane(page, &conn->lanes[LANE_BULK]);
 }
 
-static void write_conn(struct page *page, const struct conn *conn)
+const char *dump_state(const struct conn *conn)
 {
 	static const char *const states[] = { "opening", "up",	  "stalled", "closing",
 					      "ending",	 "ended", "ended" };
+
+	return states[conn->state];
+}
+
+static void write_conn(struct page *page, const struct conn *conn)
+{
 	const struct outbox *outbox = &conn->outbox;
 	const struct inbox *inbox = &conn->inbox;
 
 	write_on(page, "peer %u: %s, incarnation %016" PRIx64 "\n", ADV_PEER_INDEX(conn->handle),
 		 conn->address, conn->incarnation);
-	write_on(page, "state: %s, %s socket, checksums %s\n", states[conn->state],
-		 conn_has_line(conn) ? "with a" : "no", conn->checksum ? "on" : "off");
+	write_on(page, "state: %s, %s socket, checksums %s\n", dump_state(conn),
+		 conn->line ? "with a" : "no", conn->checksum ? "on" : "off");
 	if (conn->reason[0])
 		write_on(page, "last failure: %s\n", conn->reason);
 	if (conn->nic)
@@ -74,17 +85,23 @@ static void write_conn(struct page *page, const struct conn *conn)
 	write_on(page, "credits: %u of %u usable, %u withheld from the peer\n",
 		 outbox_free_credits(conn), conn->depth, inbox->messages - inbox->credit);
 	write_on(page, "operations: %zu outgoing, %zu queued sends, %zu transfers, %u receives\n",
-		 length_of(&conn->outgoing), length_of(&conn->queued),
-		 length_of(&conn->bulk.transfers), conn->receives.exact.count);
-	write_on(page, "messages: %zu held, %zu unmatched\n", length_of(&conn->messages),
-		 length_of(&conn->waiting));
+		 dump_length(&conn->outgoing), dump_length(&conn->queued),
+		 dump_length(&conn->bulk.transfers), conn->receives.exact.count);
+	write_on(page, "messages: %zu held, %zu unmatched\n", dump_length(&conn->messages),
+		 dump_length(&conn->waiting));
+}
+
+size_t dump_conn(const struct conn *conn, char *text, size_t room)
+{
+	struct page page = { .room = text ? room : 0 };
+
+	page.text = text;
+	write_conn(&page, conn);
+	return page.length;
 }
 
 EXPORT int adv_peer_dump(struct adv_ep *ep, adv_peer peer, char *text, size_t len)
 {
-	struct page page = { .room = text ? len : 0 };
-
-	page.text = text;
 	endpoint_enter(ep);
 
 	struct conn *conn = conn_find(ep, peer);
@@ -92,6 +109,5 @@ EXPORT int adv_peer_dump(struct adv_ep *ep, adv_peer peer, char *text, size_t le
 	if (!conn)
 		return (int)endpoint_leave(ep, negative_errno());
 	conn_close_bundle(conn);
-	write_conn(&page, conn);
-	return (int)endpoint_leave(ep, (int64_t)page.length);
+	return (int)endpoint_leave(ep, (int64_t)dump_conn(conn, text, len));
 }

@@ -74,6 +74,7 @@ static int open_nics(struct adv_ep *ep, const char *names)
 /* Every connection has ended. */
 static void free_endpoint(struct adv_ep *ep)
 {
+	adv_status_remove(&ep->status);
 	bundler_stop(&ep->bundler);
 	listen_stop(ep);
 	for (uint32_t i = 0; i < ep->conn_limit; i++)
@@ -97,6 +98,7 @@ static void free_endpoint(struct adv_ep *ep)
 	nic_set_close(&ep->nics);
 	fd_close(&ep->witness);
 	pthread_mutex_destroy(&ep->mutex);
+	pthread_mutex_destroy(&ep->slots_mutex);
 	free(ep);
 }
 
@@ -117,6 +119,7 @@ EXPORT int adv_open(const char *listen, const struct adv_ep_opts *opts, struct a
 	made->reactor.fd = made->fd = made->bell = made->wake.fd = made->alarm.fd =
 		made->listener.fd = -1;
 	pthread_mutex_init(&made->mutex, NULL);
+	pthread_mutex_init(&made->slots_mutex, NULL);
 	while (made->incarnation == 0)
 		made->incarnation = random_u64();
 	made->witness = witness_open(made->incarnation);
@@ -130,6 +133,8 @@ EXPORT int adv_open(const char *listen, const struct adv_ep_opts *opts, struct a
 		ret = open_nics(made, options.device);
 	if (ret == 0 && listen)
 		ret = listen_start(made, listen);
+	if (ret == 0)
+		ret = status_start(made);
 	if (ret) {
 		free_endpoint(made);
 		return ret;

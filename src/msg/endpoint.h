@@ -1,6 +1,7 @@
 /* An endpoint: the state that all of the messaging library works on. */
 #pragma once
 
+#include "diagnose/status.h"
 #include "msg/conn.h"
 #include "msg/match.h"
 #include "msg/options.h"
@@ -88,6 +89,8 @@ struct adv_ep {
 	struct line *line_in_hand;
 
 	struct op_table serves; /* from anyone */
+	struct status_source status;
+	pthread_mutex_t slots_mutex; /* over changes to `conns`, which `status` reads */
 };
 
 static inline struct conn *conn_at(const struct adv_ep *ep, uint32_t index)
@@ -109,6 +112,9 @@ bool progress_completions(struct adv_ep *ep, struct nic *nic);
 void progress_drain(struct adv_ep *ep, struct nic *nic);
 /* When the endpoint next needs a poll even if nothing arrives. */
 int64_t progress_due(const struct adv_ep *ep);
+
+/* status.c */
+int status_start(struct adv_ep *ep);
 
 /* sleep.c */
 int sleep_set_up(struct adv_ep *ep);

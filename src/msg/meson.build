@@ -33,6 +33,7 @@ msg_sources = files(
   'rma.c',
   'send.c',
   'sleep.c',
+  'status.c',
   'verbs/chunks.c',
   'verbs/gids.c',
   'verbs/nic.c',

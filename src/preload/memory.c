@@ -1,4 +1,5 @@
 /* The variants of registration, and what they mean for fork(). */
+#include "device/inspect.h"
 #include "preload/abi.h"
 #include "util/number.h"
 
@@ -61,9 +62,9 @@ static bool buffer_holds(const struct ibv_buf *buf, const struct ibv_pd *pd, con
 	       range_fits((uintptr_t)addr - (uintptr_t)buf->start, length, buf->size);
 }
 
-static struct ibv_mr *refuse_region(int code)
+static struct ibv_mr *refuse_region(const char *name, int code, const char *cause)
 {
-	errno = code;
+	adv_device_refuse(name, code, cause);
 	return NULL;
 }
 
@@ -71,7 +72,7 @@ EXPORT struct ibv_mr *ibv_reg_buf_mr(struct ibv_pd *pd, struct ibv_buf *buf, voi
 				     size_t length, int access)
 {
 	if (!buffer_holds(buf, pd, addr, length))
-		return refuse_region(EINVAL);
+		return refuse_region(__func__, EINVAL, "the range is not in a buffer of that PD");
 	return ibv_reg_mr(pd, addr, length, access);
 }
 
@@ -82,11 +83,13 @@ EXPORT struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *
 	const uint64_t given = request->given;
 
 	if (given & ~(uint64_t)(MR_GIVEN_IOVA | MR_GIVEN_ADDR | MR_GIVEN_BUF))
-		return refuse_region(EOPNOTSUPP);
+		return refuse_region(__func__, EOPNOTSUPP,
+				     "the device has no dma-buf or DMA handles");
 	if (!(given & MR_GIVEN_ADDR) ||
 	    ((given & MR_GIVEN_BUF) &&
 	     !buffer_holds(request->buf, pd, request->addr, request->length)))
-		return refuse_region(EINVAL);
+		return refuse_region(__func__, EINVAL,
+				     "it needs an address, within its buffer if it has one");
 	return ibv_reg_mr_iova(pd, request->addr, request->length,
 			       given & MR_GIVEN_IOVA ? request->iova : (uintptr_t)request->addr,
 			       request->access);

@@ -24,7 +24,7 @@ struct write_event {
 	uint64_t argument;
 };
 
-struct call {
+struct invocation {
 	int fd;
 	struct adv_cm_channel *channel;
 	struct adv_cm_id *id;
@@ -58,27 +58,27 @@ struct call {
 
 static _Atomic uint64_t owned[DESCRIPTOR_LIMIT / 64];
 
-static int create_id(struct call *call)
+static int create_id(struct invocation *call)
 {
 	const struct rdma_ucm_create_id *in = &call->in.create;
 
 	return adv_cm_create(call->channel, in->ps, in->qp_type, in->uid, &call->out.number);
 }
 
-static int destroy_id(struct call *call)
+static int destroy_id(struct invocation *call)
 {
 	call->out.number = adv_cm_destroy(call->id);
 	return 0;
 }
 
-static int bind_id(struct call *call)
+static int bind_id(struct invocation *call)
 {
 	union adv_cm_address address = ucma_address(&call->in.bind.addr);
 
 	return adv_cm_bind(call->id, &address);
 }
 
-static int resolve_address(struct call *call)
+static int resolve_address(struct invocation *call)
 {
 	union adv_cm_address source = ucma_address(&call->in.resolve.src_addr);
 	union adv_cm_address destination = ucma_address(&call->in.resolve.dst_addr);
@@ -86,12 +86,12 @@ static int resolve_address(struct call *call)
 	return adv_cm_resolve_address(call->id, &source, &destination);
 }
 
-static int resolve_route(struct call *call)
+static int resolve_route(struct invocation *call)
 {
 	return adv_cm_resolve_route(call->id);
 }
 
-static int query_route(struct call *call)
+static int query_route(struct invocation *call)
 {
 	struct adv_cm_route route;
 
@@ -100,19 +100,19 @@ static int query_route(struct call *call)
 	return 0;
 }
 
-static int connect_id(struct call *call)
+static int connect_id(struct invocation *call)
 {
 	struct adv_cm_params params = ucma_params(&call->in.connect.conn_param);
 
 	return call->in.connect.conn_param.valid ? adv_cm_connect(call->id, &params) : -EINVAL;
 }
 
-static int listen_id(struct call *call)
+static int listen_id(struct invocation *call)
 {
 	return adv_cm_listen(call->id, call->in.listen.backlog);
 }
 
-static int accept_id(struct call *call)
+static int accept_id(struct invocation *call)
 {
 	const struct rdma_ucm_accept *in = &call->in.accept;
 	struct adv_cm_params params = ucma_params(&in->conn_param);
@@ -121,7 +121,7 @@ static int accept_id(struct call *call)
 				    : adv_cm_establish(call->id);
 }
 
-static int reject_id(struct call *call)
+static int reject_id(struct invocation *call)
 {
 	struct adv_cm_data data = { .length = call->in.reject.private_data_len };
 
@@ -129,12 +129,12 @@ static int reject_id(struct call *call)
 	return adv_cm_reject(call->id, call->in.reject.reason, &data);
 }
 
-static int disconnect_id(struct call *call)
+static int disconnect_id(struct invocation *call)
 {
 	return adv_cm_disconnect(call->id);
 }
 
-static int qp_attributes(struct call *call)
+static int qp_attributes(struct invocation *call)
 {
 	struct ibv_qp_attr attr = { .qp_state = call->in.qp.qp_state };
 	int mask = call->in.qp.qp_state <= IBV_QPS_ERR ? adv_cm_qp_attributes(call->id, &attr)
@@ -144,7 +144,7 @@ static int qp_attributes(struct call *call)
 	return mask < 0 ? mask : 0;
 }
 
-static int get_event(struct call *call)
+static int get_event(struct invocation *call)
 {
 	struct adv_cm_event event;
 	int ret = adv_cm_next_event(call->fd, &event);
@@ -154,7 +154,7 @@ static int get_event(struct call *call)
 	return ret;
 }
 
-static int set_option(struct call *call)
+static int set_option(struct invocation *call)
 {
 	static const struct {
 		enum adv_cm_option name;
@@ -184,25 +184,25 @@ static int set_option(struct call *call)
 	return adv_cm_set_option(call->id, options[in->optname].name, value);
 }
 
-static int notify(struct call *call)
+static int notify(struct invocation *call)
 {
 	return adv_cm_notify(call->id, call->in.notify.event);
 }
 
-static int join(struct call *call)
+static int join(struct invocation *call)
 {
 	union adv_cm_address address = ucma_address(&call->in.join.addr);
 
 	return adv_cm_join(call->id, &address, call->in.join.uid, &call->out.number);
 }
 
-static int leave(struct call *call)
+static int leave(struct invocation *call)
 {
 	return adv_cm_leave(call->channel, call->in.destroy.id, &call->out.number);
 }
 
 /* It is written to the new channel, and names the old one. */
-static int migrate(struct call *call)
+static int migrate(struct invocation *call)
 {
 	struct adv_cm_channel *old;
 
@@ -216,16 +216,16 @@ static int migrate(struct call *call)
 	return ret;
 }
 
-static int post_event(struct call *call)
+static int post_event(struct invocation *call)
 {
 	const struct write_event *in = &call->in.post;
 
 	return adv_cm_post(call->id, in->event, (int)in->status, in->argument);
 }
 
-/* Places are offsets in struct call, where 0 cannot be one. */
+/* Places are offsets in struct invocation, where 0 cannot be one. */
 struct command {
-	int (*run)(struct call *call);
+	int (*run)(struct invocation *call);
 	uint16_t least_in;
 	uint16_t id_at, response_at;
 	uint16_t least_out, most_out; /* old libraries know shorter responses */
@@ -234,12 +234,12 @@ struct command {
 
 // clang-format off
 #define END_OF(member) \
-	(offsetof(struct call, member) + sizeof(((struct call *)NULL)->member))
-#define UP_TO(last) .least_in = END_OF(in.last) - offsetof(struct call, in)
-#define ID(name) .id_at = offsetof(struct call, in.name.id)
-#define REPLY_UP_TO(name, reply, last) .response_at = offsetof(struct call, in.name.response), \
-	.least_out = END_OF(out.last) - offsetof(struct call, out), \
-	.most_out = END_OF(out.reply) - offsetof(struct call, out)
+	(offsetof(struct invocation, member) + sizeof(((struct invocation *)NULL)->member))
+#define UP_TO(last) .least_in = END_OF(in.last) - offsetof(struct invocation, in)
+#define ID(name) .id_at = offsetof(struct invocation, in.name.id)
+#define REPLY_UP_TO(name, reply, last) .response_at = offsetof(struct invocation, in.name.response), \
+	.least_out = END_OF(out.last) - offsetof(struct invocation, out), \
+	.most_out = END_OF(out.reply) - offsetof(struct invocation, out)
 #define REPLY(name, reply) REPLY_UP_TO(name, reply, reply)
 
 static const struct command commands[] = {
@@ -268,11 +268,36 @@ static const struct command commands[] = {
 };
 // clang-format on
 
-static int run_locked(const struct command *command, struct call *call)
+/* The function of librdmacm's that sends it, or CALL_ANY if it has none of its own. */
+static enum call name_of(uint32_t command, const struct invocation *call)
 {
-	uint32_t handle;
+	static const enum call names[ARRAY_SIZE(commands)] = {
+		[RDMA_USER_CM_CMD_CREATE_ID] = CALL_rdma_create_id,
+		[RDMA_USER_CM_CMD_DESTROY_ID] = CALL_rdma_destroy_id,
+		[RDMA_USER_CM_CMD_BIND_IP] = CALL_rdma_bind_addr,
+		[RDMA_USER_CM_CMD_RESOLVE_IP] = CALL_rdma_resolve_addr,
+		[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = CALL_rdma_resolve_route,
+		[RDMA_USER_CM_CMD_CONNECT] = CALL_rdma_connect,
+		[RDMA_USER_CM_CMD_LISTEN] = CALL_rdma_listen,
+		[RDMA_USER_CM_CMD_ACCEPT] = CALL_rdma_accept,
+		[RDMA_USER_CM_CMD_REJECT] = CALL_rdma_reject,
+		[RDMA_USER_CM_CMD_DISCONNECT] = CALL_rdma_disconnect,
+		[RDMA_USER_CM_CMD_INIT_QP_ATTR] = CALL_rdma_init_qp_attr,
+		[RDMA_USER_CM_CMD_GET_EVENT] = CALL_rdma_get_cm_event,
+		[RDMA_USER_CM_CMD_SET_OPTION] = CALL_rdma_set_option,
+		[RDMA_USER_CM_CMD_NOTIFY] = CALL_rdma_notify,
+		[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = CALL_rdma_join_multicast,
+		[RDMA_USER_CM_CMD_LEAVE_MCAST] = CALL_rdma_leave_multicast,
+		[RDMA_USER_CM_CMD_MIGRATE_ID] = CALL_rdma_migrate_id,
+	};
 
-	memcpy(&handle, (char *)call + command->id_at, sizeof(handle));
+	if (command == RDMA_USER_CM_CMD_ACCEPT && !call->in.accept.conn_param.valid)
+		return CALL_rdma_establish;
+	return names[command];
+}
+
+static int run_locked(const struct command *command, struct invocation *call, uint32_t handle)
+{
 	adv_cm_lock();
 
 	int ret = adv_cm_find_channel(call->fd, &call->channel);
@@ -285,10 +310,22 @@ static int run_locked(const struct command *command, struct call *call)
 	return ret;
 }
 
+static int run_as_call(const struct command *command, struct invocation *call, enum call name)
+{
+	uint32_t handle = 0;
+	int ret = name == CALL_ANY ? 0 : adv_cm_admit(name);
+
+	if (command->id_at)
+		memcpy(&handle, (char *)call + command->id_at, sizeof(handle));
+	if (ret == 0)
+		ret = command->blocks ? command->run(call) : run_locked(command, call, handle);
+	return name == CALL_ANY ? ret : adv_cm_outcome(name, handle, ret);
+}
+
 static int execute(int fd, const uint8_t *bytes, size_t length)
 {
 	struct rdma_ucm_cmd_hdr header;
-	struct call call = { .fd = fd };
+	struct invocation call = { .fd = fd };
 	uint64_t response = 0;
 
 	if (length < sizeof(header))
@@ -314,7 +351,7 @@ static int execute(int fd, const uint8_t *bytes, size_t length)
 			return -EFAULT;
 	}
 
-	int ret = command->blocks ? command->run(&call) : run_locked(command, &call);
+	const int ret = run_as_call(command, &call, name_of(header.cmd, &call));
 
 	if (ret == 0 && response)
 		memcpy(pointer_from(response), &call.out, min_u32(header.out, command->most_out));

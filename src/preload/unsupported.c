@@ -2,6 +2,7 @@
  * What the device does not offer. Left to libibverbs, these calls would follow a private pointer
  * that our objects lack, and crash. Each fails with EOPNOTSUPP in its own convention.
  */
+#include "device/inspect.h"
 #include "preload/abi.h"
 
 #include <errno.h>
@@ -9,21 +10,15 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter): the ABI fixes them
 
-static int refuse(void)
+static int refuse(const char *name)
 {
-	errno = EOPNOTSUPP;
+	adv_device_refuse(name, EOPNOTSUPP, "the software device does not offer it");
 	return EOPNOTSUPP;
 }
 
-static int refuse_with(int result)
+static void *refuse_object(const char *name)
 {
-	refuse();
-	return result;
-}
-
-static void *refuse_object(void)
-{
-	refuse();
+	refuse(name);
 	return NULL;
 }
 
@@ -32,56 +27,56 @@ static void *refuse_object(void)
 EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struct ibv_ah_attr *attr,
 				       uint8_t eth_mac[ETHERNET_LL_SIZE], uint16_t *vid)
 {
-	return -refuse();
+	return -refuse(__func__);
 }
 
 /* Extensions of QPs */
 
 EXPORT int ibv_query_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 EXPORT int ibv_set_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 /* Objects of another process */
 
 EXPORT struct ibv_context *ibv_import_device(int cmd_fd)
 {
-	return refuse_object();
+	return refuse_object(__func__);
 }
 
 EXPORT struct ibv_pd *ibv_import_pd(struct ibv_context *context, uint32_t pd_handle)
 {
-	return refuse_object();
+	return refuse_object(__func__);
 }
 
 EXPORT void ibv_unimport_pd(struct ibv_pd *pd)
 {
-	refuse();
+	refuse(__func__);
 }
 
 EXPORT struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t mr_handle)
 {
-	return refuse_object();
+	return refuse_object(__func__);
 }
 
 EXPORT void ibv_unimport_mr(struct ibv_mr *mr)
 {
-	refuse();
+	refuse(__func__);
 }
 
 EXPORT struct ibv_dm *ibv_import_dm(struct ibv_context *context, uint32_t dm_handle)
 {
-	return refuse_object();
+	return refuse_object(__func__);
 }
 
 EXPORT void ibv_unimport_dm(struct ibv_dm *dm)
 {
-	refuse();
+	refuse(__func__);
 }
 
 /* Other ways to register memory */
@@ -89,22 +84,23 @@ EXPORT void ibv_unimport_dm(struct ibv_dm *dm)
 EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
 					uint64_t iova, int fd, int access)
 {
-	return refuse_object();
+	return refuse_object(__func__);
 }
 
 EXPORT int ibv_dm_export_dmabuf_fd(struct ibv_dm *dm)
 {
-	return refuse_with(-1);
+	refuse(__func__);
+	return -1;
 }
 
 EXPORT struct ibv_dmah *ibv_alloc_dmah(struct ibv_context *context, struct ibv_dmah_init_attr *attr)
 {
-	return refuse_object();
+	return refuse_object(__func__);
 }
 
 EXPORT int ibv_dealloc_dmah(struct ibv_dmah *dmah)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 /* Completion counters */
@@ -112,54 +108,54 @@ EXPORT int ibv_dealloc_dmah(struct ibv_dmah *dmah)
 EXPORT int _ibv_query_comp_cntr_caps(struct ibv_context *context, struct ibv_comp_cntr_caps *caps,
 				     size_t caps_size)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 EXPORT struct ibv_comp_cntr *ibv_create_comp_cntr(struct ibv_context *context,
 						  struct ibv_comp_cntr_init_attr *cc_attr)
 {
-	return refuse_object();
+	return refuse_object(__func__);
 }
 
 EXPORT int ibv_destroy_comp_cntr(struct ibv_comp_cntr *comp_cntr)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 EXPORT int ibv_set_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t value)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 EXPORT int ibv_set_err_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t value)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 EXPORT int ibv_inc_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t amount)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 EXPORT int ibv_inc_err_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t amount)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 EXPORT int ibv_read_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t *value)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 EXPORT int ibv_read_err_comp_cntr(struct ibv_comp_cntr *comp_cntr, uint64_t *value)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 EXPORT int ibv_qp_attach_comp_cntr(struct ibv_qp *qp, struct ibv_comp_cntr *comp_cntr,
 				   struct ibv_qp_attach_comp_cntr_attr *attr)
 {
-	return refuse();
+	return refuse(__func__);
 }
 
 // NOLINTEND(misc-unused-parameters,readability-non-const-parameter)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static _Thread_local char text[ERROR_TEXT_MAX];
-static _Thread_local const char *current = "no error";
+static _Thread_local const char *current = "no error", *topic;
 
 void error_describe(int code, const char *format, ...)
 {
@@ -18,15 +18,21 @@ void error_describe(int code, const char *format, ...)
 	va_end(args);
 	memcpy(text, draft, strlen(draft) + 1);
 	current = text;
+	topic = format;
 	errno = code;
 }
 
 NOINLINE void error_point_at(const char *sentence)
 {
-	current = sentence;
+	current = topic = sentence;
 }
 
 const char *error_sentence(void)
 {
 	return current;
+}
+
+const void *error_topic(void)
+{
+	return topic;
 }

@@ -28,6 +28,17 @@ static inline void list_append(struct list *list, struct list_node *node)
 	list->last = node;
 }
 
+/* After `before`, or first if that is NULL. */
+static inline void list_insert_after(struct list *list, struct list_node *before,
+				     struct list_node *node)
+{
+	struct list_node **from_before = before ? &before->next : &list->first;
+
+	*node = (struct list_node){ *from_before, before };
+	*(node->next ? &node->next->prev : &list->last) = node;
+	*from_before = node;
+}
+
 static inline void list_remove(struct list *list, struct list_node *node)
 {
 	struct list_node *next = node->next, *prev = node->prev;

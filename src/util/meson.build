@@ -4,6 +4,7 @@ util_library = static_library(
   'biased_lock.c',
   'error.c',
   'fd.c',
+  'json.c',
   'parse.c',
   'random.c',
   'reactor.c',

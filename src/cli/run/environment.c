@@ -1,8 +1,6 @@
 /* The variables that put a program on the software device. */
 #include "cli/command.h"
 #include "cli/run/launch.h"
-#include "diagnose/words.h"
-#include "util/error.h"
 
 #include <adverb/device.h>
 #include <dlfcn.h>
@@ -19,24 +17,6 @@ void set_variable(const char *name, const char *value)
 {
 	if (setenv(name, value, 1) < 0)
 		die(EXIT_LAUNCHER_FAILED, "cannot set %s: %m", name);
-}
-
-/* Verbs has only errno to report a bad ADVERB_* variable with, so find that out here. */
-static void check_device_opens(void)
-{
-	const char *log = variable_value("ADVERB_LOG");
-
-	if (log && word_choose(log, log_level_words) < 0)
-		die(EXIT_LAUNCHER_FAILED, "ADVERB_LOG: %s", error_sentence());
-
-	const struct adv_verbs *verbs = adv_device_verbs();
-	struct ibv_device **devices = verbs->get_device_list(NULL);
-	struct ibv_context *context = devices && devices[0] ? verbs->open_device(devices[0]) : NULL;
-
-	if (!context)
-		die(EXIT_LAUNCHER_FAILED, "%s", adv_device_last_error());
-	verbs->close_device(context);
-	verbs->free_device_list(devices);
 }
 
 static bool list_has(const char *list, const char *item)
@@ -73,7 +53,6 @@ const char *const *prepare_environment(void)
 	char device[PATH_MAX], preload[PATH_MAX + sizeof(PRELOAD_NAME)];
 	Dl_info loaded;
 
-	check_device_opens();
 	if (!dladdr(adv_device_verbs(), &loaded) || !realpath(loaded.dli_fname, device))
 		die(EXIT_LAUNCHER_FAILED, "cannot find the folder of libadverb-device.so");
 

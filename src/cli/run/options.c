@@ -1,10 +1,13 @@
 /* The options of `adverb run` and `adverb env`. Each sets a variable, which the device reads. */
 #include "cli/command.h"
 #include "cli/run/launch.h"
+#include "diagnose/settings.h"
 #include "diagnose/words.h"
 #include "util/error.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct launch_option {
 	const char *name;
@@ -14,12 +17,13 @@ struct launch_option {
 	bool needs_launcher; /* which `adverb env` is not */
 };
 
-static int check_fabric(const char *value)
+/* All the --fault options, parted by semicolons. */
+static char faults[FAULT_TEXT_MAX];
+
+/* An empty one is most likely an unset shell variable. */
+static int check_name(const char *value)
 {
-	/* Most likely an unset shell variable, which would put separate runs on one fabric. */
-	if (*value == '\0')
-		die(EXIT_USAGE, "the name after --fabric is empty");
-	return 0;
+	return *value ? 0 : fail(EINVAL, "the name is empty");
 }
 
 static int check_link(const char *value)
@@ -39,11 +43,42 @@ static int check_log(const char *value)
 	return word_choose(value, log_level_words);
 }
 
+static int check_devices(const char *value)
+{
+	uint64_t count;
+
+	return word_number(value, 1, DEVICES_MAX, &count);
+}
+
+static int check_seed(const char *value)
+{
+	uint64_t seed;
+
+	return word_number(value, 0, UINT64_MAX, &seed);
+}
+
+/* It is parsed once the number of devices is known. */
+static int gather_fault(const char *value)
+{
+	const size_t used = strlen(faults), room = sizeof(faults) - used;
+
+	if (value[strspn(value, " \t;")] == '\0')
+		return fail(EINVAL, "the spec is empty; try 'adverb fault --help'");
+	if (snprintf(faults + used, room, "%s%s", used ? ";" : "", value) >= (int)room)
+		return fail(EINVAL, "the faults take more than %d bytes", FAULT_TEXT_MAX - 1);
+	return 0;
+}
+
 static const struct launch_option launch_options[] = {
-	{ "fabric", "ADVERB_FABRIC", check_fabric, false },
+	{ "fabric", "ADVERB_FABRIC", check_name, false },
 	{ "link", "ADVERB_LINK", check_link, false },
 	{ "udp-port", "ADVERB_UDP_PORT", check_udp_port, false },
+	{ "devices", "ADVERB_DEVICES", check_devices, false },
 	{ "log", "ADVERB_LOG", check_log, false },
+	{ "check", "ADVERB_CHECK", NULL, false },
+	{ "fault", "ADVERB_FAULT", gather_fault, false },
+	{ "seed", "ADVERB_SEED", check_seed, false },
+	{ "pcap", "ADVERB_PCAP", check_name, false },
 	{ "require-traffic", "ADVERB_REQUIRE_TRAFFIC", NULL, true },
 };
 
@@ -51,6 +86,8 @@ static void take_option(const struct launch_option *option, const char *value)
 {
 	if (option->check && option->check(value) < 0)
 		die(EXIT_USAGE, "--%s: %s", option->name, error_sentence());
+	if (option->check == gather_fault)
+		value = faults;
 	set_variable(option->variable, option->check ? value : "on");
 }
 
@@ -61,6 +98,7 @@ void take_launch_options(int argc, char **argv, enum launch_kind kind)
 		{ "help", no_argument, NULL, 'h' },
 	};
 	const enum option_order order = kind == LAUNCH_RUN ? OPTIONS_FIRST : OPTIONS_ANYWHERE;
+	struct fault_list list;
 	size_t count = 1;
 
 	for (size_t i = 0; i < ARRAY_SIZE(launch_options); i++) {
@@ -76,6 +114,8 @@ void take_launch_options(int argc, char **argv, enum launch_kind kind)
 	}
 	for (int code; (code = next_option(argc, argv, options, order)) != -1;)
 		take_option(&launch_options[code - FIRST_CODE], optarg);
+	if (*faults && fault_list_parse(faults, process_settings_devices(), &list))
+		die(EXIT_USAGE, "--fault: %s", error_sentence());
 	if (!variable_value("ADVERB_LOG"))
 		set_variable("ADVERB_LOG", "error");
 }

@@ -1,9 +1,12 @@
 /*
- * --require-traffic. A device that finds ADVERB_WITNESS set sends a datagram to the socket of that
- * name before its first data completes, so the answer is in by the time the program ends.
+ * Staying beside the program. A device that finds ADVERB_WITNESS set sends a datagram to the socket
+ * of that name before its first data completes, and at its first finding, so all is known by the
+ * time the program ends.
  */
 #include "cli/command.h"
 #include "cli/run/launch.h"
+#include "diagnose/finding.h"
+#include "diagnose/witness.h"
 #include "util/random.h"
 
 #include <inttypes.h>
@@ -19,58 +22,40 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define WITNESS_VARIABLE "ADVERB_WITNESS"
-
-struct witness_address {
-	struct sockaddr_un name;
-	socklen_t length; /* 0 for none */
-};
-
 struct witness {
-	int fd;			      /* -1 once it has seen traffic */
-	struct witness_address outer; /* of a run that this one is part of */
+	int fd;
+	uint64_t outer; /* of a run that this one is part of, or 0 */
+	bool heard[TESTIMONIES];
 };
-
-static struct witness_address address_of(uint64_t token)
-{
-	struct witness_address address = { .name.sun_family = AF_UNIX };
-	int length = snprintf(address.name.sun_path + 1, sizeof(address.name.sun_path) - 1,
-			      "adverb/witness/%016" PRIx64, token);
-
-	if (token)
-		address.length = offsetof(struct sockaddr_un, sun_path) + 1 + (socklen_t)length;
-	return address;
-}
 
 static struct witness witness_open(void)
 {
-	const char *outer = getenv(WITNESS_VARIABLE);
 	const uint64_t token = random_u64() | 1;
-	const struct witness_address own = address_of(token);
-	const struct witness witness = {
-		socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-		address_of(outer ? strtoull(outer, NULL, 16) : 0),
-	};
+	struct witness witness = { .fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
+						0) };
+	struct sockaddr_un name;
+	const socklen_t length = witness_address(token, &name);
 	char digits[2 * sizeof(token) + 1];
 
-	if (witness.fd < 0 || bind(witness.fd, (const struct sockaddr *)&own.name, own.length) < 0)
-		die(EXIT_LAUNCHER_FAILED, "cannot watch for traffic: %m");
+	if (witness.fd < 0 || bind(witness.fd, (const struct sockaddr *)&name, length) < 0)
+		die(EXIT_LAUNCHER_FAILED, "cannot watch the program: %m");
+	witness_read(&witness.outer);
 	snprintf(digits, sizeof(digits), "%016" PRIx64, token);
 	set_variable(WITNESS_VARIABLE, digits);
 	return witness;
 }
 
+/* Findings stay here: an outer run learns of them from our exit status, if it cares to. */
 static void witness_check(struct witness *witness)
 {
-	char byte;
+	uint8_t testimony;
 
-	if (witness->fd < 0 || recv(witness->fd, &byte, 1, 0) < 1)
-		return;
-	if (witness->outer.length)
-		sendto(witness->fd, &byte, 1, 0, (const struct sockaddr *)&witness->outer.name,
-		       witness->outer.length);
-	close(witness->fd);
-	witness->fd = -1;
+	while (recv(witness->fd, &testimony, 1, 0) == 1) {
+		if (testimony == SAW_TRAFFIC && !witness->heard[SAW_TRAFFIC])
+			witness_tell(witness->outer, SAW_TRAFFIC);
+		if (testimony < TESTIMONIES)
+			witness->heard[testimony] = true;
+	}
 }
 
 /* Lets one blocked signal have its default effect on this process. */
@@ -140,7 +125,7 @@ static noreturn void end_like(int status)
 	exit(128 + WTERMSIG(status)); /* a container's first process cannot kill itself */
 }
 
-void supervise_traffic(const char *program)
+void supervise(const char *program, bool require_traffic)
 {
 	struct witness witness = witness_open();
 	const pid_t launcher = getpid();
@@ -171,7 +156,11 @@ void supervise_traffic(const char *program)
 
 	int status = await_end(child, signals, &witness);
 
-	if (status == 0 && witness.fd >= 0)
+	if (status == 0 && witness.heard[SAW_FINDING])
+		die(EXIT_FINDINGS, "'%s' succeeded, but --check has findings", program);
+	if (status == 0 && witness.heard[SAW_BROKEN_CAPTURE])
+		die(EXIT_LAUNCHER_FAILED, "'%s' succeeded, but the capture is incomplete", program);
+	if (status == 0 && require_traffic && !witness.heard[SAW_TRAFFIC])
 		die(EXIT_NO_TRAFFIC, "'%s' succeeded, but no data went through adverb0", program);
 	end_like(status);
 }

@@ -1,7 +1,10 @@
 #include "cm/host/line.h"
 
 #include "cm/address.h"
+#include "cm/faults.h"
 #include "cm/manager.h"
+#include "diagnose/capture_file.h"
+#include "link/capture.h"
 #include "util/error.h"
 #include "util/fd.h"
 
@@ -37,7 +40,8 @@ struct line {
 
 	struct door *door; /* at the listener's end */
 	enum door_kind kind;
-	bool dialled; /* this is the caller's end, and the rest counts */
+	bool peer_captures; /* to the same file */
+	bool dialled;	    /* this is the caller's end, and the rest counts */
 	bool door_closed;
 	uint64_t service_id;
 	union ibv_gid gid;
@@ -109,8 +113,23 @@ static void post(struct line *line, const uint8_t *bytes, size_t length)
 		reactor_watch(&manager->reactor, &line->socket, EPOLLIN | EPOLLOUT, socket_ready);
 }
 
+/* The listener's end learns from the request which address was called. */
+static void capture_incoming(struct line *line, const uint8_t *bytes, size_t length)
+{
+	struct cm_message message;
+
+	if (!cm_decode(bytes, length, &message))
+		return;
+	if (message.type == CM_REQ)
+		line->gid = message.path.destination;
+	if (!line->peer_captures)
+		capture_management(&line->gid, bytes, CM_MAD_SIZE);
+}
+
 void line_send(struct cm_peer *peer, const uint8_t mad[CM_MAD_SIZE])
 {
+	if (instrument_is_on(INSTRUMENT_CAPTURE))
+		capture_management(&line_of(peer)->gid, mad, CM_MAD_SIZE);
 	post(line_of(peer), mad, CM_MAD_SIZE);
 }
 
@@ -147,6 +166,10 @@ static bool take(struct line *line, const uint8_t *bytes, size_t length)
 	}
 	if (line->kind != DOOR_FOR_CALLS)
 		return take_relayed(line, bytes, length);
+	if (faults_cut_off())
+		return true;
+	if (instrument_is_on(INSTRUMENT_CAPTURE))
+		capture_incoming(line, bytes, length);
 	return cm_receive(&manager->exchange, &line->peer, bytes, length, clock_now());
 }
 
@@ -194,6 +217,8 @@ static int watch_line(struct line *line)
 	if (getsockopt(line->socket.fd, SOL_SOCKET, SO_PEERCRED, &other, &size) ||
 	    other.uid != geteuid())
 		return -ECONNREFUSED;
+	line->peer_captures = instrument_is_on(INSTRUMENT_CAPTURE) &&
+			      capture_file_is_claimed((uint64_t)other.pid);
 	/* A child made without libc's fork keeps the socket open, and would hide the death. */
 	line->process.fd = fd_own((int)syscall(SYS_pidfd_open, other.pid, 0));
 	if (line->process.fd < 0 && errno == ESRCH)
@@ -217,6 +242,7 @@ static int open_line(int socket, enum door_kind kind, struct line **opened)
 		return -ENOMEM;
 	}
 	*line = (struct line){ .socket.fd = socket, .process.fd = -1, .kind = kind };
+	line->gid = gid_from_ipv4((struct in_addr){ htonl(INADDR_LOOPBACK) });
 	list_append(&manager->lines, &line->in_manager);
 
 	int ret = watch_line(line);

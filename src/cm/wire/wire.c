@@ -1,6 +1,7 @@
 #include "cm/wire/wire.h"
 
 #include "cm/address.h"
+#include "cm/faults.h"
 #include "cm/manager.h"
 #include "link/roce/management.h"
 #include "util/error.h"
@@ -15,7 +16,7 @@ static void take(const struct arrival *arrival)
 {
 	struct host *host = host_get(&arrival->addresses);
 
-	if (!host)
+	if (!host || faults_cut_off())
 		return;
 	host->peer.error = 0;
 	cm_receive(&manager->exchange, &host->peer, arrival->mad, CM_MAD_SIZE, clock_now());

@@ -78,7 +78,7 @@ int roce_open(const struct link_host *host, const struct link_settings *settings
 	link->core.prepare = prepare;
 	link->core.batch.send = send_batch;
 	link->core.batch.segments = settings->use_gso;
-	outlet_init(&link->outlet, settings, host->reactor, bounced);
+	outlet_init(&link->outlet, settings, host->reactor, host->device, bounced);
 
 	int ret = set_up(link, need);
 
@@ -101,6 +101,11 @@ void roce_close(struct roce_link *link)
 const struct roce_counters *roce_counters(const struct roce_link *link)
 {
 	return &link->core.counters;
+}
+
+uint64_t roce_dropped_by_fault(const struct roce_link *link)
+{
+	return link->outlet.tap.dropped;
 }
 
 int roce_connect(struct roce_link *link, struct flow *flow, const struct course *course,

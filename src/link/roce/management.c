@@ -1,5 +1,7 @@
 #include "link/roce/management.h"
 
+#include "diagnose/settings.h"
+#include "link/capture.h"
 #include "link/roce/core/icrc.h"
 #include "link/roce/net/intake.h"
 #include "link/roce/net/outlet.h"
@@ -8,9 +10,8 @@
 
 #include <stdlib.h>
 
-enum { MANAGEMENT_QPN = 1 };
-
-#define MANAGEMENT_QKEY UINT32_C(0x80010000)
+/* It serves every device, so only the faults that name none concern it. */
+enum { MANAGEMENT_DEVICE = DEVICES_MAX };
 
 struct management {
 	management_handler *handler;
@@ -31,6 +32,8 @@ static void take_packet(struct management *management, struct ends ends, const u
 {
 	struct packet packet;
 
+	if (instrument_is_on(INSTRUMENT_CAPTURE))
+		capture_arrival(ends, bytes, size);
 	if (packet_decode(bytes, size, &packet) == PACKET_GOOD && packet.service == SERVICE_UD &&
 	    packet.qpn == MANAGEMENT_QPN && packet.key == MANAGEMENT_QKEY &&
 	    packet.length == MAD_SIZE && icrc_check(&ends, bytes, size))
@@ -80,7 +83,8 @@ int management_open(const struct link_settings *settings, struct reactor *reacto
 	management->user = user;
 	management->settings = *settings;
 	management->batch.send = send_batch;
-	outlet_init(&management->outlet, &management->settings, reactor, bounced);
+	outlet_init(&management->outlet, &management->settings, reactor, MANAGEMENT_DEVICE,
+		    bounced);
 
 	int ret = port_join(&management->port, settings, reactor, MANAGEMENT_QPN, need);
 

@@ -8,7 +8,9 @@
 #include "link/ends.h"
 #include "link/roce/net/port.h"
 
-enum { MAD_SIZE = 256 };
+enum { MAD_SIZE = 256, MANAGEMENT_QPN = 1 };
+
+#define MANAGEMENT_QKEY UINT32_C(0x80010000)
 
 struct management;
 

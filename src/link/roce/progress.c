@@ -7,7 +7,7 @@
  * peer will write. Once packets have been left waiting like that, the engine keeps a vigil: for a
  * while it watches the socket too.
  */
-#include "link/names.h"
+#include "diagnose/witness.h"
 #include "link/roce/state.h"
 #include "util/fd.h"
 
@@ -88,7 +88,7 @@ void roce_end(struct roce_link *link, bool send_all)
 	}
 	if (unlikely(!link->witnessed) && core->carried) {
 		link->witnessed = true;
-		names_tell_witness(link->settings->witness);
+		witness_tell(link->settings->witness, SAW_TRAFFIC);
 	}
 	hand_over(link);
 }

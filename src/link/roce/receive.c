@@ -1,3 +1,5 @@
+#include "diagnose/log.h"
+#include "link/capture.h"
 #include "link/roce/net/relay.h"
 #include "link/roce/state.h"
 
@@ -18,6 +20,13 @@ static struct qpn_block owner_at(const struct roce_link *link, const struct deli
 	return addressee == MULTICAST_QPN ? link->block : names_block_of(addressee);
 }
 
+static void note_no_owner(struct roce_link *link, const struct delivery *run, uint32_t packets)
+{
+	link->core.counters.dropped_misaddressed += packets;
+	log_trace("a packet from %s is dropped: no process here takes it for QP %#x",
+		  gid_text(&run->ends.source).text, packet_peek_addressee(run->bytes));
+}
+
 /* Passes on the packets from `at` that have one owner, and returns their size. */
 COLD static uint32_t relay_run(struct roce_link *link, const struct delivery *delivery, uint32_t at,
 			       struct qpn_block owner)
@@ -33,8 +42,25 @@ COLD static uint32_t relay_run(struct roce_link *link, const struct delivery *de
 	if (relay_send(link->relay.fd, link->settings->fabric, owner, &run))
 		counters->packets_forwarded += packets;
 	else
-		counters->dropped_misaddressed += packets;
+		note_no_owner(link, &run, packets);
 	return run.size;
+}
+
+static void take_packet(struct roce_link *link, struct ends *ends, const uint8_t *bytes,
+			uint32_t size)
+{
+	if (instruments_are_on()) {
+		if (port_is_down(link->host.device))
+			return;
+		if (instrument_is_on(INSTRUMENT_CAPTURE))
+			capture_arrival(*ends, bytes, size);
+	}
+
+	const char *flaw = core_receive(&link->core, ends, bytes, size);
+
+	if (unlikely(flaw))
+		log_error("a packet of %u bytes from %s is dropped: %s", size,
+			  gid_text(&ends->source).text, flaw);
 }
 
 static void take_delivery(struct roce_link *link, const struct delivery *delivery, bool may_relay)
@@ -49,7 +75,7 @@ static void take_delivery(struct roce_link *link, const struct delivery *deliver
 			at += relay_run(link, delivery, at, owner);
 			continue;
 		}
-		core_receive(&link->core, &ends, delivery->bytes + at, packet_at(delivery, at));
+		take_packet(link, &ends, delivery->bytes + at, packet_at(delivery, at));
 		ends.ipv4_id++; /* the likeliest */
 		at += packet_at(delivery, at);
 	} while (at < delivery->size);

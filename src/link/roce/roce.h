@@ -19,6 +19,7 @@ int roce_open(const struct link_host *host, const struct link_settings *settings
 void roce_close(struct roce_link *link);
 const struct roce_counters *roce_counters(const struct roce_link *link);
 
+uint64_t roce_dropped_by_fault(const struct roce_link *link);
 int roce_connect(struct roce_link *link, struct flow *flow, const struct course *course,
 		 uint32_t expected_psn);
 void roce_halt(struct roce_link *link, struct flow *flow);

@@ -1,6 +1,7 @@
 /* Checking a requester's slots and handing them to the device. */
 #include "link/shm/receiver.h"
 
+#include "link/shm/mail.h"
 #include "link/shm/segments.h"
 #include "link/upcalls.h"
 
@@ -92,12 +93,11 @@ static unsigned take_from_segment(struct shm_peer *peer, struct qp *qp,
 static unsigned take_datagram(struct shm_receiver *receiver, const struct shm_slot *slot,
 			      const struct request *request, const struct slot_fragment *fragment)
 {
-	if (request->length < GRH_SIZE || request->length != request->total ||
+	if (request->length - GRH_SIZE > DATAGRAM_MAX || request->length != request->total ||
 	    !block_holds(receiver->peer.block, fragment->source_qpn))
 		return GARBAGE;
-	responder_take_datagram(receiver->peer.link->host.context,
-				(uint32_t)load_relaxed(&slot->route), fragment->source_qpn, request,
-				receiver->channel->data + fragment->data_at);
+	mail_take(receiver->peer.link, (uint32_t)load_relaxed(&slot->route), fragment->source_qpn,
+		  request, receiver->channel->data + fragment->data_at);
 	return VERDICT_DONE;
 }
 

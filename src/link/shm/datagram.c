@@ -1,5 +1,6 @@
 #include "link/shm/datagram.h"
 
+#include "diagnose/log.h"
 #include "link/names.h"
 #include "link/shm/groups.h"
 #include "link/shm/transmit.h"
@@ -17,6 +18,24 @@ static void give_up_waiting(struct timer *timer)
 	transmit_waiting(sender);
 }
 
+COLD static void drop(const struct flow *flow, const struct work *work)
+{
+	struct shm_counters *counters = &flow->shm->counters;
+
+	if (flow->sender->jammed) {
+		counters->dropped_no_room++;
+		log_error("QP %#x: a datagram of %u bytes for QP %#x is dropped: process %d has "
+			  "taken none for 250 ms",
+			  flow->qpn, work->length, work->target, flow->sender->peer.pid);
+	} else if (work->target != MULTICAST_QPN) {
+		counters->dropped_no_process++;
+		log_error(
+			"QP %#x: a datagram of %u bytes is dropped: no process in fabric '%s' has "
+			"QP %#x",
+			flow->qpn, work->length, flow->shm->settings.fabric, work->target);
+	}
+}
+
 /* Returns false to be called again when there is room. */
 static bool put(struct shm_sender *sender, struct flow *flow, const struct work *work)
 {
@@ -25,12 +44,15 @@ static bool put(struct shm_sender *sender, struct flow *flow, const struct work 
 					  .total = GRH_SIZE + work->length,
 					  .immediate = work->immediate,
 					  .key = work->rkey,
+					  .address = work->remote_address,
 					  .source_qpn = flow->qpn };
 	uint8_t *data =
 		slot_available(sender) ? slot_take_data(sender, &fragment, fragment.length) : NULL;
 
-	if (!data && (sender->state == SENDER_ENDED || sender->jammed))
+	if (!data && (sender->state == SENDER_ENDED || sender->jammed)) {
+		drop(flow, work);
 		return true;
+	}
 	if (!data && !sender->jam_timer.running) {
 		timer_start(host->timers, &sender->jam_timer, clock_after(JAM_PATIENCE),
 			    give_up_waiting);
@@ -64,7 +86,7 @@ NOINLINE enum outcome datagram_step(struct flow *flow, const struct work *work)
 
 	/* For a group, `offset` is the block that has had the datagram last. */
 	bool has_destination =
-		course->local &&
+		course->local && !(work->remote_address & DATAGRAM_LOST) &&
 		(!to_group || (gid_is_multicast(gid) &&
 			       groups_next_member(flow->shm, gid, flow->offset, &block)));
 

@@ -11,7 +11,7 @@
 
 enum {
 	LAYOUT_MAGIC = 0x62766461, /* "advb" */
-	LAYOUT_VERSION = 2,
+	LAYOUT_VERSION = 3,
 	RING_SLOTS = 512,
 	RING_DATA = 256 * KIB,
 	RING_FRAGMENT = 16 * KIB,     /* lets the two copies overlap */
@@ -48,7 +48,7 @@ struct slot_fragment {
 	uint32_t immediate;
 	uint32_t key;	  /* the rkey; for SLOT_SEGMENT, the segment's key */
 	uint32_t data_at; /* SLOT_DATA */
-	uint64_t address; /* the remote address; for SLOT_SEGMENT, the offset in the segment */
+	uint64_t address; /* remote; SLOT_SEGMENT: the offset in it; SLOT_DATAGRAM: its fate */
 	uint32_t source_qpn, source_epoch; /* SLOT_SEGMENT lends the bytes while these hold */
 	uint32_t srq_number;		   /* XRC */
 };

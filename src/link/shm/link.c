@@ -1,6 +1,7 @@
 /* Opening and closing the shm link. */
 #include "link/names.h"
 #include "link/shm/groups.h"
+#include "link/shm/mail.h"
 #include "link/shm/memfd.h"
 #include "link/shm/receiver.h"
 #include "link/shm/sender.h"
@@ -85,6 +86,7 @@ static int set_up(struct shm_link *link)
 int shm_link_open(const struct link_host *host, struct shm_link *link)
 {
 	link->host = *host;
+	mail_init(link);
 	link->board_fd = link->doorbell_fd = link->listener.fd = -1;
 
 	int ret = set_up(link);
@@ -113,6 +115,7 @@ void shm_link_close(struct shm_link *link)
 	list_for_each(struct shm_receiver, receiver, &link->receivers, in_link)
 		receiver_free(receiver);
 	groups_free(link);
+	delay_line_close(&link->late_mail, false);
 	memfd_unmap(link->guard_page, 1);
 	memfd_unmap(link->doorbell, sizeof(*link->doorbell));
 	memfd_unmap(link->board, sizeof(*link->board));

@@ -78,6 +78,9 @@ static int receive_notice(struct shm_peer *peer)
 	int fds[NOTICE_FDS_MAX];
 	int ret = notice_receive(peer->socket.fd, &notice, fds);
 
+	peer->is_foreign = ret == -EPROTO && !peer->board;
+	if (peer->is_foreign) /* so that it finds out too */
+		notice_send(peer->socket.fd, (struct notice){ 0 }, NULL, 0);
 	if (ret)
 		return ret;
 

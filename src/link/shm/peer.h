@@ -25,7 +25,8 @@ struct shm_peer {
 	const struct peer_role *role;
 	struct watch socket, process;
 	int wake_fd;
-	pid_t pid; /* 0 unless we both know it by this number */
+	pid_t pid;	 /* 0 unless we both know it by this number */
+	bool is_foreign; /* its layout is another version's */
 	uint64_t guard, witness;
 
 	struct notice greeting; /* ours, until the socket has taken it */

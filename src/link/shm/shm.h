@@ -1,6 +1,7 @@
 /* The shm link, as link.c uses it. layout.h has what is shared with peers. */
 #pragma once
 
+#include "diagnose/fault/delay_line.h"
 #include "link/link.h"
 #include "link/settings.h"
 #include "link/shm/layout.h"
@@ -13,6 +14,7 @@ struct xrc_store;
 
 struct shm_counters {
 	uint64_t bytes_mapped, bytes_process_vm, bytes_ring;
+	uint64_t dropped_no_process, dropped_no_room, dropped_by_fault;
 };
 
 struct shm_link {
@@ -33,6 +35,7 @@ struct shm_link {
 	struct list segments;
 	struct list joined_groups, sending_groups;
 	uint32_t sending_group_count;
+	struct delay_line late_mail;
 
 	struct link_settings settings;
 	struct qpn_block block;
@@ -59,6 +62,8 @@ void shm_link_collect(struct flow *flow);
 bool shm_link_is_dialling(struct shm_link *link);
 void shm_link_await(struct flow *flow);
 
+void shm_link_view(const struct flow *flow, struct link_view *view);
+bool shm_link_explain_silence(const struct flow *flow, char *text, size_t size);
 bool shm_link_progress(struct shm_link *link);
 bool shm_link_sweep(struct shm_link *link);
 void shm_link_set_attention(struct shm_link *link, enum attention attention);

@@ -1,12 +1,12 @@
 #include "link/shm/slots.h"
 
-#include "link/names.h"
+#include "diagnose/witness.h"
 
 COLD static void tell_witnesses(struct shm_sender *sender)
 {
-	names_tell_witness(sender->peer.link->settings.witness);
-	names_tell_witness(
-		sender->peer.witness); /* a target of direct copies never hears of them */
+	witness_tell(sender->peer.link->settings.witness, SAW_TRAFFIC);
+	/* A target of direct copies never hears of them. */
+	witness_tell(sender->peer.witness, SAW_TRAFFIC);
 	sender->has_sent = true;
 	sender_set_easy_limit(sender);
 }

@@ -1,5 +1,6 @@
 #include "link/shm/transmit.h"
 
+#include "diagnose/log.h"
 #include "link/names.h"
 #include "link/shm/datagram.h"
 #include "link/shm/direct.h"
@@ -224,6 +225,9 @@ static enum outcome step_to_nobody(struct flow *flow)
 		requester_lost(flow);
 		return SENT;
 	}
+	flow->shm->counters.dropped_no_process++;
+	log_error("QP %#x: a UC message is dropped: no process in fabric '%s' has QP %#x",
+		  flow->qpn, flow->shm->settings.fabric, flow->peer_qpn);
 	flow->offset = 0;
 	flow->next++;
 	requester_complete(flow);

@@ -80,7 +80,7 @@ static void add_adapters(struct nic_set *set, const struct nic_needs *needs)
 	struct ibv_device **devices = verbs->get_device_list(NULL);
 
 	for (size_t i = 0; devices && devices[i] && set->count < NICS_MAX; i++)
-		if (strcmp(devices[i]->name, BUILT_IN) != 0 &&
+		if (strncmp(devices[i]->name, "adverb", strlen("adverb")) != 0 &&
 		    nic_open(&set->nics[set->count], verbs, devices[i], needs) == 0)
 			set->count++;
 	if (devices)

@@ -1,32 +1,19 @@
 #include "preload/tree/entries.h"
 
-#include <adverb/device.h>
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { PORT = 1 };
+enum { VERBS_MAJOR = 231, FIRST_VERBS_MINOR = 192 };
 
-/* A context of the moment: one that stayed open would cost every reader descriptors. */
-int facts_read(uint32_t gid_index, struct facts *facts)
+int facts_read(int device, uint32_t gid_index, struct facts *facts)
 {
-	const struct adv_verbs *verbs = adv_device_verbs();
-	struct ibv_device **devices = verbs->get_device_list(NULL);
-	struct ibv_context *context = devices ? verbs->open_device(devices[0]) : NULL;
-
-	verbs->free_device_list(devices);
-	if (!context)
-		return -1;
-
-	bool known = verbs->query_device(context, &facts->device) == 0 &&
-		     verbs->query_port(context, PORT, &facts->port) == 0 &&
-		     verbs->query_gid_ex(context, PORT, gid_index, &facts->gid, 0) == 0;
-
-	verbs->close_device(context);
-	if (!known) {
+	facts->index = device;
+	if (adv_device_inspect(device, gid_index, &facts->of)) {
 		errno = ENOENT;
 		return -1;
 	}
-	if (!if_indextoname(facts->gid.ndev_ifindex, facts->interface))
+	if (!if_indextoname(facts->of.gid.ndev_ifindex, facts->interface))
 		memcpy(facts->interface, "lo", sizeof("lo"));
 	return 0;
 }
@@ -41,17 +28,17 @@ static void write_groups(const void *value, size_t size, char *text)
 
 static void node_guid(const struct facts *facts, char text[NODE_TEXT_MAX])
 {
-	write_groups(&facts->device.node_guid, sizeof(__be64), text);
+	write_groups(&facts->of.device.node_guid, sizeof(__be64), text);
 }
 
 static void image_guid(const struct facts *facts, char text[NODE_TEXT_MAX])
 {
-	write_groups(&facts->device.sys_image_guid, sizeof(__be64), text);
+	write_groups(&facts->of.device.sys_image_guid, sizeof(__be64), text);
 }
 
 static void gid(const struct facts *facts, char text[NODE_TEXT_MAX])
 {
-	write_groups(&facts->gid.gid, sizeof(union ibv_gid), text);
+	write_groups(&facts->of.gid.gid, sizeof(union ibv_gid), text);
 }
 
 static void interface(const struct facts *facts, char text[NODE_TEXT_MAX])
@@ -61,16 +48,38 @@ static void interface(const struct facts *facts, char text[NODE_TEXT_MAX])
 
 static void capabilities(const struct facts *facts, char text[NODE_TEXT_MAX])
 {
-	snprintf(text, NODE_TEXT_MAX, "0x%08x", facts->port.port_cap_flags);
+	snprintf(text, NODE_TEXT_MAX, "0x%08x", facts->of.port.port_cap_flags);
 }
 
-#define DEVICE "/sys/class/infiniband/adverb0"
+static void name(const struct facts *facts, char text[NODE_TEXT_MAX])
+{
+	snprintf(text, NODE_TEXT_MAX, DEVICE_PREFIX "%d", facts->index);
+}
+
+static void numbers(const struct facts *facts, char text[NODE_TEXT_MAX])
+{
+	snprintf(text, NODE_TEXT_MAX, "%d:%d", VERBS_MAJOR, FIRST_VERBS_MINOR + facts->index);
+}
+
+static void state(const struct facts *facts, char text[NODE_TEXT_MAX])
+{
+	snprintf(text, NODE_TEXT_MAX,
+		 facts->of.port.state == IBV_PORT_ACTIVE ? "4: ACTIVE" : "1: DOWN");
+}
+
+static void physical_state(const struct facts *facts, char text[NODE_TEXT_MAX])
+{
+	snprintf(text, NODE_TEXT_MAX,
+		 facts->of.port.state == IBV_PORT_ACTIVE ? "5: LinkUp" : "2: Polling");
+}
+
+#define DEVICE "/sys/class/infiniband/*"
 #define PORT_1 DEVICE "/ports/1"
 #define VERBS "/sys/class/infiniband_verbs"
 
 const struct entry entries[] = {
 	{ "/dev/infiniband", .type = S_IFDIR },
-	{ "/dev/infiniband/adverb0", S_IFCHR, .major = 231, .minor = 192 },
+	{ "/dev/infiniband/*", S_IFCHR, .major = VERBS_MAJOR, .minor = FIRST_VERBS_MINOR },
 	{ CM_DEVICE_PATH, S_IFCHR, .major = 10, .minor = 58 },
 
 	{ "/sys/class/misc/rdma_cm", .type = S_IFDIR },
@@ -79,10 +88,10 @@ const struct entry entries[] = {
 
 	{ VERBS, .type = S_IFDIR },
 	{ VERBS "/abi_version", S_IFREG, .text = "6" },
-	{ VERBS "/adverb0", .type = S_IFDIR },
-	{ VERBS "/adverb0/abi_version", S_IFREG, .text = "1" },
-	{ VERBS "/adverb0/dev", S_IFREG, .text = "231:192" },
-	{ VERBS "/adverb0/ibdev", S_IFREG, .text = "adverb0" },
+	{ VERBS "/*", .type = S_IFDIR },
+	{ VERBS "/*/abi_version", S_IFREG, .text = "1" },
+	{ VERBS "/*/dev", S_IFREG, .describe = numbers },
+	{ VERBS "/*/ibdev", S_IFREG, .describe = name },
 
 	{ "/sys/class/infiniband", .type = S_IFDIR },
 	{ DEVICE, .type = S_IFDIR },
@@ -101,11 +110,11 @@ const struct entry entries[] = {
 	{ PORT_1 "/lid", S_IFREG, .text = "0x0" },
 	{ PORT_1 "/lid_mask_count", S_IFREG, .text = "0" },
 	{ PORT_1 "/link_layer", S_IFREG, .text = "Ethernet" },
-	{ PORT_1 "/phys_state", S_IFREG, .text = "5: LinkUp" },
+	{ PORT_1 "/phys_state", S_IFREG, .describe = physical_state },
 	{ PORT_1 "/rate", S_IFREG, .text = "100 Gb/sec (4X EDR)" },
 	{ PORT_1 "/sm_lid", S_IFREG, .text = "0x0" },
 	{ PORT_1 "/sm_sl", S_IFREG, .text = "0" },
-	{ PORT_1 "/state", S_IFREG, .text = "4: ACTIVE" },
+	{ PORT_1 "/state", S_IFREG, .describe = state },
 	{ PORT_1 "/pkeys", .type = S_IFDIR },
 	{ PORT_1 "/pkeys/0", S_IFREG, .text = "0xffff" },
 	{ PORT_1 "/gids", .type = S_IFDIR },

@@ -50,8 +50,9 @@ static int open_file(const struct node *node, int flags)
 		struct facts facts;
 
 		/* A name that is no number gives GID 0, which always exists. */
-		if (facts_read((uint32_t)strtoul(strrchr(node->path, '/') + 1, NULL, 10), &facts) <
-		    0)
+		if (facts_read(node->device,
+			       (uint32_t)strtoul(strrchr(node->path, '/') + 1, NULL, 10),
+			       &facts) < 0)
 			return -1;
 		entry->describe(&facts, value);
 	}
@@ -116,7 +117,7 @@ int node_stat(const struct node *node, struct stat *status)
 		.st_ino = digest_add(DIGEST_START, node->path, strlen(node->path)) >> 1,
 		.st_mode = node->mode,
 		.st_nlink = 1,
-		.st_rdev = makedev(node->entry->major, node->entry->minor),
+		.st_rdev = makedev(node->entry->major, node->entry->minor + (unsigned)node->device),
 		.st_size = S_ISREG(node->mode) ? SYSFS_BLOCK : 0,
 		.st_blksize = SYSFS_BLOCK,
 	};

@@ -19,6 +19,7 @@ struct node {
 	const struct entry *entry; /* NULL if there is no such file */
 	int error;		   /* and then why */
 	mode_t mode;
+	int device; /* whose name is in the path, or 0 */
 };
 
 /* Whether `path` is ours to answer for, be it by hiding it. Keeps errno. */

@@ -25,9 +25,10 @@ struct sending {
 	int64_t silent_since, timeout_at, probe_at;
 	uint8_t probes;
 	bool started, halted;
-	bool timed_twice; /* so it is unknown which try is answered */
-	bool groping;	  /* after a long silence: one request at a time */
-	bool rewound;	  /* for a missing response, and nothing has come since */
+	bool answered, misunderstood; /* ever; until then, about PSNs that were never sent */
+	bool timed_twice;	      /* so it is unknown which try is answered */
+	bool groping;		      /* after a long silence: one request at a time */
+	bool rewound;		      /* for a missing response, and nothing has come since */
 	struct list_mark ready;
 	struct timer timer;
 };
@@ -43,6 +44,7 @@ struct roce_connection {
 	struct sending sending;
 
 	struct sequence *sequence;
+	uint64_t retransmits;
 	struct list_mark owing;
 	int64_t owed_at;	 /* when it last came to owe one; 0 if never */
 	uint32_t unacknowledged; /* packets */

@@ -245,7 +245,8 @@ static bool take_for_flow(struct roce_core *core, const struct ends *ends,
 	return true;
 }
 
-void core_receive(struct roce_core *core, struct ends *ends, const uint8_t *bytes, uint32_t size)
+const char *core_receive(struct roce_core *core, struct ends *ends, const uint8_t *bytes,
+			 uint32_t size)
 {
 	struct packet packet;
 	const enum packet_status status = packet_decode(bytes, size, &packet);
@@ -254,10 +255,10 @@ void core_receive(struct roce_core *core, struct ends *ends, const uint8_t *byte
 	core->counters.packets_received++;
 	core->counters.dropped_malformed += status != PACKET_GOOD;
 	if (status == PACKET_MALFORMED)
-		return;
+		return "it is not RoCEv2, or is cut short";
 	if (!icrc_check(ends, bytes, size)) {
 		core->counters.dropped_bad_icrc++;
-		return;
+		return "its ICRC is wrong";
 	}
 	if (packet.service == SERVICE_UD)
 		taken = take_datagram(core, ends, &packet);
@@ -266,6 +267,7 @@ void core_receive(struct roce_core *core, struct ends *ends, const uint8_t *byte
 	else
 		taken = take_for_flow(core, ends, &packet, status);
 	core->counters.dropped_misaddressed += !taken;
+	return NULL;
 }
 
 void core_bounced(struct roce_core *core, const union ibv_gid *destination, int error)
@@ -273,6 +275,11 @@ void core_bounced(struct roce_core *core, const union ibv_gid *destination, int 
 	list_for_each(struct path, path, &core->paths, node)
 		if (gid_equals(&path->destination, destination))
 			path->bounce = error;
+}
+
+uint64_t core_retransmits(const struct flow *flow)
+{
+	return flow->roce->retransmits;
 }
 
 void core_explain_silence(const struct flow *flow, char *text, size_t size)
@@ -295,6 +302,10 @@ void core_explain_silence(const struct flow *flow, char *text, size_t size)
 		snprintf(text, size, "a firewall blocks UDP port %u to %s", port, host.text);
 	else if (path->bounce)
 		snprintf(text, size, "%s is unreachable: %s", host.text, strerror(path->bounce));
+	else if (connection->sending.misunderstood)
+		snprintf(text, size,
+			 "QP %#x at %s expects another PSN: its rq_psn must be this QP's sq_psn",
+			 connection->peer_qpn, host.text);
 	else if (payload > ETHERNET_PAYLOAD)
 		snprintf(text, size,
 			 "%s does not answer packets of %u bytes: the way may be too narrow for "

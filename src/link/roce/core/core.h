@@ -54,8 +54,12 @@ void core_transmit(struct flow *flow);
 /* Sends one work request of a UD QP. Returns the status that it is to complete with. */
 enum ibv_wc_status core_send_datagram(struct roce_core *core, const struct flow *flow,
 				      const struct work *work);
-/* Checks and takes one packet. `ends` may guess its IPv4 ID, and learns it. */
-void core_receive(struct roce_core *core, struct ends *ends, const uint8_t *bytes, uint32_t size);
+/*
+ * Checks and takes one packet. `ends` may guess its IPv4 ID, and learns it. Returns NULL, or what
+ * is wrong with its bytes.
+ */
+const char *core_receive(struct roce_core *core, struct ends *ends, const uint8_t *bytes,
+			 uint32_t size);
 
 /*
  * Each of the calls above, and timers_run(), is followed by one of these. The first keeps small
@@ -72,5 +76,6 @@ static inline bool core_keeps_some(const struct roce_core *core)
 
 /* The network has refused a packet for that address, with this errno. */
 void core_bounced(struct roce_core *core, const union ibv_gid *destination, int error);
+uint64_t core_retransmits(const struct flow *flow);
 /* The likely reason that the flow's peer does not answer. */
 void core_explain_silence(const struct flow *flow, char *text, size_t size);

@@ -6,7 +6,7 @@
 #include <isa-l/crc.h>
 #include <netinet/ip.h>
 
-enum { LRH_SIZE = 8, UDP_SIZE = 8, IPV4_SIZE = 20, IPV4_ID_AT = 4, BTH_VARIANT_BYTE = 4 };
+enum { LRH_SIZE = 8, UDP_SIZE = 8, IPV4_SIZE = 20, IPV4_ID_AT = 4 };
 
 /* Polynomials are reflected, as in the CRC: the top bit is x^0. */
 #define POLYNOMIAL UINT32_C(0xedb88320)

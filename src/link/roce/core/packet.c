@@ -118,6 +118,22 @@ enum service service_of(enum ibv_qp_type transport)
 	}
 }
 
+uint8_t syndrome_for(enum verdict verdict)
+{
+	switch (verdict) {
+	case VERDICT_DONE:
+		return SYNDROME_ACK;
+	case VERDICT_INVALID:
+		return SYNDROME_INVALID;
+	case VERDICT_NO_ACCESS:
+		return SYNDROME_NO_ACCESS;
+	case VERDICT_RESPONDER_FAULT:
+		return SYNDROME_FAULT;
+	default:
+		return SYNDROME_RNR | (verdict & VERDICT_RNR_TIMER_MASK);
+	}
+}
+
 /* 0 if the service has no such operation. */
 static unsigned traits_of(const struct packet *packet)
 {

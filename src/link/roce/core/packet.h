@@ -2,12 +2,14 @@
 #pragma once
 
 #include "link/rights.h"
+#include "link/verdict.h"
 
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
 enum {
 	BTH_SIZE = 12,
+	BTH_VARIANT_BYTE = 4, /* routers change it, so the ICRC leaves it out */
 	ICRC_SIZE = 4,
 	PAYLOAD_MAX = 4096,
 	/* On a full packet: BTH, XRCETH, RETH, immediate data and ICRC. */
@@ -114,6 +116,8 @@ static inline enum operation operation_for_response(bool first, bool last)
 }
 
 enum service service_of(enum ibv_qp_type transport);
+/* Not for VERDICT_UNANSWERED. */
+uint8_t syndrome_for(enum verdict verdict);
 
 /* The number whose block belongs to the process that must get it. */
 static inline uint32_t packet_addressee(const struct packet *packet)

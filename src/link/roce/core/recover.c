@@ -113,7 +113,8 @@ static void expire(struct timer *timer)
 
 static void note_life(struct roce_connection *connection)
 {
-	connection->sending.groping = false;
+	connection->sending.groping = connection->sending.misunderstood = false;
+	connection->sending.answered = true;
 	connection->path->heard = true;
 	connection->path->bounce = 0;
 	requester_heard(connection->flow);
@@ -233,6 +234,7 @@ void recover_take_response(struct roce_connection *connection, const struct pack
 
 	if (sending->halted || psn - oldest >= sending->newest - oldest) {
 		connection->core->counters.duplicates++;
+		sending->misunderstood = !sending->answered;
 		return;
 	}
 	if (packet->operation != OP_ACKNOWLEDGE) {

@@ -59,14 +59,8 @@ static void refuse(struct roce_connection *connection, uint32_t psn, uint8_t syn
 static void pass_on_verdict(struct roce_connection *connection, uint32_t psn, enum verdict verdict)
 {
 	store_relaxed(&connection->sequence->last_ahead, psn);
-	if (verdict >= VERDICT_NO_RECEIVE)
-		refuse(connection, psn, SYNDROME_RNR | (verdict & VERDICT_RNR_TIMER_MASK));
-	else if (verdict == VERDICT_INVALID)
-		refuse(connection, psn, SYNDROME_INVALID);
-	else if (verdict == VERDICT_NO_ACCESS)
-		refuse(connection, psn, SYNDROME_NO_ACCESS);
-	else if (verdict == VERDICT_RESPONDER_FAULT)
-		refuse(connection, psn, SYNDROME_FAULT);
+	if (verdict != VERDICT_UNANSWERED)
+		refuse(connection, psn, syndrome_for(verdict));
 }
 
 static struct qp *find_qp(const struct roce_connection *connection, const struct packet *packet,

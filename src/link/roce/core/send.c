@@ -84,7 +84,10 @@ static bool emit(struct roce_connection *connection, const struct work *work, ui
 	if (!segment_add(core, connection->flow, work, &packet, index, mtu))
 		return false;
 	core_commit(core, &connection->ends);
-	core->counters.retransmits += serial_before(psn, connection->sending.newest);
+	if (serial_before(psn, connection->sending.newest)) {
+		core->counters.retransmits++;
+		connection->retransmits++;
+	}
 	return true;
 }
 

@@ -18,18 +18,23 @@ struct letter {
 		control[CMSG_SPACE(sizeof(struct in6_pktinfo)) + 3 * CMSG_SPACE(sizeof(int))];
 };
 
+static void send_alone(struct tap *tap, const struct ends *ends, const uint8_t *bytes,
+		       uint32_t size);
+
 void outlet_init(struct outlet *outlet, const struct link_settings *settings,
-		 struct reactor *reactor,
+		 struct reactor *reactor, int device,
 		 void (*bounced)(struct outlet *outlet, const union ibv_gid *destination,
 				 int error))
 {
 	*outlet = (struct outlet){ .bounced = bounced, .settings = settings, .reactor = reactor };
 	for (size_t i = 0; i < ARRAY_SIZE(outlet->sockets); i++)
 		outlet->sockets[i] = (struct outlet_socket){ .watch.fd = -1, .outlet = outlet };
+	tap_init(&outlet->tap, reactor, device, send_alone);
 }
 
 void outlet_close(struct outlet *outlet)
 {
+	tap_close(&outlet->tap);
 	for (size_t i = 0; i < ARRAY_SIZE(outlet->sockets); i++)
 		reactor_discard(outlet->reactor, &outlet->sockets[i].watch);
 }
@@ -175,14 +180,14 @@ static void attach_ends(struct msghdr *message, const struct ends *ends)
 		attach(message, level, is_ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit, sizeof(int));
 }
 
-static void address_letter(struct batch *batch, const struct burst *burst, struct letter *letter,
+static void address_letter(const uint8_t *bytes, const struct burst *burst, struct letter *letter,
 			   struct msghdr *message)
 {
 	const struct ends *ends = &burst->ends;
 	const uint16_t segment = (uint16_t)burst->packet_size;
 
 	letter->to = socket_address_of_gid(&ends->destination, ends->port, ends->interface);
-	letter->body = (struct iovec){ batch->bytes + burst->start, burst->size };
+	letter->body = (struct iovec){ (void *)(bytes + burst->start), burst->size };
 	*message = (struct msghdr){ .msg_name = &letter->to,
 				    .msg_namelen = letter->to.length,
 				    .msg_iov = &letter->body,
@@ -194,7 +199,7 @@ static void address_letter(struct batch *batch, const struct burst *burst, struc
 }
 
 /* Returns how many bursts are dealt with. */
-static uint32_t send_from(struct outlet *outlet, struct batch *batch, const struct burst *burst,
+static uint32_t send_from(struct outlet *outlet, bool *segments, const struct burst *burst,
 			  struct mmsghdr *messages, uint32_t count)
 {
 	const int socket = socket_for(outlet, &burst->ends);
@@ -208,26 +213,46 @@ static uint32_t send_from(struct outlet *outlet, struct batch *batch, const stru
 	if (errno == EAGAIN)
 		return count;
 	if (errno == EIO && burst->packets > 1)
-		batch->segments = false;
+		*segments = false;
 	else
 		outlet->bounced(outlet, &burst->ends.destination, errno);
 	return 1;
 }
 
-void outlet_send(struct outlet *outlet, struct batch *batch)
+static void send_alone(struct tap *tap, const struct ends *ends, const uint8_t *bytes,
+		       uint32_t size)
+{
+	const struct burst burst = { .ends = *ends, .size = size, .packets = 1 };
+	struct mmsghdr message;
+	struct letter letter;
+	bool segments;
+
+	address_letter(bytes, &burst, &letter, &message.msg_hdr);
+	send_from(container_of(tap, struct outlet, tap), &segments, &burst, &message, 1);
+}
+
+static void send_bursts(struct outlet *outlet, struct batch *batch)
 {
 	struct letter letters[BATCH_BURSTS];
 	struct mmsghdr messages[BATCH_BURSTS];
 	const struct burst *bursts = batch->bursts;
-	const int saved_errno = errno;
 
 	for (uint32_t i = 0; i < batch->count; i++)
-		address_letter(batch, &bursts[i], &letters[i], &messages[i].msg_hdr);
+		address_letter(batch->bytes, &bursts[i], &letters[i], &messages[i].msg_hdr);
 	for (uint32_t first = 0, end = 0; first < batch->count;) {
 		while (end < batch->count && socket_for(outlet, &bursts[end].ends) ==
 						     socket_for(outlet, &bursts[first].ends))
 			end++;
-		first += send_from(outlet, batch, &bursts[first], &messages[first], end - first);
+		first += send_from(outlet, &batch->segments, &bursts[first], &messages[first],
+				   end - first);
 	}
+}
+
+void outlet_send(struct outlet *outlet, struct batch *batch)
+{
+	const int saved_errno = errno;
+
+	if (!instruments_are_on() || !tap_take(&outlet->tap, batch))
+		send_bursts(outlet, batch);
 	errno = saved_errno;
 }

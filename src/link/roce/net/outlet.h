@@ -1,7 +1,7 @@
 /* The sockets that packets leave by. They are private, and hear only the network's complaints. */
 #pragma once
 
-#include "link/roce/core/batch.h"
+#include "link/roce/net/tap.h"
 #include "link/settings.h"
 #include "util/reactor.h"
 
@@ -20,10 +20,11 @@ struct outlet {
 	const struct link_settings *settings;
 	struct reactor *reactor;
 	struct outlet_socket sockets[2 * OUTLET_PORTS]; /* IPv4, then IPv6 */
+	struct tap tap;
 };
 
 void outlet_init(struct outlet *outlet, const struct link_settings *settings,
-		 struct reactor *reactor,
+		 struct reactor *reactor, int device,
 		 void (*bounced)(struct outlet *outlet, const union ibv_gid *destination,
 				 int error));
 void outlet_close(struct outlet *outlet);

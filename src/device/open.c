@@ -1,17 +1,12 @@
-/* The device itself: listing, opening and closing it, and its table of verbs. */
-#include "adverb/device.h"
+#include "device/open.h"
 
 #include "device/address.h"
-#include "device/async.h"
-#include "device/builder.h"
-#include "device/cq_reader.h"
 #include "device/datagram.h"
-#include "device/fork.h"
 #include "device/memory.h"
-#include "device/qp.h"
-#include "device/query.h"
+#include "device/roster.h"
 #include "device/window.h"
 #include "device/xrc.h"
+#include "diagnose/fault/rules.h"
 #include "util/fd.h"
 #include "util/random.h"
 
@@ -20,36 +15,6 @@
 #include <sys/mman.h>
 
 enum { COMPLETION_VECTORS = 4 };
-
-static struct {
-	struct ibv_device ibv;
-	/* Vendor libraries recognise their devices by a pointer here, which must be NULL. */
-	void *provider_fields[16];
-} device = {
-	.ibv = { .node_type = IBV_NODE_CA,
-		 .transport_type = IBV_TRANSPORT_IB,
-		 .name = "adverb0",
-		 .dev_name = "adverb0",
-		 .dev_path = "/sys/class/infiniband_verbs/adverb0",
-		 .ibdev_path = "/sys/class/infiniband/adverb0" },
-};
-
-static struct ibv_device **get_device_list(int *count)
-{
-	struct ibv_device **list = calloc(2, sizeof(struct ibv_device *));
-
-	if (count)
-		*count = list ? 1 : 0;
-	if (!list)
-		return fail_null(ENOMEM, "no memory for a device list");
-	list[0] = &device.ibv;
-	return list;
-}
-
-static void free_device_list(struct ibv_device **list)
-{
-	free(list);
-}
 
 /* Zeroed, and resident only where it is used. */
 static void *map_table(size_t size)
@@ -88,7 +53,7 @@ static int set_up(struct context *context)
 		return fail(errno, "cannot create the engine's descriptors: %m");
 
 	const struct link_host host = { context, &context->reactor, &context->timers,
-					context->engine.wake_fd };
+					context->engine.wake_fd, context->device->index };
 	int ret = link_open(&host, &context->link);
 
 	if (ret)
@@ -109,27 +74,8 @@ static int set_up(struct context *context)
 static void fill_in_verbs(struct context *context)
 {
 	context->verbs = (struct verbs_context){
-		.query_port = query_port_sized,
-		.query_device_ex = query_device_sized,
-		.query_rt_values = query_clock,
-		.create_cq_ex = cq_create_extended,
-		.modify_cq = cq_modify,
-		.create_qp_ex = qp_create_extended,
-		.open_qp = qp_open,
-		.create_srq_ex = srq_create_extended,
-		.get_srq_num = srq_number,
-		.open_xrcd = xrcd_open,
-		.close_xrcd = xrcd_close,
 		.sz = sizeof(struct verbs_context),
-		.context = { .device = &device.ibv,
-			     .ops = { .alloc_mw = window_alloc,
-				      .bind_mw = window_post_bind,
-				      .dealloc_mw = window_dealloc,
-				      .poll_cq = cq_poll,
-				      .req_notify_cq = cq_arm,
-				      .post_srq_recv = srq_post,
-				      .post_send = qp_post_send,
-				      .post_recv = qp_post_receive },
+		.context = { .device = &context->device->ibv,
 			     /* It takes no commands, but programs dup() it to try an import. */
 			     .cmd_fd = context->reactor.fd,
 			     .async_fd = context->async_events.fd,
@@ -138,16 +84,16 @@ static void fill_in_verbs(struct context *context)
 	};
 }
 
-static struct ibv_context *open_device(struct ibv_device *ibv_device)
+struct context *context_create(struct device *device)
 {
-	if (ibv_device != &device.ibv)
-		return fail_null(ENODEV, "that is not the software device");
-
 	struct context *context = calloc(1, sizeof(*context));
 
 	if (!context)
 		return fail_null(ENOMEM, "no memory for a context");
-	fork_prepare_handlers();
+	context->device = device;
+	context->port_was_down = context->port_seems_down = port_is_down(device->index);
+	context->device_events.object = context;
+	roster_prepare_for_fork();
 	if (event_queue_open(&context->async_events)) {
 		free(context);
 		return NULL;
@@ -163,8 +109,7 @@ static struct ibv_context *open_device(struct ibv_device *ibv_device)
 		return NULL;
 	}
 	fill_in_verbs(context);
-	fork_track(context);
-	return &context->verbs.context;
+	return context;
 }
 
 /* As the kernel does, without waiting for acknowledgements that will never come. */
@@ -200,71 +145,9 @@ static void destroy_leftovers(struct context *context)
 		pd_dealloc(&pd->ibv);
 }
 
-static int close_device(struct ibv_context *ibv_context)
+void context_destroy(struct context *context)
 {
-	struct context *context = context_of(ibv_context);
-
-	if (context->inherited) /* its descriptors and mappings went with the fork */
-		return 0;
-	fork_untrack(context);
 	engine_stop(context);
 	destroy_leftovers(context);
 	free_context(context);
-	return 0;
-}
-
-EXPORT const struct adv_verbs *adv_device_verbs(void)
-{
-	static const struct adv_verbs verbs = {
-		.get_device_list = get_device_list,
-		.free_device_list = free_device_list,
-		.get_device_guid = query_guid,
-		.open_device = open_device,
-		.close_device = close_device,
-		.query_device = query_device,
-		.query_port = query_port,
-		.query_gid_ex = query_gid,
-		.query_pkey = query_pkey,
-		.get_async_event = async_get,
-		.ack_async_event = async_acknowledge,
-		.alloc_pd = pd_alloc,
-		.dealloc_pd = pd_dealloc,
-		.reg_mr_iova2 = mr_register,
-		.dereg_mr = mr_deregister,
-		.create_comp_channel = channel_create,
-		.destroy_comp_channel = channel_destroy,
-		.create_cq = cq_create,
-		.resize_cq = cq_resize,
-		.destroy_cq = cq_destroy,
-		.get_cq_event = channel_get_event,
-		.ack_cq_events = cq_acknowledge,
-		.create_srq = srq_create,
-		.modify_srq = srq_modify,
-		.query_srq = srq_query,
-		.destroy_srq = srq_destroy,
-		.create_qp = qp_create,
-		.modify_qp = qp_modify,
-		.query_qp = qp_query,
-		.destroy_qp = qp_destroy,
-		.create_ah = ah_create,
-		.destroy_ah = ah_destroy,
-		.init_ah_from_wc = ah_attr_from_completion,
-		.attach_mcast = multicast_attach,
-		.detach_mcast = multicast_detach,
-		.rereg_mr = mr_reregister,
-		.qp_to_qp_ex = builder_of,
-		.query_qp_data_in_order = qp_data_in_order,
-	};
-
-	return &verbs;
-}
-
-EXPORT const char *adv_device_last_error(void)
-{
-	return error_sentence();
-}
-
-EXPORT bool adv_device_owns(const struct ibv_context *context)
-{
-	return context && context->device == &device.ibv;
 }

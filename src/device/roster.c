@@ -1,5 +1,10 @@
-#include "device/fork.h"
+#include "device/roster.h"
 
+#include "device/async.h"
+#include "device/check/check.h"
+#include "diagnose/fault/delay_line.h"
+#include "diagnose/finding.h"
+#include "diagnose/outcome.h"
 #include "util/fd.h"
 
 #define EXIT_PATIENCE (100 * MILLISECOND)
@@ -8,31 +13,37 @@ static pthread_once_t handlers_once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct list contexts;
 
+static int refuse(enum call call)
+{
+	return outcome_status(call, -context_refuse_inherited(), "%s", "");
+}
+
 static int refuse_poll(struct ibv_cq *cq, int wanted, struct ibv_wc *wc)
 {
 	(void)cq, (void)wanted, (void)wc;
-	return -EIO;
+	return -refuse(CALL_ibv_poll_cq);
 }
 
 static int refuse_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	(void)qp;
 	*bad_wr = wr;
-	return EIO;
+	return refuse(CALL_ibv_post_send);
 }
 
 static int refuse_receive(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	(void)qp;
 	*bad_wr = wr;
-	return EIO;
+	return refuse(CALL_ibv_post_recv);
 }
 
 static int refuse_shared_receive(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 				 struct ibv_recv_wr **bad_wr)
 {
 	(void)srq;
-	return refuse_receive(NULL, wr, bad_wr);
+	*bad_wr = wr;
+	return refuse(CALL_ibv_post_srq_recv);
 }
 
 /* No context is in the middle of a change when the child's copy is taken. */
@@ -92,24 +103,57 @@ __attribute__((destructor)) static void before_exit(void)
 			nanosleep(&nap, NULL);
 		}
 	}
+	while (!list_empty(&contexts) && delay_lines_hold_some() && clock_now() < deadline)
+		nanosleep(&nap, NULL);
 	pthread_mutex_unlock(&mutex);
 }
 
-void fork_prepare_handlers(void)
+static bool check_context_at_exit(struct context *context, void *unused)
+{
+	(void)unused;
+	check_leftovers(context, "exit");
+	return true;
+}
+
+/* After this library's other destructors, since it may end the process. */
+__attribute__((destructor(101))) static void check_at_exit(void)
+{
+	if (!instrument_is_on(INSTRUMENT_CHECK))
+		return;
+	roster_visit(check_context_at_exit, NULL);
+	findings_conclude();
+}
+
+void roster_prepare_for_fork(void)
 {
 	pthread_once(&handlers_once, install_handlers);
 }
 
-void fork_track(struct context *context)
+void roster_add(struct context *context)
 {
 	pthread_mutex_lock(&mutex);
 	list_append(&contexts, &context->in_process);
+	async_raise_port_change(context); /* if there has been one since it was made */
 	pthread_mutex_unlock(&mutex);
 }
 
-void fork_untrack(struct context *context)
+void roster_remove(struct context *context)
 {
 	pthread_mutex_lock(&mutex);
 	list_remove(&contexts, &context->in_process);
 	pthread_mutex_unlock(&mutex);
+}
+
+bool roster_visit(bool (*visit)(struct context *context, void *argument), void *argument)
+{
+	bool any = false;
+
+	pthread_mutex_lock(&mutex);
+	list_for_each(struct context, context, &contexts, in_process) {
+		context_enter(context);
+		any |= visit(context, argument);
+		context_leave(context);
+	}
+	pthread_mutex_unlock(&mutex);
+	return any;
 }

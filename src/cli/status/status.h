@@ -1,0 +1,27 @@
+/* The parts of `adverb status`. A status is the object that --json prints. */
+#pragma once
+
+#include <jansson.h>
+#include <sys/types.h>
+
+/* Of one process, or with 0 of all. */
+json_t *status_sample(pid_t pid);
+/* Adds the rates, and leaves "waiting" only where nothing has moved since `earlier`. */
+void status_compare(json_t *status, const json_t *earlier);
+void status_print(const json_t *status);
+
+static inline long long count_in(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+/* NULL if it is null. */
+static inline const char *text_in(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+#define for_each_in(item, object, key) \
+	for (size_t item##_index = 0; \
+	     ((item) = json_array_get(json_object_get(object, key), item##_index)); \
+	     item##_index++)

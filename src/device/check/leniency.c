@@ -1,0 +1,53 @@
+/* Attributes that this device lets pass, and a RoCE adapter does not. */
+#include "device/address.h"
+#include "device/check/check.h"
+#include "diagnose/finding.h"
+#include "diagnose/terms.h"
+
+#include <unistd.h>
+
+#define PRIVILEGED_QKEY (UINT32_C(1) << 31)
+
+COLD void check_attributes(const struct qp *qp, const struct ibv_qp_attr *attr, int mask)
+{
+	if (mask & IBV_QP_QKEY && attr->qkey & PRIVILEGED_QKEY && geteuid() != 0)
+		finding("QP %#x: Q_Key %#x has its top bit set, which Linux allows only with "
+			"CAP_NET_RAW",
+			qp->flow.qpn, attr->qkey);
+	if (!(mask & IBV_QP_AV))
+		return;
+
+	const struct ends ends = address_ends(qp->context, &attr->ah_attr);
+
+	if (!attr->ah_attr.is_global)
+		finding("QP %#x: its address has no GRH (is_global), which a RoCE adapter refuses",
+			qp->flow.qpn);
+	else if (gid_is_ipv4(&ends.source) != gid_is_ipv4(&ends.destination))
+		finding("QP %#x: its GIDs, %s and %s, are of different IP versions", qp->flow.qpn,
+			gid_text(&ends.source).text, gid_text(&ends.destination).text);
+}
+
+COLD void check_agreement(const struct qp *qp, const struct work *work)
+{
+	struct link_view view;
+
+	link_view(&qp->flow, &view);
+	if (!view.qp || load_acquire(&view.qp->epoch) == 0 || work_is_local(work))
+		return;
+
+	const uint32_t terms = load_relaxed(&view.qp->terms);
+	const uint32_t ours = mtu_bytes(qp->attr.path_mtu),
+		       theirs = mtu_bytes(terms & TERMS_MTU_MASK);
+	const uint32_t depth = terms >> TERMS_READ_DEPTH_SHIFT;
+
+	if (ours != theirs && work->length > min_u32(ours, theirs))
+		finding("QP %#x: its path MTU is %u and that of QP %#x is %u, so on an adapter a "
+			"%s "
+			"of %u bytes fails",
+			qp->flow.qpn, ours, qp->flow.peer_qpn, theirs, opcode_phrase(work->opcode),
+			work->length);
+	if (work_fetches(work->opcode) && depth > 0 && qp->attr.max_rd_atomic > depth)
+		finding("QP %#x: its max_rd_atomic, %u, is above the max_dest_rd_atomic of QP %#x, "
+			"%u",
+			qp->flow.qpn, qp->attr.max_rd_atomic, qp->flow.peer_qpn, depth);
+}

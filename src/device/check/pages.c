@@ -1,0 +1,144 @@
+/*
+ * An adapter pins a region's pages, and goes on using them when the addresses have been unmapped.
+ * To notice that, a region's mapping gets a mark that a new mapping lacks: a NUMA policy that
+ * changes nothing, or where that is forbidden a lock on pages as they are touched. Marks stay,
+ * since regions may overlap.
+ */
+#include "device/check/check.h"
+#include "diagnose/finding.h"
+
+#include <inttypes.h>
+#include <linux/mempolicy.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum mark { MARK_NONE, MARK_POLICY, MARK_LOCK, MARK_LOST };
+
+static void *page_of(uint64_t address)
+{
+	return pointer_from(address & ~((uint64_t)getpagesize() - 1));
+}
+
+static size_t span_of(uint64_t address, uint64_t length)
+{
+	return address % (uint64_t)getpagesize() + length;
+}
+
+static bool is_marked(enum mark mark, uint64_t address)
+{
+	int policy = MPOL_DEFAULT;
+
+	if (mark == MARK_POLICY)
+		return syscall(SYS_get_mempolicy, &policy, NULL, 0, page_of(address),
+			       MPOL_F_ADDR) == 0 &&
+		       policy != MPOL_DEFAULT;
+	if (mark == MARK_LOCK)
+		return syscall(SYS_msync, page_of(address), 1, MS_INVALIDATE) && errno == EBUSY;
+	return mark == MARK_NONE;
+}
+
+static bool ends_are_marked(enum mark mark, uint64_t address, uint64_t length)
+{
+	return is_marked(mark, address) && is_marked(mark, address + length - 1);
+}
+
+static enum mark put_mark(uint64_t address, uint64_t length)
+{
+	if (ends_are_marked(MARK_POLICY, address, length) ||
+	    syscall(SYS_mbind, page_of(address), span_of(address, length), MPOL_LOCAL, NULL, 0,
+		    0) == 0)
+		return MARK_POLICY;
+	return mlock2(page_of(address), span_of(address, length), MLOCK_ONFAULT) ? MARK_NONE
+										 : MARK_LOCK;
+}
+
+/* A new mark would hide that an older region's has gone. */
+static void note_lost_marks(struct context *context, const struct key_slot *slot)
+{
+	const uint64_t start = (uintptr_t)slot->mr.addr, end = start + slot->mr.length;
+
+	list_for_each(struct key_slot, older, &context->sets[OBJECT_MR].objects, object.node) {
+		const uint64_t first = (uintptr_t)older->mr.addr;
+		const uint64_t shared = first > start ? first : start;
+
+		if (older != slot && shared < min_u64(end, first + older->mr.length) &&
+		    !is_marked(older->mark, shared))
+			older->mark = MARK_LOST;
+	}
+}
+
+static bool has_read_only_part(uint64_t start, uint64_t end)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	char *line = NULL, *rest;
+	size_t size = 0;
+	bool found = false;
+
+	while (maps && !found && getline(&line, &size, maps) > 0) {
+		const uint64_t first = strtoull(line, &rest, 16),
+			       last = strtoull(rest + 1, &rest, 16);
+
+		found = first < end && start < last && rest[2] != 'w'; /* " rw-p" */
+	}
+	free(line);
+	if (maps)
+		fclose(maps);
+	return found;
+}
+
+COLD void check_registration(struct context *context, struct key_slot *slot, unsigned access)
+{
+	const uint64_t start = (uintptr_t)slot->mr.addr, length = slot->mr.length;
+	const int saved = errno;
+
+	slot->mark = MARK_NONE;
+	if (length == 0 || load_relaxed(&key_region(context, slot)->is_segment))
+		return;
+	if (access & IBV_ACCESS_LOCAL_WRITE && has_read_only_part(start, start + length))
+		finding("region %#x (%" PRIu64 " bytes at %#" PRIx64
+			") has write access to read-only "
+			"memory, which an adapter refuses with EFAULT",
+			slot->mr.lkey, length, start);
+	note_lost_marks(context, slot);
+	slot->mark = (uint8_t)put_mark(start, length);
+	errno = saved;
+}
+
+COLD bool check_range(struct qp *qp, struct keyed_range range, const char *user)
+{
+	const struct key_slot *slot = key_find(qp->context, range.key);
+	const struct rights *rights = qp->context->rights;
+	const int saved = errno;
+	uint64_t address;
+
+	if (!slot || range.length == 0 ||
+	    !region_resolve(rights, load_relaxed(&region_of(rights, range.key)->pd), 0, range,
+			    &address))
+		return true;
+	if (slot->is_window)
+		slot = slot->bound_to;
+
+	const bool is_mapped =
+		syscall(SYS_msync, page_of(address), span_of(address, range.length), MS_ASYNC) == 0;
+
+	if (!is_mapped || !ends_are_marked(slot->mark, address, range.length))
+		finding("QP %#x: a %s uses %" PRIu64 " bytes at %#" PRIx64
+			", which were unmapped%s "
+			"after region %#x was registered; an adapter would use the old pages",
+			qp->flow.qpn, user, range.length, address,
+			is_mapped ? " and mapped anew" : "", slot->mr.lkey);
+	errno = saved;
+	return is_mapped;
+}
+
+COLD bool check_list(struct qp *qp, struct sge_list list, const char *user)
+{
+	for (const struct ibv_sge *sge = list.sge; sge < list.sge + list.count; sge++)
+		if (!check_range(qp, (struct keyed_range){ sge->addr, sge->length, sge->lkey },
+				 user))
+			return false;
+	return true;
+}

@@ -1,0 +1,26 @@
+/* This process's devices. They share one fabric and one set of GIDs, and differ in their fates. */
+#pragma once
+
+#include "diagnose/settings.h"
+
+#include <infiniband/verbs.h>
+
+struct device {
+	struct ibv_device ibv;
+	/* Vendor libraries recognise their devices by a pointer here, which must be NULL. */
+	void *provider_fields[16];
+	int index;
+	__be64 guid;
+	_Atomic bool unplugged;
+};
+
+int devices_count(void);
+/* `index` is below the count. */
+struct device *device_at(int index);
+/* NULL if it is another's. */
+struct device *device_of(const struct ibv_device *device);
+
+/* Those that are plugged in. */
+struct ibv_device **devices_list(int *count);
+/* The first whose port is up, or else the first that is plugged in, or NULL. */
+struct device *devices_best(void);

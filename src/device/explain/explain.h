@@ -1,0 +1,22 @@
+/* The sentences about work that fails, and messages that are dropped. All are under the lock. */
+#pragma once
+
+#include "device/explain/cause.h"
+#include "device/qp.h"
+#include "link/upcalls.h"
+
+/* Logs it, and keeps it unless the QP has failed before. */
+COLD PRINTF_LIKE(2, 3) void explain_failure(struct qp *qp, const char *format, ...);
+
+/* The requester's side. These are about the work at flow->done. */
+void explain_failed_work(struct qp *qp, enum ibv_wc_status status);
+/* Why it has not completed yet. */
+struct phrase explain_wait(const struct qp *qp);
+void explain_post_after_failure(const struct qp *qp, const char *what);
+
+/* The responder's side. The cause is also left where the requester can read it. */
+void explain_refusal(struct qp *qp, const struct request *request, struct refusal refusal,
+		     enum ibv_wc_status receive_status);
+/* `qp` is NULL if there is none. */
+void explain_drop(struct context *context, struct qp *qp, enum drop drop, const char *what,
+		  const char *why);

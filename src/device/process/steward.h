@@ -1,0 +1,14 @@
+/*
+ * The steward is the process's one thread that belongs to no context. It answers `adverb status`
+ * and `adverb fault`, makes injected events happen on time, and otherwise sleeps. It runs while
+ * anything holds it.
+ */
+#pragma once
+
+int steward_hold(void);
+/* Keeps errno. The last one waits for the thread, so no lock may be held. */
+void steward_release(void);
+/* A hold for good, taken once however often this is called. */
+int steward_pin(void);
+/* An event may be due sooner. */
+void steward_wake(void);

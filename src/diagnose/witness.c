@@ -1,0 +1,49 @@
+#include "diagnose/witness.h"
+
+#include "diagnose/words.h"
+#include "util/error.h"
+#include "util/fd.h"
+
+#include <inttypes.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int witness_read(uint64_t *witness)
+{
+	const char *value = variable_value(WITNESS_VARIABLE);
+
+	*witness = value ? strtoull(value, NULL, 16) : 0;
+	if (value && (strlen(value) != 16 || strspn(value, "0123456789abcdefABCDEF") != 16))
+		return fail(EINVAL, WITNESS_VARIABLE ": '%s' is not 16 hexadecimal digits", value);
+	return 0;
+}
+
+socklen_t witness_address(uint64_t witness, struct sockaddr_un *address)
+{
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+
+	const int length = snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1,
+				    "adverb/witness/%016" PRIx64, witness);
+
+	return offsetof(struct sockaddr_un, sun_path) + 1 + (socklen_t)length;
+}
+
+bool witness_tell(uint64_t witness, enum testimony testimony)
+{
+	const uint8_t byte = (uint8_t)testimony;
+	const int saved = errno;
+	struct sockaddr_un address;
+	const socklen_t length = witness_address(witness, &address);
+	int fd = witness ? fd_own(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0))
+			 : -1;
+	/* Not through libc, where it is a cancellation point. */
+	const bool told = fd >= 0 && syscall(SYS_sendto, fd, &byte, 1, 0, &address, length) == 1;
+
+	fd_close(&fd);
+	errno = saved;
+	return told;
+}
