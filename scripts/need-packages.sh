@@ -33,6 +33,7 @@ for job in "$@"; do
 		library libseccomp-dev libseccomp
 		library libpcap-dev libpcap
 		library librdmacm-dev librdmacm
+		program tshark
 		program rdmacm-utils rping
 		program ibverbs-utils ibv_rc_pingpong
 		program perftest ib_send_lat
@@ -52,7 +53,6 @@ for job in "$@"; do
 		need busybox-static sh -c 'test -x /bin/busybox && ! ldd /bin/busybox'
 		program cpio
 		program kmod depmod
-		program tshark
 		need python3-scapy /usr/bin/python3 -c "import scapy"
 		;;
 	fuzz)

@@ -274,9 +274,10 @@ static void admit(struct qp *qp)
 	qp->posted++;
 }
 
+/* An empty request is the usual way to learn that a QP has drained. */
 COLD static void flush_latecomers(struct qp *qp)
 {
-	if (qp->flow.done != qp->posted)
+	if (qp->flow.done != qp->posted && flow_work(&qp->flow, qp->flow.done)->length > 0)
 		explain_post_after_failure(qp, "send");
 	requester_flush(qp);
 }

@@ -111,20 +111,31 @@ static void forget_in_child(void)
 	writer = prober = -1;
 }
 
+static void tell_launcher(void)
+{
+	const int saved = errno;
+	uint64_t witness;
+
+	if (witness_read(&witness) == 0)
+		witness_tell(witness, SAW_BROKEN_CAPTURE);
+	errno = saved;
+}
+
 int capture_file_open(const char *path, bool afresh)
 {
+	const int ret = open_both(path, afresh);
+
 	pthread_atfork(NULL, NULL, forget_in_child);
-	return open_both(path, afresh);
+	if (ret)
+		tell_launcher();
+	return ret;
 }
 
 static void give_up(void)
 {
-	uint64_t witness;
-
 	broken = true;
 	log_line("%s", error_sentence());
-	if (witness_read(&witness) == 0)
-		witness_tell(witness, SAW_BROKEN_CAPTURE);
+	tell_launcher();
 }
 
 struct turn {

@@ -30,16 +30,16 @@ EXPORT int ibv_resolve_eth_l2_from_gid(struct ibv_context *context, struct ibv_a
 	return -refuse(__func__);
 }
 
-/* Extensions of QPs */
+/* Extensions of QPs. librdmacm tries them on every connection, so they are not worth a line. */
 
 EXPORT int ibv_query_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 {
-	return refuse(__func__);
+	return errno = EOPNOTSUPP;
 }
 
 EXPORT int ibv_set_ece(struct ibv_qp *qp, struct ibv_ece *ece)
 {
-	return refuse(__func__);
+	return errno = EOPNOTSUPP;
 }
 
 /* Objects of another process */

@@ -38,7 +38,7 @@ test_fabrics_keep_runs_apart() {
 }
 
 test_bad_settings_are_refused() {
-	expect_refusal 2 "--fabric is empty" "$ADVERB" run --fabric '' true
+	expect_refusal 2 "--fabric: the name is empty" "$ADVERB" run --fabric '' true
 	expect_refusal 2 "needs a value" "$ADVERB" env --fabric
 	expect_refusal 2 "extra" "$ADVERB" env extra
 	expect_refusal 2 "--link: 'tcp' is not one of auto, shm, udp" "$ADVERB" run --link tcp true

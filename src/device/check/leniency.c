@@ -41,9 +41,8 @@ COLD void check_agreement(const struct qp *qp, const struct work *work)
 	const uint32_t depth = terms >> TERMS_READ_DEPTH_SHIFT;
 
 	if (ours != theirs && work->length > min_u32(ours, theirs))
-		finding("QP %#x: its path MTU is %u and that of QP %#x is %u, so on an adapter a "
-			"%s "
-			"of %u bytes fails",
+		finding("QP %#x: its path MTU is %u and that of QP %#x is %u, so on an adapter "
+			"the %s of %u bytes fails",
 			qp->flow.qpn, ours, qp->flow.peer_qpn, theirs, opcode_phrase(work->opcode),
 			work->length);
 	if (work_fetches(work->opcode) && depth > 0 && qp->attr.max_rd_atomic > depth)

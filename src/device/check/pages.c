@@ -27,14 +27,26 @@ static size_t span_of(uint64_t address, uint64_t length)
 	return address % (uint64_t)getpagesize() + length;
 }
 
-static bool is_marked(enum mark mark, uint64_t address)
+static int policy_at(uint64_t address)
 {
 	int policy = MPOL_DEFAULT;
 
+	syscall(SYS_get_mempolicy, &policy, NULL, 0, page_of(address), MPOL_F_ADDR);
+	return policy;
+}
+
+/* Older kernels report MPOL_LOCAL as MPOL_PREFERRED. */
+static bool has_programs_policy(uint64_t address)
+{
+	const int policy = policy_at(address);
+
+	return policy != MPOL_DEFAULT && policy != MPOL_LOCAL && policy != MPOL_PREFERRED;
+}
+
+static bool is_marked(enum mark mark, uint64_t address)
+{
 	if (mark == MARK_POLICY)
-		return syscall(SYS_get_mempolicy, &policy, NULL, 0, page_of(address),
-			       MPOL_F_ADDR) == 0 &&
-		       policy != MPOL_DEFAULT;
+		return policy_at(address) != MPOL_DEFAULT;
 	if (mark == MARK_LOCK)
 		return syscall(SYS_msync, page_of(address), 1, MS_INVALIDATE) && errno == EBUSY;
 	return mark == MARK_NONE;
@@ -47,8 +59,9 @@ static bool ends_are_marked(enum mark mark, uint64_t address, uint64_t length)
 
 static enum mark put_mark(uint64_t address, uint64_t length)
 {
-	if (ends_are_marked(MARK_POLICY, address, length) ||
-	    syscall(SYS_mbind, page_of(address), span_of(address, length), MPOL_LOCAL, NULL, 0,
+	if (has_programs_policy(address) || has_programs_policy(address + length - 1))
+		return MARK_NONE;
+	if (syscall(SYS_mbind, page_of(address), span_of(address, length), MPOL_LOCAL, NULL, 0,
 		    0) == 0)
 		return MARK_POLICY;
 	return mlock2(page_of(address), span_of(address, length), MLOCK_ONFAULT) ? MARK_NONE
@@ -125,7 +138,7 @@ COLD bool check_range(struct qp *qp, struct keyed_range range, const char *user)
 		syscall(SYS_msync, page_of(address), span_of(address, range.length), MS_ASYNC) == 0;
 
 	if (!is_mapped || !ends_are_marked(slot->mark, address, range.length))
-		finding("QP %#x: a %s uses %" PRIu64 " bytes at %#" PRIx64
+		finding("QP %#x: the %s uses %" PRIu64 " bytes at %#" PRIx64
 			", which were unmapped%s "
 			"after region %#x was registered; an adapter would use the old pages",
 			qp->flow.qpn, user, range.length, address,

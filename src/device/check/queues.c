@@ -45,7 +45,8 @@ static void check_cq(const struct qp *qp, struct cq *cq)
 
 COLD void check_cq_sizes(struct qp *qp)
 {
-	if (qp->target)
+	/* Middleware makes QPs only to learn their limits. */
+	if (qp->target || (qp->posted == 0 && qp->own_receives.posted == 0))
 		return;
 	check_cq(qp, qp->send_cq);
 	check_cq(qp, qp->receive_cq);
