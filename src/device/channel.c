@@ -54,7 +54,7 @@ int channel_get_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void
 	int ret = context_of(channel->context)->inherited ? context_refuse_inherited()
 							  : event_take(events_of(channel), &object);
 
-	if (ret < 0) {
+	if (!object) {
 		errno = -ret;
 		return -1;
 	}

@@ -91,7 +91,8 @@ struct context *context_create(struct device *device)
 	if (!context)
 		return fail_null(ENOMEM, "no memory for a context");
 	context->device = device;
-	context->port_was_down = context->port_seems_down = port_is_down(device->index);
+	context->port_was_down = port_is_down(device->index);
+	context->port_seems_down = context->port_was_down;
 	context->device_events.object = context;
 	roster_prepare_for_fork();
 	if (event_queue_open(&context->async_events)) {

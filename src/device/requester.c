@@ -82,15 +82,13 @@ COLD void requester_execute(struct flow *flow)
 	struct qp *qp = qp_of_flow(flow);
 	const struct work *work = flow_work(flow, flow->done);
 
-	if (work->fault == WORK_VANISHES) {
-		requester_complete(flow);
-	} else if (work->fault) {
+	if (work->fault && work->fault != WORK_VANISHES) {
 		requester_fail(flow, work->fault);
-	} else if (work->opcode == IBV_WR_LOCAL_INV &&
+	} else if (!work->fault && work->opcode == IBV_WR_LOCAL_INV &&
 		   window_may_invalidate(qp, work->immediate, false)) {
 		window_invalidate(qp->context, work->immediate);
 		requester_complete(flow);
-	} else if (work->opcode == IBV_WR_BIND_MW && window_bind(qp, work)) {
+	} else if (work->fault || (work->opcode == IBV_WR_BIND_MW && window_bind(qp, work))) {
 		requester_complete(flow);
 	} else {
 		if (work->opcode == IBV_WR_LOCAL_INV)

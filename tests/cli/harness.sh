@@ -102,12 +102,12 @@ run_tests() {
 	(($# > 0)) || mapfile -t names < <(compgen -A function test_)
 	for name in "${names[@]}"; do
 		folder=$(mktemp -d)
+		export ADVERB_FABRIC=cli-$$-$RANDOM$RANDOM ADVERB_LINK=${ADVERB_LINK:-shm}
 		(
 			set -eE
 			trap 'fail "line $LINENO: $BASH_COMMAND"' ERR
 			trap end_background_jobs EXIT
 			cd "$folder"
-			export ADVERB_FABRIC=cli-$BASHPID ADVERB_LINK=${ADVERB_LINK:-shm}
 			"$name"
 		) </dev/null
 		# Testing the subshell itself would turn its -e off.

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # `adverb status` and `adverb doctor`.
+# shellcheck disable=SC2119
 source "$(dirname "$0")/common.sh"
 need rping
 
@@ -53,8 +54,7 @@ test_messaging_connections() {
 test_watch_goes_on() {
 	serve_rping
 	start watch "$ADVERB" status --watch --json "${pid_of[server]}" >lines
-	has_two_lines() { (($(wc -l <lines) >= 2)); }
-	await has_two_lines
+	await awk 'END { exit NR < 2 }' lines
 	head -n 2 lines | jq -es 'all(.processes[0].name == "rping")' >/dev/null
 }
 

@@ -3,8 +3,6 @@
 
 #include <stdbool.h>
 
-#include <stdbool.h>
-
 #define DEVICE_OPTIONS_HELP \
 	"  --fabric NAME      reach only processes that give the same NAME\n" \
 	"  --link LINK        auto; shm, which opens no UDP port; or udp, for RoCEv2 even\n" \

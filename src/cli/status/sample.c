@@ -30,17 +30,17 @@ json_t *status_sample(pid_t pid)
 	return json_pack("{s:o}", "processes", list);
 }
 
-/* The element that has the same `key` as `item`. It is most likely at the same place. */
-static json_t *counterpart(const json_t *parent, const char *list, const json_t *item, size_t place,
+/* The element that has the same `key` as `part`. It is most likely at the same place. */
+static json_t *counterpart(const json_t *before, const char *list, const json_t *part, size_t place,
 			   const char *key)
 {
-	const json_t *array = json_object_get(parent, list);
+	const json_t *array = json_object_get(before, list);
 	const size_t size = json_array_size(array);
 
 	for (size_t i = 0; i < size; i++) {
 		json_t *other = json_array_get(array, (place + i) % size);
 
-		if (json_equal(json_object_get(other, key), json_object_get(item, key)))
+		if (json_equal(json_object_get(other, key), json_object_get(part, key)))
 			return other;
 	}
 	return NULL;

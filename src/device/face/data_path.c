@@ -51,11 +51,11 @@ COLD static int report_receive(const struct ibv_qp *qp, const struct ibv_srq *sr
 }
 
 /* To the QP, or if that is NULL to the SRQ. */
-COLD static int post_receive_watched(struct ibv_qp *qp, struct ibv_srq *srq, struct ibv_recv_wr *wr,
+COLD static int post_receive_watched(struct ibv_context *context, struct ibv_qp *qp,
+				     struct ibv_srq *srq, struct ibv_recv_wr *wr,
 				     struct ibv_recv_wr **bad_wr)
 {
-	if (qp ? !context_admits(qp->context, CALL_ibv_post_recv)
-	       : !context_admits(srq->context, CALL_ibv_post_srq_recv)) {
+	if (!context_admits(context, qp ? CALL_ibv_post_recv : CALL_ibv_post_srq_recv)) {
 		*bad_wr = wr;
 		return report_receive(qp, srq, wr, errno);
 	}
@@ -69,7 +69,7 @@ HOT_PATH static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
 			      struct ibv_recv_wr **bad_wr)
 {
 	if (instruments_are_on())
-		return post_receive_watched(qp, NULL, wr, bad_wr);
+		return post_receive_watched(qp->context, qp, NULL, wr, bad_wr);
 
 	const int error = qp_post_receive(qp, wr, bad_wr);
 
@@ -80,7 +80,7 @@ HOT_PATH static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 				  struct ibv_recv_wr **bad_wr)
 {
 	if (instruments_are_on())
-		return post_receive_watched(NULL, srq, wr, bad_wr);
+		return post_receive_watched(srq->context, NULL, srq, wr, bad_wr);
 
 	const int error = srq_post(srq, wr, bad_wr);
 

@@ -12,7 +12,7 @@ static const char *why_not_direct(const struct flow *flow, const struct link_vie
 		return "UD and XRC have no other";
 	if (!flow->shm->settings.use_process_vm)
 		return "ADVERB_COPY leaves out process_vm";
-	if (!view->qp)
+	if (!sender || !view->qp)
 		return "the peer has not answered";
 	if (load_relaxed(&view->qp->terms) & TERMS_WATCHED)
 		return "the peer runs under --check or --pcap";
