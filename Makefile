@@ -42,8 +42,9 @@ test-asan test-tsan: test-%:
 		-Db_sanitize=$(SANITIZERS)
 	@scripts/fixed-layout.sh scripts/test.sh '$(BUILD)-$*' --suite sanitize
 
-test-interop: all
-	@scripts/need-packages.sh test interop
+test-interop: with-tests
+	@scripts/need-packages.sh interop
+	@ninja -C '$(BUILD)'
 	@ADVERB='$(abspath $(BUILD))/adverb' tests/interop/run.sh '$(BUILD)/guest'
 
 fuzz:

@@ -42,6 +42,7 @@ add_project_arguments(
 threads = dependency('threads')
 isal = dependency('libisal')
 jansson = dependency('jansson')
+pmix = dependency('pmix', required: get_option('pmix'), include_type: 'system')
 ibverbs = dependency('libibverbs')
 # The device lands in other people's processes and must not bring a libibverbs along.
 ibverbs_headers = ibverbs.partial_dependency(compile_args: true, includes: true)
@@ -97,7 +98,8 @@ preload_library = shared_library(
 adverb_program = executable(
   'adverb',
   cli_sources + diagnose_shared_sources,
-  dependencies: [util, device, adverb, jansson],
+  c_args: pmix.found() ? '-DHAVE_PMIX' : [],
+  dependencies: [util, device, adverb, jansson, pmix.partial_dependency(compile_args: true, includes: true)],
   install: true,
   install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
 )

@@ -140,6 +140,28 @@ def wire_rows(mtu: int, path_mtu: int) -> dict[str, Row]:
     return {f"{mtu}-{name}": each for name, each in rows.items()}
 
 
+def crowd(field: str, mode: str, count: int = 0) -> Measure:
+    return lambda run: run.helper("crowd", field, mode, str(count))
+
+
+def crowd_rows(mode: str, what: str, count: int, ratio: float) -> dict[str, Row]:
+    def tenfold(title: str, field: str, unit: Unit) -> Row:
+        title = f"{title} for each of {10 * count:,} {what}"
+        larger, usual = crowd(field, mode, 10 * count), crowd(field, mode, count)
+        return Row(title, unit, "at most", 1.0, larger, f"of {count:,}", usual)
+
+    def latency(size: int) -> Row:
+        title = f"latency with {size:,} {what}"
+        return Row(title, Unit("x", 1), "at most", ratio, crowd("latency_ratio", mode, size))
+
+    return {
+        mode: latency(count),
+        f"{mode}-10x": latency(10 * count),
+        f"{mode}-time": tenfold("time", "microseconds_each", MICROSECONDS),
+        f"{mode}-memory": tenfold("memory", "bytes_each", Unit("KiB", 1 << 10)),
+    }
+
+
 ROWS = {
     "latency": Row(
         "8 B latency",
@@ -234,6 +256,23 @@ ROWS = {
         "under",
         1000,
         Programs.mpi_allreduce,
+    ),
+    "idle-peer": Row(
+        "an idle peer: resident",
+        Unit("KiB", 1 << 10),
+        "under",
+        16 << 10,
+        crowd("bytes_each", "peers", 2000),
+    ),
+    **crowd_rows("peers", "idle connections", 2000, 1.5),
+    **crowd_rows("posted", "posted receives", 10_000, 2),
+    **crowd_rows("unexpected", "unexpected messages", 10_000, 2),
+    "recovery": Row(
+        "a broken local link carries traffic again",
+        Unit("ms", 1000),
+        "under",
+        10_000,
+        crowd("latency_us", "recovery"),
     ),
     **wire_rows(9000, path_mtu=4096),
     **wire_rows(1500, path_mtu=1024),

@@ -1,6 +1,7 @@
 /* What a process costs while it waits in adv_poll() on a connection that has gone quiet. */
 #include "pair.h"
 #include "util/clock.h"
+#include "util/resident.h"
 
 #include <adverb.h>
 #include <err.h>
@@ -49,23 +50,6 @@ static void converse(const struct pair *pair, struct adv_ep *ep)
 	}
 }
 
-static unsigned long long resident_bytes(void)
-{
-	static const char field[] = "VmRSS:";
-	FILE *status = fopen("/proc/self/status", "re");
-	unsigned long long kibibytes = 0;
-	char line[256];
-
-	if (!status)
-		err(EXIT_FAILURE, "/proc/self/status");
-	while (fgets(line, sizeof(line), status)) {
-		if (strncmp(line, field, strlen(field)) == 0)
-			kibibytes = strtoull(line + strlen(field), NULL, 10);
-	}
-	fclose(status);
-	return kibibytes * 1024;
-}
-
 int main(int argc, char **argv)
 {
 	if (argc != 3)
@@ -84,7 +68,7 @@ int main(int argc, char **argv)
 	used += clock_read(CLOCK_PROCESS_CPUTIME_ID);
 	if (pair.leads)
 		printf("{\"cpu_share\": %.9f, \"resident_bytes\": %llu}\n",
-		       (double)used / MEASURING_TIME, resident_bytes());
+		       (double)used / MEASURING_TIME, (unsigned long long)resident_bytes());
 	pair_finish(&pair);
 	adv_close(ep, 0);
 	return EXIT_SUCCESS;

@@ -3,6 +3,7 @@ pair = declare_dependency(
   dependencies: util,
 )
 bench_programs = [
+  executable('crowd', 'crowd.c', dependencies: [pair, adverb, device]),
   executable('idle_endpoint', 'idle_endpoint.c', dependencies: [pair, adverb]),
   executable('idle_qps', 'idle_qps.c', 'rc.c', dependencies: [pair, device]),
   executable('incast', 'incast.c', dependencies: [pair, adverb]),

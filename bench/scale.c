@@ -9,6 +9,7 @@
 #include "pair.h"
 #include "rc.h"
 #include "util/clock.h"
+#include "util/resident.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -25,18 +26,6 @@
 
 enum { QPS = 10000, RANKS = 64, DESCRIPTOR_LIMIT = 1024, NOBODY = 65534, TIME_LIMIT_SECONDS = 60 };
 
-/* The first number is the size, the second what is resident, shared pages included. */
-static double resident_size(void)
-{
-	FILE *statm = fopen("/proc/self/statm", "re");
-	char line[256];
-
-	if (!statm || !fgets(line, sizeof(line), statm))
-		err(EXIT_FAILURE, "/proc/self/statm");
-	fclose(statm);
-	return strtod(line + strcspn(line, " "), NULL) * (double)sysconf(_SC_PAGESIZE);
-}
-
 static void measure_qps(char *const cpus[2])
 {
 	static struct side side;
@@ -44,7 +33,7 @@ static void measure_qps(char *const cpus[2])
 
 	side_open(&side, 1);
 
-	const double before = resident_size();
+	const double before = (double)resident_bytes();
 
 	for (unsigned i = 0; i < QPS; i++) {
 		struct ibv_qp *qp = side_create_qp(&side, 1, 1);
@@ -58,7 +47,7 @@ static void measure_qps(char *const cpus[2])
 		await_completions(&side, IBV_WC_RECV, 1);
 	}
 
-	const double each = (resident_size() - before) / QPS;
+	const double each = ((double)resident_bytes() - before) / QPS;
 
 	pair_finish(&pair);
 	printf("{\"resident_bytes_per_qp\": %.0f}\n", each);

@@ -41,6 +41,7 @@ for job in "$@"; do
 		program ucx-utils ucx_perftest
 		program openmpi-bin mpirun
 		library libopenmpi-dev ompi-c
+		library libpmix-dev pmix
 		program iproute2 ss
 		program nftables nft
 		need python3-pyverbs /usr/bin/python3 -c "import pyverbs"

@@ -3,8 +3,9 @@
  *
  * Its objects are those of <infiniband/verbs.h>. That header's inline calls jump through the
  * context (ibv_post_send, ibv_poll_cq, ibv_create_cq_ex, ibv_alloc_mw and so on) and work on them
- * as they are; a few refer to libibverbs for a fallback, and need it linked. The calls that
- * libibverbs exports as functions are in the table below, so that linking the device changes
+ * as they are; a few refer to libibverbs for a fallback, and need it linked. Where ibv_create_qp_ex
+ * and ibv_create_srq_ex ask for nothing extended they take that fallback: use the table. The calls
+ * that libibverbs exports as functions are in the table below, so that linking the device changes
  * nothing about a program's own verbs. Under `adverb run` both reach one device.
  */
 #ifndef ADVERB_DEVICE_H

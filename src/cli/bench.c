@@ -1,4 +1,5 @@
 /* adverb bench: its options, its two processes and its report. The measuring is in bench/. */
+#include "cli/bench/alltoall.h"
 #include "cli/bench/rounds.h"
 #include "cli/command.h"
 #include "cli/quantity.h"
@@ -17,7 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { ANY_CPU = -1 };
+enum { ANY_CPU = -1, ALLTOALL_ITERATIONS = 10 };
 
 static const char *const test_names[TEST_COUNT] = { "latency", "stream" };
 static const char *const operation_names[OPERATION_COUNT] = { "send", "put", "get" };
@@ -25,8 +26,9 @@ static const uint64_t default_sizes[TEST_COUNT] = { 8, MIB };
 
 struct settings {
 	struct plan plan;
-	bool has_size;
-	uint64_t iterations; /* 0: as many as fill the default time */
+	bool has_size, is_alltoall;
+	const char *pair_option; /* one that was given, and is for two ends only */
+	uint64_t iterations;	 /* 0: as many as fill the default time */
 	int connecting_cpu, listening_cpu;
 	bool json;
 	const char *listen, *connect;
@@ -135,17 +137,27 @@ static struct settings parse_settings(int argc, char **argv)
 	struct settings settings = { .connecting_cpu = ANY_CPU, .listening_cpu = ANY_CPU };
 	int option;
 
-	while ((option = next_option(argc, argv, options, OPTIONS_ANYWHERE)) != -1)
+	while ((option = next_option(argc, argv, options, OPTIONS_ANYWHERE)) != -1) {
 		take_option(&settings, option);
+		for (const struct option *each = options; each->name; each++)
+			if (each->val == option && strchr("opmc", option))
+				settings.pair_option = each->name;
+	}
 	refuse_arguments_from(optind + 1, argc, argv);
+	settings.is_alltoall = optind < argc && strcasecmp(argv[optind], "alltoall") == 0;
+	if (settings.is_alltoall && settings.pair_option)
+		die(EXIT_USAGE, "--%s does not go with alltoall", settings.pair_option);
+	if (settings.is_alltoall)
+		return settings;
 	if (settings.listen && settings.connect)
 		die(EXIT_USAGE, "--listen and --connect cannot be given together");
 	if (optind < argc)
 		settings.plan.test = find_name(argv[optind], test_names, TEST_COUNT);
 	else if (!settings.listen)
-		die(EXIT_USAGE, "no test given; choose latency or stream");
+		die(EXIT_USAGE, "no test given; choose latency, stream or alltoall");
 	if (settings.plan.test == TEST_COUNT)
-		die(EXIT_USAGE, "unknown test '%s'; choose latency or stream", argv[optind]);
+		die(EXIT_USAGE, "unknown test '%s'; choose latency, stream or alltoall",
+		    argv[optind]);
 	if (!settings.has_size)
 		settings.plan.size = default_sizes[settings.plan.test];
 	return settings;
@@ -268,6 +280,13 @@ static int bench_main(int argc, char **argv)
 	struct session session = { .purpose = "bench" };
 	char own_address[ADV_ADDR_MAX];
 
+	if (settings.is_alltoall) {
+		alltoall_run(&(struct alltoall){ settings.has_size ? settings.plan.size : KIB,
+						 settings.iterations ? settings.iterations
+								     : ALLTOALL_ITERATIONS,
+						 settings.listen, settings.json });
+		exit_after_output();
+	}
 	if (settings.listen) {
 		move_to_cpu(settings.listening_cpu);
 		session.other = "the connecting end";
@@ -293,7 +312,9 @@ const struct command bench_command = {
 	.name = "bench",
 	.summary = "measure latency, message rate and bandwidth between two processes",
 	.help = "Usage: adverb bench latency|stream [OPTION]...\n"
-		"Time a ping-pong or a one-way stream between two processes.\n\n"
+		"   or: mpirun -n N adverb bench alltoall [--size N] [--iterations N] [--json]\n"
+		"Time a ping-pong or a one-way stream between two processes, or an exchange\n"
+		"between all the ranks of a job.\n\n"
 		"  --op send|put|get    the operation (send)\n"
 		"  --size N             bytes in a message: 8, 4k, 1MiB (latency 8, stream 1M)\n"
 		"  --iterations N       round trips or messages (as many as take half a second)\n"

@@ -137,6 +137,7 @@ static void read_some(struct process *process)
 	process->length += got > 0 ? (size_t)got : 0;
 	process->answer[process->length] = '\0';
 	process->has_answered = got == 0 && process->length > 0;
+	process->has_hung_up = got == 0;
 	if (got == 0 || (got < 0 && errno != EAGAIN))
 		hang_up(process);
 }

@@ -9,7 +9,7 @@ struct process {
 	pid_t pid; /* 0 if it is in a pid namespace that cannot be seen from here */
 	int socket;
 	bool is_stopped;
-	bool has_answered;
+	bool has_hung_up, has_answered;
 	char *answer; /* ends with a zero byte */
 	size_t length;
 };

@@ -23,10 +23,11 @@ static void inject(pid_t pid, const char *request)
 {
 	struct processes asked = processes_ask(request, pid);
 
-	if (asked.count == 0 || !asked.each->has_answered)
+	/* A fault can end a program before it has answered. */
+	if (asked.count == 0 || !asked.each->has_hung_up)
 		die(EXIT_FAILURE, "process %d %s, so it has not taken the fault", pid,
 		    asked.count && asked.each->is_stopped ? "is stopped" : "does not answer");
-	if (strcmp(asked.each->answer, "ok") != 0)
+	if (asked.each->has_answered && strcmp(asked.each->answer, "ok") != 0)
 		die(EXIT_FAILURE, "process %d refuses: %s", pid, asked.each->answer);
 	processes_free(&asked);
 }

@@ -1,6 +1,8 @@
 cli_sources = files(
   'bench.c',
+  'bench/alltoall.c',
   'bench/end.c',
+  'bench/job.c',
   'bench/loops.c',
   'bench/pattern.c',
   'bench/plan.c',

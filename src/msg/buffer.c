@@ -39,6 +39,7 @@ int buffer_init(struct buffer *buffer, const struct iovec *iov, size_t count)
 	for (size_t i = 0; i < count; i++)
 		needed += iov[i].iov_len > 0;
 	buffer->length = buffer->count = 0;
+	buffer->is_bounced = false;
 	buffer->pieces =
 		needed > BUFFER_OWN_PIECES ? malloc(needed * sizeof(struct piece)) : buffer->own;
 	if (!buffer->pieces)
@@ -53,10 +54,14 @@ int buffer_init(struct buffer *buffer, const struct iovec *iov, size_t count)
 	return 0;
 }
 
-void buffer_release(struct buffer *buffer, struct nic *nic)
+void buffer_deregister(struct buffer *buffer, struct nic *nic, bool revoke)
 {
 	while (buffer->registered > 0)
-		nic->verbs->dereg_mr(buffer->pieces[--buffer->registered].mr);
+		cache_give_back(nic, buffer->pieces[--buffer->registered].mr, revoke);
+}
+
+void buffer_free(struct buffer *buffer)
+{
 	if (buffer->count > BUFFER_OWN_PIECES)
 		free(buffer->pieces);
 	buffer->count = 0;
@@ -69,8 +74,8 @@ int buffer_register(struct buffer *buffer, struct nic *nic, uint64_t length, uns
 
 		if (piece->start >= length)
 			break;
-		piece->mr = nic_register(nic, piece->base,
-					 min_u64(piece->length, length - piece->start), access);
+		piece->mr = cache_take(nic, piece->base,
+				       min_u64(piece->length, length - piece->start), access);
 		if (!piece->mr)
 			return negative_errno();
 	}

@@ -17,6 +17,7 @@ struct buffer {
 	struct piece *pieces;
 	uint32_t count;
 	uint32_t registered; /* so many pieces, from the first, have an MR of their own */
+	bool is_bounced;     /* see bounce.h */
 	struct piece own[BUFFER_OWN_PIECES];
 };
 
@@ -26,8 +27,10 @@ void iovec_gather(const struct iovec *iov, size_t count, uint8_t *to);
 
 /* The iovec has been measured. */
 int buffer_init(struct buffer *buffer, const struct iovec *iov, size_t count);
-/* Deregisters and frees. `nic` may be NULL if nothing is registered. */
-void buffer_release(struct buffer *buffer, struct nic *nic);
+/* With `revoke`, no cache keeps a key that the peer has. `nic` may be NULL if nothing is
+ * registered. */
+void buffer_deregister(struct buffer *buffer, struct nic *nic, bool revoke);
+void buffer_free(struct buffer *buffer);
 
 /* Registers the pieces that hold the first `length` bytes. */
 int buffer_register(struct buffer *buffer, struct nic *nic, uint64_t length, unsigned access);

@@ -30,6 +30,10 @@ int bulk_add(struct conn *conn, struct op *op, bool is_read, uint64_t offset,
 	list_mark(&conn->bulk.transfers, &transfer->in_bulk);
 	if (!conn->bulk.unposted)
 		conn->bulk.unposted = &transfer->in_bulk.node;
+	if (unlikely(!conn->branch.has_bulk && conn_shares(conn))) {
+		conn->branch.has_bulk = true;
+		lane_offer(&conn->lanes[LANE_BULK]);
+	}
 	bulk_push(conn);
 	return 0;
 }
@@ -86,6 +90,10 @@ void bulk_remove(struct conn *conn, struct op *op)
 	if (transfer->extents != &transfer->own_extent)
 		free(transfer->extents);
 	transfer->posted = 0;
+	if (conn->bulk.stage.op == op)
+		conn->bulk.stage.op = NULL;
+	if (unlikely(conn->bulk.stage.mr) && list_empty(&conn->bulk.transfers))
+		stage_close(&conn->bulk.stage, conn->nic);
 }
 
 /* What is left of the remote extent that the next byte belongs to. */
@@ -133,6 +141,35 @@ static uint64_t make_atomic(const struct op *op, uint32_t position, struct ibv_s
 	return ATOMIC_WORD;
 }
 
+static int stage_next(struct conn *conn, struct op *op)
+{
+	const struct transfer *transfer = &op->transfer;
+	const int ret = stage_begin(&conn->bulk.stage, op, transfer->offset + transfer->posted,
+				    next_extent(transfer).length, IBV_ACCESS_LOCAL_WRITE);
+
+	if (ret == 0 && !transfer->is_read)
+		stage_fill(&conn->bulk.stage);
+	return ret;
+}
+
+static uint64_t list_stage(const struct stage *stage, struct ibv_send_wr *work)
+{
+	work->sg_list[work->num_sge++] =
+		(struct ibv_sge){ (uintptr_t)stage->mr->addr, (uint32_t)stage->length,
+				  stage->mr->lkey };
+	work->send_flags = IBV_SEND_SIGNALED;
+	return stage->length;
+}
+
+static void finish_stage(struct stage *stage, uint32_t succeeded)
+{
+	if (serial_before(succeeded, stage->op->transfer.end_position))
+		return;
+	if (stage->op->transfer.is_read)
+		stage_empty(stage);
+	stage->op = NULL;
+}
+
 static void post_next(struct conn *conn, struct lane *lane, struct op *op)
 {
 	struct transfer *transfer = &op->transfer;
@@ -147,6 +184,8 @@ static void post_next(struct conn *conn, struct lane *lane, struct op *op)
 
 	if (unlikely(op->kind == OP_ATOMIC))
 		transfer->posted = make_atomic(op, lane->posted, &work);
+	else if (unlikely(op->buffer.is_bounced))
+		transfer->posted += list_stage(&conn->bulk.stage, &work);
 	else
 		transfer->posted += list_local(op, min_u64(remote.length, conn->nic->max_message),
 					       lane->sge_count, &work);
@@ -185,9 +224,12 @@ void bulk_push(struct conn *conn)
 			quota_consider(conn, lane->state == LANE_UP && lane_room(lane) == 0
 						     ? BULK_DEPTH
 						     : 0);
-		if (lane_room(lane) == 0)
+		if (lane_room(lane) == 0 || (op->buffer.is_bounced && conn->bulk.stage.op))
 			break;
-		post_next(conn, lane, op);
+		if (unlikely(op->buffer.is_bounced) && stage_next(conn, op))
+			op_stop(op, negative_errno(), true);
+		else
+			post_next(conn, lane, op);
 	}
 }
 
@@ -237,6 +279,8 @@ void bulk_take_completion(struct conn *conn, uint32_t position, enum ibv_wc_stat
 		lane_break(lane);
 		return;
 	}
+	if (unlikely(conn->bulk.stage.op))
+		finish_stage(&conn->bulk.stage, succeeded);
 	while ((op = op_at(conn->bulk.transfers.first)) &&
 	       op->transfer.posted == op->transfer.length &&
 	       !serial_before(succeeded, op->transfer.end_position))
@@ -256,6 +300,7 @@ void bulk_take_completion(struct conn *conn, uint32_t position, enum ibv_wc_stat
 
 void bulk_rewind(struct conn *conn)
 {
+	conn->bulk.stage.op = NULL;
 	list_for_each(struct op, op, &conn->bulk.transfers, transfer.in_bulk.node) {
 		const bool may_have_run = op->transfer.posted > 0 && !op->transfer.never_ran;
 

@@ -2,7 +2,7 @@
  * unless it is an atomic that may have run. */
 #pragma once
 
-#include "msg/op.h"
+#include "msg/bounce.h"
 
 enum { BULK_SGES = 16, BULK_DEPTH = 31 };
 
@@ -11,6 +11,8 @@ struct bulk {
 	struct list_node *unposted; /* the first that is not wholly posted */
 	uint32_t asked;		    /* atomics that went as packets and have no answer yet */
 	struct ibv_mr *old_values;  /* a word for each place in the send queue; made on first use */
+	struct stage stage, sink;   /* for our own transfers; for the peer to write */
+	bool sink_is_wanted;
 };
 
 /* Queues op->transfer and posts what it can. Fails only for lack of memory. */

@@ -2,6 +2,7 @@
 
 #include "msg/endpoint.h"
 #include "msg/line.h"
+#include "msg/rendezvous.h"
 #include "msg/rma.h"
 #include "msg/send.h"
 #include "msg/witness.h"
@@ -216,7 +217,7 @@ void conn_establish(struct conn *conn, const struct hello *peer, uint8_t nic_ind
 	conn->line->greeted = true;
 	conn->incarnation = peer->incarnation;
 	conn->is_neighbour = witness_look(peer->incarnation) == WITNESS_ALIVE;
-	conn->peer_token = peer->token;
+	conn->peer_token = conn->packet_token = peer->token;
 	conn->depth = (uint32_t)min_u64(ep->tune.depth, peer->depth);
 	conn->small_max = (uint32_t)min_u64(ep->tune.eager, peer->eager);
 	conn->fragments = (uint32_t)min_u64(ep->tune.fragments, peer->fragments);
@@ -228,6 +229,8 @@ void conn_establish(struct conn *conn, const struct hello *peer, uint8_t nic_ind
 	conn->nic_index = nic_index;
 	conn->peer_nic_index = peer_nic_index;
 	conn->path = *path;
+	if (conn->nic->xrc.identity)
+		conn->branch.peer_domain = peer->xrc_domains[peer_nic_index];
 
 	int ret = quota_open(conn);
 
@@ -326,6 +329,8 @@ static void service_open(struct conn *conn)
 	sends_advance(conn);
 	outbox_push(conn);
 	bulk_push(conn);
+	if (unlikely(conn->bulk.sink_is_wanted))
+		rendezvous_pass_sink_on(conn);
 	if (conn->ready_owed && conn->state < CONN_CLOSING && list_empty(&conn->queued) &&
 	    outbox_has_room(conn, conn->small_max)) {
 		conn->ready_owed = false;

@@ -8,6 +8,7 @@
 #include "msg/match.h"
 #include "msg/outbox.h"
 #include "msg/quota.h"
+#include "msg/trunk.h"
 #include "msg/verbs/path.h"
 
 struct line;
@@ -37,7 +38,7 @@ struct dial {
 struct conn {
 	adv_peer handle;
 	uint32_t small_max;
-	uint32_t token, peer_token;
+	uint32_t token, packet_token; /* on packets to us, and from us */
 	enum conn_state state;
 	bool hungry;			/* something waits for credit, room or an operation's end */
 	bool checksum, checksum_agreed; /* on what we send; required of the peer */
@@ -51,6 +52,8 @@ struct conn {
 	struct bundle bundle;
 	struct lane lanes[LANE_KINDS];
 
+	struct branch branch;
+	uint32_t peer_token, offers;
 	struct quota quota;
 	struct path path;
 	struct bulk bulk;
@@ -125,6 +128,11 @@ void conn_announce(struct conn *conn);
 void conn_link_up(struct conn *conn);
 void conn_link_works(struct conn *conn);
 void conn_link_broke(struct conn *conn);
+
+static inline bool conn_shares(const struct conn *conn)
+{
+	return conn->branch.peer_domain != 0;
+}
 
 /* Has conn_service() called before the poll returns. */
 void conn_attend(struct conn *conn);

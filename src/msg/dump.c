@@ -54,6 +54,9 @@ static void write_path(struct page *page, const struct conn *conn)
 		 kinds[conn->path.kind], nic_name(conn->nic), conn->nic->port,
 		 conn->nic->port_is_up ? "up" : "down", gid_format(&conn->path.gid, gid),
 		 conn->path.gid_index, 128U << conn->path.mtu);
+	if (conn_shares(conn))
+		write_on(page, "shared link: XRC domain %016" PRIx64 ", SRQ %#x\n",
+			 conn->branch.peer_domain, conn->branch.peer_srq);
 	write_lane(page, &conn->lanes[LANE_CONTROL]);
 	write_lane(page, &conn->lanes[LANE_BULK]);
 }

@@ -160,6 +160,7 @@ void conn_finalise(struct conn *conn)
 	while (!list_empty(&conn->ops))
 		op_stop(list_first(&conn->ops, struct op, in_conn), -ECONNRESET, false);
 	conn->down.body.len = messages_orphan(conn);
+	trunk_leave(conn);
 	outbox_free(conn);
 	bulk_free(conn);
 	quota_close(conn);

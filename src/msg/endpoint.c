@@ -56,18 +56,29 @@ static int take_options(struct adv_ep *ep, const struct adv_ep_opts *options)
 
 static int open_nics(struct adv_ep *ep, const char *names)
 {
-	const struct nic_needs needs = {
+	const unsigned registration = ep->tune.registration;
+	struct nic_needs needs = {
 		.slot_count = (uint32_t)ep->tune.slots,
 		.slot_size = round_up_u32(PACKET_OVERHEAD + (uint32_t)ep->tune.eager, CACHE_LINE),
 		.completions = PEERS_IN_FIRST_CQ * quota_widest((uint32_t)ep->tune.depth),
+		.shares = ep->tune.sharing == SHARING_XRC,
+		.domain_file = -1,
+		.cache_on_software = registration == REGISTRATION_CACHE ? ep->tune.cache : 0,
+		.cache_on_adapters =
+			registration == REGISTRATION_CACHE || registration == REGISTRATION_AUTO
+				? ep->tune.cache
+				: 0,
 	};
 
 	ep->chunks.chunk_size = max_u32(PACKETS_PER_CHUNK * needs.slot_size, CHUNK_SIZE_MIN);
 	ep->chunks_per_conn =
 		max_u32(2, (uint32_t)((ep->tune.window - 1) / ep->chunks.chunk_size + 1));
 
-	int ret = nic_set_open(&ep->nics, names, &needs);
+	int ret = needs.shares ? xrc_open_file(ep->tune.domain, &needs.domain_file) : 0;
 
+	if (ret == 0)
+		ret = nic_set_open(&ep->nics, names, &needs);
+	fd_close(&needs.domain_file);
 	return ret ? ret : nic_events_watch(ep);
 }
 
@@ -262,6 +273,14 @@ static int device_counter(const struct adv_ep *ep, unsigned i, const char **name
 static int counter(const struct adv_ep *ep, unsigned i, const char **name, uint64_t *value)
 {
 	const struct counters *counters = &ep->counters;
+	struct cache caches = { 0 };
+
+	for (uint32_t n = 0; n < ep->nics.count; n++) {
+		caches.hits += ep->nics.nics[n].cache.hits;
+		caches.misses += ep->nics.nics[n].cache.misses;
+		caches.bytes += ep->nics.nics[n].cache.bytes;
+	}
+
 	const struct {
 		const char *name;
 		uint64_t value;
@@ -277,6 +296,10 @@ static int counter(const struct adv_ep *ep, unsigned i, const char **name, uint6
 		{ "links_replaced", counters->links_replaced },
 		{ "packets_replayed", counters->packets_replayed },
 		{ "acks_sent", counters->acks_sent },
+		{ "cache_hits", caches.hits },
+		{ "cache_misses", caches.misses },
+		{ "cached_bytes", caches.bytes },
+		{ "transfers_bounced", counters->bounced },
 	};
 
 	if (!name || !value)

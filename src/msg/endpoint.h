@@ -20,7 +20,7 @@ struct conn_slot {
 struct counters {
 	uint64_t messages_sent, messages_received, rendezvous_sent, bundles_sent;
 	uint64_t peers; /* connections that have not ended */
-	uint64_t links_replaced, packets_replayed, acks_sent, redials;
+	uint64_t links_replaced, packets_replayed, acks_sent, redials, bounced;
 	uint64_t queue_pairs; /* that exist now */
 };
 
@@ -66,6 +66,7 @@ struct adv_ep {
 	uint32_t max_peers, lowest_free_conn;
 	struct list *symmetric; /* connections, hashed by incarnation into max_peers lists */
 	struct list lineless;	/* connections that wait for a new socket */
+	struct list trunks;
 	uint64_t incarnation;
 	int witness;
 	bool closing;

@@ -15,7 +15,8 @@ struct record hello_make(struct conn *conn, enum record_type type)
 			   .token = conn->token,
 			   .flags = (ep->tune.checksum ? HELLO_CHECKSUM : 0U) |
 				    (conn->symmetric ? HELLO_SYMMETRIC : 0U) |
-				    (conn->nic ? HELLO_RESUME : 0U),
+				    (conn->nic ? HELLO_RESUME : 0U) |
+				    (ep->tune.sharing == SHARING_XRC ? HELLO_SHARING : 0U),
 			   .peer_token = conn->peer_token,
 			   .attempt = conn->dial.attempt,
 			   .version = WIRE_VERSION,
@@ -28,8 +29,10 @@ struct record hello_make(struct conn *conn, enum record_type type)
 
 	if (!conn->nic)
 		conn->checksum_agreed = ep->tune.checksum;
-	for (uint32_t i = 0; i < ep->nics.count; i++)
+	for (uint32_t i = 0; i < ep->nics.count; i++) {
 		record.hello.nics[i] = path_advertise(&ep->nics.nics[i], &ends);
+		record.hello.xrc_domains[i] = ep->nics.nics[i].xrc.identity;
+	}
 	memcpy(record.hello.address, ep->address, sizeof(ep->address));
 	return record;
 }

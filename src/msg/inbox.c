@@ -19,7 +19,8 @@ COLD static void blame(struct adv_ep *ep, const struct nic *nic, uint32_t qpn, c
 		struct conn *conn = ep->conns[i].conn;
 
 		if (conn && conn->nic == nic &&
-		    (conn->lanes[LANE_CONTROL].qpn == qpn || conn->lanes[LANE_BULK].qpn == qpn))
+		    ((conn->branch.target && conn->branch.target->qp_num == qpn) ||
+		     conn->lanes[LANE_CONTROL].qpn == qpn || conn->lanes[LANE_BULK].qpn == qpn))
 			conn_violation(conn, fault);
 	}
 }
@@ -134,6 +135,17 @@ COLD static bool admit(struct conn *conn)
 	return conn->announced && !conn->deaf;
 }
 
+/* The sender repeats what is dropped here, from the count in our latest offer. */
+NOINLINE static const char *take_shared(struct conn *conn, const struct nic *nic, uint32_t target,
+					const uint8_t *bytes)
+{
+	if (!conn || conn->nic != nic || conn->lanes[LANE_CONTROL].state < LANE_JOINED ||
+	    !conn->branch.target || conn->branch.target->qp_num != target ||
+	    conn->branch.token != packet_peek(bytes).token)
+		return NULL;
+	return conn->state == CONN_UP || admit(conn) ? take_packet(conn, bytes) : NULL;
+}
+
 void inbox_take(struct adv_ep *ep, struct nic *nic, const struct ibv_wc *wc)
 {
 	struct receive_slot *slot = &nic->slots[wc->wr_id >> WORK_KIND_BITS];
@@ -155,7 +167,9 @@ void inbox_take(struct adv_ep *ep, struct nic *nic, const struct ibv_wc *wc)
 
 		if (unlikely(!conn || conn->token != token || conn->nic != nic ||
 			     conn->lanes[LANE_CONTROL].qpn != wc->qp_num))
-			fault = "a packet names another connection or incarnation";
+			fault = nic_slot_is_shared(nic, wc->wr_id)
+					? take_shared(conn, nic, wc->qp_num, bytes)
+					: "a packet names another connection or incarnation";
 		else if (likely(conn->state == CONN_UP) || admit(conn))
 			fault = take_packet(conn, bytes);
 	}

@@ -5,12 +5,14 @@
 
 #include <stdio.h>
 
-enum { MARKER_ROOM = 1, PSN_MASK = 0xffffff };
+enum { MARKER_ROOM = 1 };
 
 /* For the event that ends a drain, from a device that has raised one, and from one that may never.
  */
 #define DRAIN_PATIENCE SECOND
 #define DRAIN_GUESS (20 * MILLISECOND)
+/* For a lane's work to leave a trunk, before it is taken back with everyone else's. */
+#define TRUNK_PATIENCE (250 * MILLISECOND)
 
 static uint64_t work_id(const struct conn *conn, enum work_kind kind)
 {
@@ -25,13 +27,18 @@ void lane_init(struct lane *lane, struct conn *conn, enum lane_kind kind)
 						  kind == LANE_BULK ? WORK_BULK : WORK_CONTROL) };
 }
 
+bool lane_is_shared(const struct lane *lane)
+{
+	return lane->kind == LANE_CONTROL && conn_shares(lane->conn);
+}
+
 static void pause_is_over(struct timer *timer)
 {
 	lane_offer(container_of(timer, struct lane, timer));
 }
 
 /* The pauses grow by half each time, since each is half of the time that it has been failing. */
-static void offer_after_pause(struct lane *lane)
+void lane_offer_after_pause(struct lane *lane)
 {
 	struct adv_ep *ep = lane->conn->ep;
 	const int64_t now = clock_now(),
@@ -63,14 +70,19 @@ static void stumble(struct lane *lane, int status)
 	}
 	lane_fail(lane, error_sentence());
 	if (lane->state == LANE_EMPTY && conn->state < CONN_ENDING)
-		offer_after_pause(lane);
+		lane_offer_after_pause(lane);
 }
 
 static void join(struct lane *lane)
 {
 	struct conn *conn = lane->conn;
-	int ret =
-		path_connect_qp(conn->nic, &conn->path, lane->qp, lane->psn, &lane->peer_offer.qp);
+
+	if (lane_is_shared(lane) && !trunk_accept(conn, &lane->peer_offer))
+		return;
+
+	int ret = lane_is_shared(lane) ? 0
+				       : path_connect_qp(conn->nic, &conn->path, lane->qp,
+							 lane->psn, &lane->peer_offer.qp);
 
 	if (ret) {
 		stumble(lane, ret);
@@ -92,6 +104,8 @@ static int make_qp(struct lane *lane)
 
 	if (ret)
 		return ret;
+	if (lane_is_shared(lane))
+		return trunk_attach(lane);
 	lane->sge_count = lane->kind == LANE_BULK ? BULK_SGES : 1;
 	lane->qp = nic_create_qp(conn->nic, lane->kind,
 				 quota_capacity(conn, lane->kind) + MARKER_ROOM, &lane->sge_count);
@@ -99,7 +113,6 @@ static int make_qp(struct lane *lane)
 		return negative_errno();
 	conn->ep->counters.queue_pairs++;
 	lane->qp->qp_context = lane;
-	lane->qpn = lane->qp->qp_num;
 	lane->marked = false;
 	lane->psn = random_u64() & PSN_MASK;
 	return 0;
@@ -109,7 +122,8 @@ void lane_offer(struct lane *lane)
 {
 	struct conn *conn = lane->conn;
 
-	if (lane->state != LANE_EMPTY || conn->state >= CONN_ENDING || !conn_has_line(conn))
+	if (lane->state != LANE_EMPTY || conn->state >= CONN_ENDING || !conn_has_line(conn) ||
+	    (lane->kind == LANE_BULK && conn_shares(conn) && !conn->branch.has_bulk))
 		return;
 	timer_stop(&conn->ep->timers, &lane->timer);
 	lane->pauses = false;
@@ -117,9 +131,11 @@ void lane_offer(struct lane *lane)
 	int ret = make_qp(lane);
 
 	if (ret) {
-		stumble(lane, ret);
+		if (ret != -EINPROGRESS)
+			stumble(lane, ret);
 		return;
 	}
+	lane->qpn = lane->qp->qp_num;
 	lane->state = LANE_OFFERED;
 	lane->epoch = max_u32(lane->epoch + 1, lane->peer_offer.epoch);
 
@@ -129,6 +145,8 @@ void lane_offer(struct lane *lane)
 
 	record.offer.qp.qpn = lane->qpn;
 	record.offer.qp.psn = lane->psn;
+	if (lane_is_shared(lane))
+		trunk_describe(conn, &record.offer);
 	conn_send_record(conn, &record);
 	if (lane->peer_offer.epoch == lane->epoch)
 		join(lane);
@@ -147,6 +165,11 @@ void lane_take_offer(struct lane *lane, const struct offer *offer)
 		conn_violation(lane->conn, "it offered a QP under an old epoch");
 		return;
 	}
+	if (lane_is_shared(lane) && !offer->shared.target) {
+		conn_violation(lane->conn, "it offered a QP of its own for a shared link");
+		return;
+	}
+	lane->conn->branch.has_bulk |= lane->kind == LANE_BULK;
 	lane->peer_offer = *offer;
 	if (lane->state == LANE_EMPTY)
 		lane_offer(lane);
@@ -177,13 +200,23 @@ static void give_up_draining(struct timer *timer)
 	const uint32_t epoch = lane->epoch;
 
 	progress_drain(lane->conn->ep, lane->conn->nic);
-	if (lane->state == LANE_DRAINING && lane->epoch == epoch)
-		lane_drained(lane);
+	if (lane->state != LANE_DRAINING || lane->epoch != epoch)
+		return;
+	if (lane_is_shared(lane) && lane->qp && lane->completed != lane->posted)
+		trunk_fail(lane->conn, "a peer on its shared link has stopped taking packets");
+	lane_drained(lane);
 }
 
 static void drain_within(struct lane *lane, int64_t span)
 {
 	timer_start(&lane->conn->ep->timers, &lane->timer, clock_after(span), give_up_draining);
+}
+
+void lane_note_drain(struct lane *lane)
+{
+	if (lane_is_shared(lane) && lane->state == LANE_DRAINING &&
+	    (!lane->qp || lane->completed == lane->posted))
+		drain_within(lane, 0);
 }
 
 COLD void lane_break(struct lane *lane)
@@ -197,7 +230,10 @@ COLD void lane_break(struct lane *lane)
 	if (lane->state == LANE_EMPTY || lane->state == LANE_DRAINING)
 		return;
 	lane->state = LANE_DRAINING;
-	if (conn->nic->is_gone || conn->nic->verbs->modify_qp(lane->qp, &error, IBV_QP_STATE))
+	if (lane_is_shared(lane))
+		drain_within(lane,
+			     lane->qp && lane->completed != lane->posted ? TRUNK_PATIENCE : 0);
+	else if (conn->nic->is_gone || conn->nic->verbs->modify_qp(lane->qp, &error, IBV_QP_STATE))
 		drain_within(lane, 0);
 	else
 		drain_within(lane, conn->nic->reports_last_receive ? DRAIN_PATIENCE : DRAIN_GUESS);
@@ -231,6 +267,8 @@ COLD void lane_take_error(struct lane *lane, enum ibv_wc_status status)
 
 	if (status == IBV_WC_WR_FLUSH_ERR) {
 		lane_break(lane);
+		if (lane_is_shared(lane))
+			trunk_fail(conn, "its shared QP has failed");
 		return;
 	}
 
@@ -239,7 +277,10 @@ COLD void lane_take_error(struct lane *lane, enum ibv_wc_status status)
 	if (status == IBV_WC_RETRY_EXC_ERR && !conn->announced && conn->nic->port_is_up &&
 	    conn->path.kind != PATH_SHARED_MEMORY && lane->state == LANE_UP)
 		conn_end(conn, -EHOSTUNREACH, FAREWELL_NO_PATH, cause);
-	lane_fail(lane, cause);
+	if (lane_is_shared(lane))
+		trunk_fail(conn, cause);
+	else
+		lane_fail(lane, cause);
 }
 
 /*
@@ -265,9 +306,11 @@ COLD void lane_drained(struct lane *lane)
 	struct conn *conn = lane->conn;
 
 	timer_stop(&conn->ep->timers, &lane->timer);
-	conn->nic->verbs->destroy_qp(lane->qp);
+	if (!lane_is_shared(lane)) {
+		conn->nic->verbs->destroy_qp(lane->qp);
+		conn->ep->counters.queue_pairs--;
+	}
 	lane->qp = NULL;
-	conn->ep->counters.queue_pairs--;
 	lane->qpn = lane->posted = lane->completed = 0;
 	lane->state = LANE_EMPTY;
 	if (lane->kind == LANE_BULK)
@@ -278,7 +321,7 @@ COLD void lane_drained(struct lane *lane)
 	}
 	conn->ep->counters.links_replaced++;
 	if (lane->pauses)
-		offer_after_pause(lane);
+		lane_offer_after_pause(lane);
 	else
 		lane_offer(lane);
 }

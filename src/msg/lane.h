@@ -10,6 +10,8 @@
 
 struct conn;
 
+enum { PSN_MASK = 0xffffff };
+
 enum lane_state {
 	LANE_EMPTY,   /* it may be waiting for a socket, or for its next attempt */
 	LANE_OFFERED, /* waiting for the peer's offer of the same epoch */
@@ -40,6 +42,7 @@ struct lane {
 void lane_init(struct lane *lane, struct conn *conn, enum lane_kind kind);
 /* Makes and offers a QP, if the lane is empty and its connection has a socket. */
 void lane_offer(struct lane *lane);
+void lane_offer_after_pause(struct lane *lane);
 /* The connection has a new socket, on which epochs start again. */
 void lane_restart(struct lane *lane);
 void lane_take_offer(struct lane *lane, const struct offer *offer);
@@ -52,6 +55,11 @@ void lane_fail(struct lane *lane, const char *cause);
 void lane_take_error(struct lane *lane, enum ibv_wc_status status);
 void lane_take_async_event(struct lane *lane, enum ibv_event_type type);
 void lane_drained(struct lane *lane);
+
+/* Whether its QP is a trunk (see trunk.h). */
+bool lane_is_shared(const struct lane *lane);
+/* Such a lane has drained once it has no work in the trunk. */
+void lane_note_drain(struct lane *lane);
 
 /* Work requests that may be posted now. */
 static inline uint32_t lane_room(const struct lane *lane)

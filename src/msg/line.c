@@ -29,6 +29,8 @@ static void take_record(struct line *line, const struct record *record)
 		lane_take_offer(&conn->lanes[record->offer.lane], &record->offer);
 	} else if (record->type == RECORD_READY) {
 		lane_take_ready(&conn->lanes[record->offer.lane], record->offer.epoch);
+	} else if (record->type == RECORD_TRUNK || record->type == RECORD_TARGET) {
+		trunk_take_record(conn, record);
 	} else if (record->type == RECORD_GOODBYE) {
 		take_last_packets(conn);
 		conn_take_goodbye(conn, &record->goodbye);

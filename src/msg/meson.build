@@ -1,6 +1,8 @@
-msg_sources = files(
+msg_wire_sources = files('wire/packet.c', 'wire/record.c', 'wire/ticket.c')
+msg_sources = msg_wire_sources + files(
   'address.c',
   'atomic.c',
+  'bounce.c',
   'buffer.c',
   'bulk.c',
   'bundle.c',
@@ -34,6 +36,8 @@ msg_sources = files(
   'send.c',
   'sleep.c',
   'status.c',
+  'trunk.c',
+  'verbs/cache.c',
   'verbs/chunks.c',
   'verbs/gids.c',
   'verbs/nic.c',
@@ -42,8 +46,7 @@ msg_sources = files(
   'verbs/qp.c',
   'verbs/region.c',
   'verbs/system.c',
-  'wire/packet.c',
-  'wire/record.c',
-  'wire/ticket.c',
+  'verbs/unmaps.c',
+  'verbs/xrc.c',
   'witness.c',
 )

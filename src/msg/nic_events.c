@@ -33,6 +33,8 @@ static void take_port_change(struct adv_ep *ep, struct nic *nic)
 			error_describe(ENETDOWN, "port %u of %s %s", nic->port, nic_name(nic),
 				       nic->port_is_up ? "has a new LID" : "is down");
 			lane_fail(&conn->lanes[kind], error_sentence());
+			if (lane_is_shared(&conn->lanes[kind]))
+				trunk_fail(conn, conn->reason);
 		}
 	}
 }

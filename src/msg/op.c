@@ -25,7 +25,7 @@ int op_pool_init(struct op_pool *pool, uint32_t capacity)
 void op_pool_free(struct op_pool *pool)
 {
 	for (uint32_t i = 0; i < pool->touched; i++) /* receives from anyone */
-		buffer_release(&pool->ops[i].buffer, NULL);
+		buffer_free(&pool->ops[i].buffer);
 	if (pool->ops)
 		munmap(pool->ops, pool->capacity * sizeof(struct op));
 }
@@ -125,7 +125,7 @@ void op_free(struct adv_ep *ep, struct op *op)
 }
 
 /* Deregistering here is what keeps the peer out of the buffer after the event. */
-static void release_resources(struct op *op)
+static void release_resources(struct op *op, int status)
 {
 	struct conn *conn = op->conn;
 
@@ -140,13 +140,18 @@ static void release_resources(struct op *op)
 		list_unmark(&conn->outgoing, &op->outgoing);
 		conn->flushes -= op->kind == OP_FLUSH;
 		conn_attend_if_hungry(conn);
+		buffer_deregister(&op->buffer, conn->nic, status != 0);
+		if (unlikely(conn->bulk.sink.op == op)) {
+			stage_close(&conn->bulk.sink, conn->nic);
+			conn_attend(conn);
+		}
 	}
-	buffer_release(&op->buffer, conn ? conn->nic : NULL);
+	buffer_free(&op->buffer);
 }
 
 void op_finish(struct adv_ep *ep, struct op *op, int status)
 {
-	release_resources(op);
+	release_resources(op, status);
 	op->state = OP_DONE;
 	op->event.body.status = status;
 	if (likely(!op->awaited))

@@ -59,12 +59,33 @@ struct setting {
 	uint64_t least, most;
 	int64_t *span;
 	bool *on;
+	unsigned *choice;
+	const char *choices; /* parted by commas */
+	char *path;
 };
+
+static bool parse_choice(const char *text, const char *choices, unsigned *choice)
+{
+	for (*choice = 0; *choices; ++*choice) {
+		const size_t length = strcspn(choices, ",");
+
+		if (strlen(text) == length && strncasecmp(text, choices, length) == 0)
+			return true;
+		choices += length + strspn(choices + length, ", ");
+	}
+	return false;
+}
 
 static int take_value(const struct setting *setting, const char *source, const char *value)
 {
 	if (setting->on && !parse_switch(value, setting->on))
 		return fail(EINVAL, "%s: %s is on or off, not '%s'", source, setting->key, value);
+	if (setting->choice && !parse_choice(value, setting->choices, setting->choice))
+		return fail(EINVAL, "%s: %s is one of %s, not '%s'", source, setting->key,
+			    setting->choices, value);
+	if (setting->path && (!*value || !memccpy(setting->path, value, '\0', TUNE_PATH_MAX)))
+		return fail(EINVAL, "%s: %s is a path of 1 to %d bytes", source, setting->key,
+			    TUNE_PATH_MAX - 1);
 	if (setting->span && !parse_span(value, setting->span))
 		return fail(EINVAL, "%s: %s is a time from 1ms to 86400s, with its unit, not '%s'",
 			    source, setting->key, value);
@@ -86,6 +107,11 @@ static int set_one(struct tune *tune, const char *source, bool running, const ch
 		{ "window", .number = &tune->window, .least = 1, .most = GIB },
 		{ "slots", .number = &tune->slots, .least = 1, .most = UINT16_MAX },
 		{ "fragments", .number = &tune->fragments, .least = 1, .most = GRANT_EXTENTS_MAX },
+		{ "registration", .choice = &tune->registration,
+		  .choices = "auto, each, cache, bounce" },
+		{ "cache", .number = &tune->cache, .most = UINT64_MAX },
+		{ "sharing", .choice = &tune->sharing, .choices = "none, xrc" },
+		{ "domain", .path = tune->domain },
 		{ "split", true, .number = &tune->split, .least = 1, .most = UINT64_MAX },
 		{ "bundle", true, .number = &tune->bundle, .most = GIB },
 		{ "checksum", true, .on = &tune->checksum },
@@ -139,6 +165,7 @@ int tune_read(struct tune *tune, const char *text)
 			       .window = (uint64_t)256 * KIB,
 			       .split = (uint64_t)32 * KIB,
 			       .bundle = 500,
+			       .cache = GIB,
 			       .peer_timeout = 30 * SECOND,
 			       .backoff = 250 * MILLISECOND,
 			       .keepalive = 10 * SECOND,

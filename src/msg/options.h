@@ -11,6 +11,10 @@
  */
 int options_read(const void *given, void *into, size_t known, uint32_t allowed_flags);
 
+enum sharing { SHARING_NONE, SHARING_XRC };
+enum registration { REGISTRATION_AUTO, REGISTRATION_EACH, REGISTRATION_CACHE, REGISTRATION_BOUNCE };
+enum { TUNE_PATH_MAX = 256 };
+
 struct tune {
 	uint64_t eager;	    /* the largest small send */
 	uint64_t depth;	    /* messages in flight on one connection */
@@ -19,6 +23,9 @@ struct tune {
 	uint64_t split;	    /* from this size, both ends copy half of a message */
 	uint64_t fragments; /* pieces of a receive buffer in one grant */
 	uint64_t bundle;    /* tiny sends less than this many nanoseconds apart are bundled */
+	uint64_t cache;	    /* bytes that each device keeps registered */
+	unsigned registration, sharing; /* as in the enums */
+	char domain[TUNE_PATH_MAX];	/* the XRC domain's file; empty for the usual one */
 	bool checksum;
 	int64_t peer_timeout; /* these three are in nanoseconds */
 	int64_t backoff;      /* the longest pause between two attempts */

@@ -134,7 +134,7 @@ NOINLINE void outbox_reply(struct conn *conn, enum packet_type type, uint8_t fla
 /* Fills in what may have changed since the packet was written. */
 static void address_packet(struct conn *conn, uint8_t *bytes, struct packet *packet)
 {
-	packet->token = conn->peer_token;
+	packet->token = conn->packet_token;
 	packet->checksum = 0;
 	packet->ack = (uint16_t)conn->inbox.received;
 	packet->credit = (uint16_t)conn->inbox.credit;
@@ -160,7 +160,8 @@ static void make_work(struct conn *conn, struct ibv_sge *sge, unsigned flags,
 				      .sg_list = sge,
 				      .num_sge = 1,
 				      .opcode = IBV_WR_SEND,
-				      .send_flags = flags };
+				      .send_flags = flags,
+				      .qp_type.xrc.remote_srqn = conn->branch.peer_srq };
 }
 
 static void post(struct conn *conn, struct ibv_send_wr *first)
@@ -367,12 +368,14 @@ bool outbox_rewind(struct conn *conn, uint32_t received)
 	return true;
 }
 
+/* On a shared link a completion shows nothing: the peer drops packets of an epoch that it has left.
+ */
 bool outbox_has_arrived(const struct conn *conn)
 {
 	const struct lane *lane = &conn->lanes[LANE_CONTROL];
 
 	return conn->outbox.acknowledged == conn->outbox.next_sequence ||
-	       (conn->outbox.unposted == 0 && lane->state == LANE_UP &&
+	       (!conn_shares(conn) && conn->outbox.unposted == 0 && lane->state == LANE_UP &&
 		lane->completed == lane->posted);
 }
 

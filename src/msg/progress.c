@@ -30,8 +30,10 @@ NOINLINE static void take_send_completion(struct adv_ep *ep, const struct nic *n
 	} else if (wc->status == IBV_WC_SUCCESS) {
 		lane->completed = position;
 		lane->failing_since = 0;
-		if (unlikely(conn->state != CONN_UP))
+		if (unlikely(conn->state != CONN_UP)) {
 			conn_link_works(conn);
+			lane_note_drain(lane);
+		}
 		conn_attend_if_hungry(conn);
 	} else {
 		lane_take_error(lane, wc->status);

@@ -22,6 +22,8 @@ uint32_t quota_widest(uint32_t depth)
 
 uint32_t quota_capacity(const struct conn *conn, enum lane_kind kind)
 {
+	if (lane_is_shared(&conn->lanes[kind]))
+		return TRUNK_LANE_DEPTH;
 	return min_u32(kind == LANE_BULK ? BULK_DEPTH : widest_control(conn->depth),
 		       (uint32_t)conn->nic->limits.max_qp_wr - 1);
 }
@@ -39,7 +41,10 @@ static void allow(struct conn *conn, uint32_t control, uint32_t bulk)
 		struct lane *lane = &conn->lanes[kind];
 
 		lane->depth = min_u32(wishes[kind], quota_capacity(conn, kind));
-		lane->signal_every = min_u32((lane->depth + 1) / 2, OUTBOX_SIGNAL_EVERY);
+		/* A lane that shares a QP cannot flush it, to learn when its own work has left. */
+		lane->signal_every = lane_is_shared(lane)
+					     ? 1
+					     : min_u32((lane->depth + 1) / 2, OUTBOX_SIGNAL_EVERY);
 	}
 	conn->outbox.express = 0;
 	conn->quota.posted_mark = posted(conn);

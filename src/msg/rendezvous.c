@@ -13,11 +13,12 @@ int rendezvous_request(struct op *send)
 	struct large_request request = { .send_id = (uint64_t)op_id(send),
 					 .source.length = buffer->length,
 					 .readable = buffer->count == 1 };
-	int ret = buffer_register(buffer, conn->nic, buffer->length,
-				  request.readable ? IBV_ACCESS_REMOTE_READ : 0);
+	int ret = bounce_or_register(send, buffer->length,
+				     request.readable ? IBV_ACCESS_REMOTE_READ : 0);
 
 	if (ret)
 		return ret;
+	request.readable &= !buffer->is_bounced;
 	if (request.readable) {
 		request.source.address = (uintptr_t)buffer->pieces[0].base;
 		request.source.key = buffer->pieces[0].mr->rkey;
@@ -32,22 +33,53 @@ int rendezvous_request(struct op *send)
 	return 0;
 }
 
+static void list_pieces(struct op *receive, struct grant *grant)
+{
+	const struct conn *conn = receive->conn;
+	const uint64_t end = receive->event.body.len;
+	const struct piece *piece = buffer_find(&receive->buffer, receive->granted_to);
+
+	for (grant->count = 0; grant->count < conn->fragments && receive->granted_to < end;
+	     piece++) {
+		uint64_t skip = receive->granted_to - piece->start;
+		uint64_t length = min_u64(piece->length - skip, end - receive->granted_to);
+
+		grant->extents[grant->count++] =
+			(struct extent){ (uintptr_t)piece->base + skip, length, piece->mr->rkey };
+		receive->granted_to += length;
+	}
+}
+
+static int list_sink(struct op *receive, struct grant *grant)
+{
+	struct stage *sink = &receive->conn->bulk.sink;
+
+	if (stage_begin(sink, receive, receive->granted_to,
+			receive->event.body.len - receive->granted_to,
+			IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE))
+		return negative_errno();
+	grant->count = 1;
+	grant->extents[0] =
+		(struct extent){ (uintptr_t)sink->mr->addr, sink->length, sink->mr->rkey };
+	receive->granted_to += sink->length;
+	return 0;
+}
+
+/* A bounced receive may have to wait its turn. */
 static int grant_next(struct op *receive)
 {
 	struct conn *conn = receive->conn;
-	const uint64_t end = receive->event.body.len;
-	const struct piece *piece = buffer_find(&receive->buffer, receive->granted_to);
 	struct grant grant;
 
 	grant.receive_id = (uint64_t)op_id(receive);
 	grant.offset = receive->granted_to;
-	for (grant.count = 0; grant.count < conn->fragments && receive->granted_to < end; piece++) {
-		uint64_t skip = receive->granted_to - piece->start;
-		uint64_t length = min_u64(piece->length - skip, end - receive->granted_to);
-
-		grant.extents[grant.count++] =
-			(struct extent){ (uintptr_t)piece->base + skip, length, piece->mr->rkey };
-		receive->granted_to += length;
+	if (likely(!receive->buffer.is_bounced)) {
+		list_pieces(receive, &grant);
+	} else if (conn->bulk.sink.op && conn->bulk.sink.op != receive) {
+		conn->bulk.sink_is_wanted = true;
+		return 0;
+	} else if (list_sink(receive, &grant)) {
+		return negative_errno();
 	}
 
 	uint8_t *body =
@@ -76,6 +108,17 @@ static void advance(struct op *receive)
 	}
 }
 
+void rendezvous_pass_sink_on(struct conn *conn)
+{
+	if (conn->bulk.sink.op)
+		return;
+	conn->bulk.sink_is_wanted = false;
+	list_for_each(struct op, op, &conn->ops, in_conn)
+		if (op->kind == OP_RECEIVE && op->state == OP_STARTED && op->buffer.is_bounced &&
+		    !conn->bulk.sink_is_wanted)
+			advance(op);
+}
+
 /* Through shared memory each end's processor does the copying, so two halves take half the time.
  */
 static uint64_t bytes_to_read(const struct op *receive, const struct large_request *request)
@@ -100,13 +143,15 @@ void rendezvous_accept(struct op *receive, const struct large_request *request)
 
 	receive->state = OP_STARTED;
 	receive->peer_op = request->send_id;
-	receive->granted_to = read.length;
 	if (read.length <
 	    length) /* the sender says when it has written, so order does not matter */
 		access |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING;
 
-	int ret = buffer_register(&receive->buffer, conn->nic, length, access);
+	int ret = bounce_or_register(receive, length, access);
 
+	if (unlikely(receive->buffer.is_bounced) && request->readable)
+		read.length = length;
+	receive->granted_to = read.length;
 	/* The grant goes first, so that the sender writes while we read. */
 	if (ret == 0 && read.length < length)
 		ret = grant_next(receive);
@@ -114,7 +159,7 @@ void rendezvous_accept(struct op *receive, const struct large_request *request)
 		ret = bulk_add(conn, receive, true, 0, &read, 1);
 	if (ret)
 		op_stop(receive, ret, true);
-	else
+	else if (receive->state == OP_STARTED)
 		advance(receive);
 }
 
@@ -134,7 +179,8 @@ static const char *take_grant(struct op *send, const struct packet *packet, cons
 
 	if (fault)
 		return fault;
-	if (send->buffer.registered == 0 || send->transfer.in_bulk.listed)
+	if ((send->buffer.registered == 0 && !send->buffer.is_bounced) ||
+	    send->transfer.in_bulk.listed)
 		return "a grant came for a send that expects none";
 	if (grant.count > conn->fragments ||
 	    !range_fits(grant.offset, grant.length, send->buffer.length))
@@ -166,6 +212,8 @@ static const char *take_written(struct op *receive)
 	if (!receive->awaits_written)
 		return "it wrote what was never granted";
 	receive->awaits_written = false;
+	if (unlikely(receive->buffer.is_bounced))
+		stage_empty(&receive->conn->bulk.sink);
 	advance(receive);
 	return NULL;
 }

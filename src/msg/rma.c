@@ -30,8 +30,7 @@ static void start(struct op *op)
 	else if (ret == 0 && op->mem)
 		buffer_borrow_mr(&op->buffer, op->mem->region.mrs[conn->nic_index]);
 	else if (ret == 0)
-		ret = buffer_register(&op->buffer, conn->nic, remote.length,
-				      is_read ? IBV_ACCESS_LOCAL_WRITE : 0);
+		ret = bounce_or_register(op, remote.length, is_read ? IBV_ACCESS_LOCAL_WRITE : 0);
 	if (ret == 0)
 		ret = bulk_add(conn, op, is_read, 0, &remote, 1);
 	if (ret)

@@ -8,6 +8,7 @@ util_library = static_library(
   'parse.c',
   'random.c',
   'reactor.c',
+  'resident.c',
   'thread.c',
   'timer.c',
   include_directories: internal_includes,

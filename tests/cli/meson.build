@@ -6,8 +6,7 @@ short_transfer = shared_module(
 
 cli_environment = {
   'ADVERB': adverb_program.full_path(),
-  'CLIENT': example_client.full_path(),
-  'SERVER': example_server.full_path(),
+  'EXAMPLES': meson.project_build_root() / 'examples',
   'SHORT_TRANSFER': short_transfer.full_path(),
   'SOURCE': meson.project_source_root(),
   'VERSION': meson.project_version(),
@@ -25,7 +24,7 @@ foreach script, suites : {
     'cli_' + script,
     find_program(script + '.sh'),
     env: cli_environment,
-    depends: [adverb_program, preload_library, example_client, example_server, short_transfer],
+    depends: [adverb_program, preload_library, short_transfer] + examples,
     suite: suites,
     timeout: 900,
     # Started last, these long ones would leave the other cores idle.

@@ -295,6 +295,7 @@ static void datagram_grh_forgotten(void)
 static void none(void)
 {
 	deliver(&a, &b, 1, SIZE);
+	node_settle(&b);
 	transfer(&a, IBV_WR_RDMA_WRITE, SIZE);
 	transfer(&a, IBV_WR_RDMA_READ, SIZE);
 

@@ -1,5 +1,9 @@
 # Any compiler checks these. `make fuzz` links them with clang's libFuzzer.
-fuzzers = {'cm': cm_core, 'packets': roce_rig}
+fuzzers = {
+  'cm': cm_core,
+  'messages': declare_dependency(sources: msg_wire_sources, dependencies: [util, isal]),
+  'packets': roce_rig,
+}
 
 foreach name, subject : fuzzers
   if get_option('fuzzers')

@@ -25,7 +25,7 @@ foreach part : ['multicast', 'perftest', 'pings', 'rsockets', 'tools']
   stock_commands += {'cm-' + part: [files('../cm/stock.sh'), hasty_clock, part]}
 endforeach
 foreach script : middleware_scripts
-  stock_commands += {script: [script == 'mpi' ? ['--hosts', '4'] : [], files('../middleware' / script + '.sh')]}
+  stock_commands += {script: [script in ['alltoall', 'mpi'] ? ['--hosts', '4'] : [], files('../middleware' / script + '.sh')]}
 endforeach
 
 # Each way between the hosts, and the programs that take it.

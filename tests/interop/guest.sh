@@ -2,7 +2,7 @@
 # A QEMU guest with Debian's kernel and Soft-RoCE. It is host 2, on a tap of this isolated script,
 # which is host 1. It is always emulated in software: good for behaviour, useless for timing.
 
-readonly GUEST_PATIENCE_SECONDS=180
+readonly GUEST_PATIENCE_SECONDS=600
 guest_files=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 guest_pid=
 

@@ -5,10 +5,13 @@
 readonly PROGRAM_PATIENCE_SECONDS=60
 program_pid=
 
-launch() {
-	timeout --kill-after 5 "$PROGRAM_PATIENCE_SECONDS" "$@" >output 2>&1 &
+# launch_for SECONDS COMMAND...
+launch_for() {
+	timeout --kill-after 5 "$@" >output 2>&1 &
 	program_pid=$!
 }
+
+launch() { launch_for "$PROGRAM_PATIENCE_SECONDS" "$@"; }
 
 # Waits for the program, prints its output, and returns its status.
 conclude() {

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: soft-roce.sh KERNEL_FOLDER [PATTERN]
-# Stock programs between adverb and Linux's Soft-RoCE, each as client and as server. PATTERN picks
-# runs by the lines that this prints. ADVERB is the program.
+# Stock programs and messaging between adverb and Linux's Soft-RoCE, each as client and as server.
+# PATTERN picks runs by the lines that this prints. ADVERB is the program.
 set -euo pipefail
 here=$(realpath "$(dirname "$0")")
 # shellcheck source=../hosts/common.sh
@@ -23,6 +23,7 @@ isolate "$@"
 scratch=$(mktemp -d)
 trap 'abandon; halt_guest; rm -rf "$scratch"' EXIT
 cd "$scratch"
+messaging=$(dirname "$ADVERB")/tests/msg
 export ADVERB_FABRIC=interop ADVERB_LINK=auto
 port=20000 runs=0 failures=0
 declare -A host_of=([adverb]=1 [rxe]=2) gid_of=([adverb4]=0 [adverb6]=1)
@@ -100,6 +101,21 @@ perftest() {
 	both_ways "$meeting" "$command" "$command SERVER" '^ *[0-9]+ +20 '
 }
 
+# messaging_in_guest PROGRAM [PATTERN]: tests of the library, with both ends on the kernel's device.
+messaging_in_guest() {
+	local title="messaging on rxe: $*"
+	[[ $title =~ $wanted ]] || return 0
+	runs=$((runs + 1))
+	in_guest launch_for 500 env ADVERB_DEVICE=system "$messaging/test_msg_$1" "${@:2}"
+	if in_guest conclude >guest; then
+		echo "ok      $title: $(grep -a PASSED guest)"
+	else
+		echo "FAILED  $title"
+		grep -av 'RUN  \|  OK ' guest
+		failures=$((failures + 1))
+	fi
+}
+
 boot_guest "$kernel" 4200
 gid_of[rxe4]=$(in_guest rxe_gid_index 0000)
 gid_of[rxe6]=$(in_guest rxe_gid_index "${IPV6%%:*}")
@@ -118,6 +134,12 @@ for program in ib_{send,write,read,atomic}_{lat,bw}; do
 	perftest "$program"
 	perftest "$program" -R
 done
+
+flood="env ADVERB_TEST_SEED=$RANDOM ADVERB_FAULT=completion=RETRY_EXC_ERR,nth=100,count=3,rate=2%"
+flood+=" ADVERB_DEVICE=system $messaging/apart"
+both_ways tcp "$flood listen SERVER" "$flood dial SERVER" 'flood has passed .* [1-9][0-9]* links'
+messaging_in_guest data
+messaging_in_guest control
 
 echo "$((runs - failures)) of $runs runs passed in $SECONDS s"
 ((runs > 0 && failures == 0))

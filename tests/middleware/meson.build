@@ -3,9 +3,12 @@ if get_option('b_sanitize') != 'none'
   subdir_done()
 endif
 
-middleware_environment = {'ADVERB': adverb_program.full_path()}
-middleware_needs = [adverb_program, preload_library]
-middleware_scripts = ['libfabric', 'ucx']
+middleware_environment = {
+  'ADVERB': adverb_program.full_path(),
+  'EXAMPLES': meson.project_build_root() / 'examples',
+}
+middleware_needs = [adverb_program, preload_library] + examples
+middleware_scripts = ['alltoall', 'libfabric', 'ucx']
 
 open_mpi = dependency('ompi-c', required: get_option('tests'), include_type: 'system')
 if open_mpi.found()

@@ -45,10 +45,13 @@ msg_sources = {
     'faults/redials.c',
     'faults/spy.c',
   ),
-  'wire': files(
-    '../../src/msg/wire/packet.c',
-    '../../src/msg/wire/record.c',
-    '../../src/msg/wire/ticket.c',
+  'devices': files(
+    'devices/injected.c',
+    'devices/registration.c',
+    'devices/sharing.c',
+    'devices/simulation.c',
+  ),
+  'wire': msg_wire_sources + files(
     'wire/formats.c',
     'wire/scripted.c',
   ),
@@ -63,13 +66,13 @@ foreach name, sources : msg_sources
       sources,
       include_directories: msg_includes,
       link_with: msg_rig,
-      dependencies: [msg_dependencies, ibverbs_headers, isal],
+      dependencies: [msg_dependencies, name == 'devices' ? device : ibverbs_headers, isal],
     ),
   }
 endforeach
 
 msg_common = {'suite': ['msg'], 'timeout': 600}
-foreach name : ['data', 'control', 'faults', 'wire']
+foreach name : ['data', 'control', 'devices', 'faults', 'wire']
   test('msg-' + name, msg_tests[name], suite: ['msg', 'sanitize'], timeout: 600)
   test(
     'msg-@0@-system'.format(name),
@@ -100,5 +103,28 @@ foreach name : ['data', 'faults']
     kwargs: msg_common,
   )
 endforeach
+
+foreach tune : ['registration=bounce', 'registration=cache', 'sharing=xrc']
+  test('msg-data-' + tune.split('=')[1], msg_tests['data'], env: ['ADVERB_TUNE=' + tune], kwargs: msg_common)
+endforeach
+test('msg-control-xrc', msg_tests['control'], env: ['ADVERB_TUNE=sharing=xrc'], kwargs: msg_common)
+
+executable(
+  'apart',
+  'apart.c',
+  include_directories: msg_includes,
+  link_with: msg_rig,
+  dependencies: msg_dependencies,
+)
+soak = executable(
+  'soak',
+  'soak/main.c',
+  'soak/worker.c',
+  include_directories: msg_includes,
+  dependencies: [msg_dependencies, device],
+)
+test('msg-soak', soak, args: '20', priority: 1, kwargs: msg_common)
+test('msg-soak-xrc', soak, args: '10', env: ['ADVERB_TUNE=sharing=xrc'], kwargs: msg_common)
+test('msg-soak-udp', on_udp, args: [soak, '10'], suite: 'udp', timeout: 600)
 
 test('msg-large', msg_tests['large'], suite: ['large'], is_parallel: false, timeout: 600)

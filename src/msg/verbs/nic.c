@@ -133,9 +133,15 @@ static int survey(struct nic *nic)
 	return ret;
 }
 
+static uint32_t all_slots(const struct nic_needs *needs)
+{
+	return needs->shares ? 2 * needs->slot_count : needs->slot_count;
+}
+
 static int make_slots(struct nic *nic, const struct nic_needs *needs)
 {
-	size_t size = (size_t)needs->slot_count * needs->slot_size;
+	const uint32_t count = all_slots(needs);
+	size_t size = (size_t)count * needs->slot_size;
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (memory == MAP_FAILED)
@@ -143,15 +149,16 @@ static int make_slots(struct nic *nic, const struct nic_needs *needs)
 	madvise(memory, size, MADV_NOHUGEPAGE); /* small messages touch little of it */
 	nic->slot_memory = memory;
 	nic->slot_memory_size = size;
-	nic->slots = calloc(needs->slot_count, sizeof(*nic->slots));
+	nic->slots = calloc(count, sizeof(*nic->slots));
 	if (!nic->slots)
-		return fail(ENOMEM, "no memory for %u receive slots", needs->slot_count);
+		return fail(ENOMEM, "no memory for %u receive slots", count);
 	nic->slot_mr = nic_register(nic, memory, size, IBV_ACCESS_LOCAL_WRITE);
 	if (!nic->slot_mr)
 		return negative_errno();
-	nic->slot_count = needs->slot_count;
+	nic->slot_count = count;
+	nic->plain_slots = needs->slot_count;
 	nic->repost_at = max_u32(1, min_u32(REPOST_BATCH, needs->slot_count / 8));
-	for (uint32_t i = needs->slot_count; i-- > 0;) {
+	for (uint32_t i = count; i-- > 0;) {
 		struct receive_slot *slot = &nic->slots[i];
 
 		slot->sge = (struct ibv_sge){ (uintptr_t)memory + (uint64_t)i * needs->slot_size,
@@ -170,7 +177,7 @@ static int make_queues(struct nic *nic, const struct nic_needs *needs)
 {
 	const struct adv_verbs *verbs = nic->verbs;
 	struct ibv_srq_init_attr srq = { .attr = { .max_wr = needs->slot_count, .max_sge = 1 } };
-	int completions = (int)min_u32(max_u32(needs->slot_count + needs->completions,
+	int completions = (int)min_u32(max_u32(all_slots(needs) + needs->completions,
 					       nic_is_software(nic) ? 0 : ADAPTER_CQ_LEAST),
 				       (uint32_t)nic->limits.max_cqe);
 
@@ -184,13 +191,16 @@ static int make_queues(struct nic *nic, const struct nic_needs *needs)
 	nic->cq = verbs->create_cq(nic->context, completions, NULL, nic->channel, 0);
 	if (!nic->cq || nic->cq->cqe < completions)
 		return nic_fail(nic, nic->cq ? ENOSPC : errno, "create a large enough CQ");
-	nic->completions_reserved = needs->slot_count;
+	nic->completions_reserved = all_slots(needs);
 	nic->srq = verbs->create_srq(nic->pd, &srq);
 	if (!nic->srq || srq.attr.max_wr < needs->slot_count)
 		return nic_fail(nic, nic->srq ? ENOSPC : errno, "create a large enough SRQ");
 	if (nic->built_in)
 		adv_device_reuse_receives(nic->srq);
-	return make_slots(nic, needs);
+
+	const int ret = needs->shares ? xrc_open(nic, needs->domain_file, needs->slot_count) : 0;
+
+	return ret ? ret : make_slots(nic, needs);
 }
 
 int nic_open(struct nic *nic, const struct adv_verbs *verbs, struct ibv_device *device,
@@ -207,20 +217,30 @@ int nic_open(struct nic *nic, const struct adv_verbs *verbs, struct ibv_device *
 	struct nic_needs possible = *needs;
 	int ret = survey(nic);
 
-	possible.slot_count =
-		min_u32(needs->slot_count, min_u32((uint32_t)nic->limits.max_srq_wr,
-						   (uint32_t)nic->limits.max_cqe / 2));
+	possible.slot_count = min_u32(needs->slot_count, min_u32((uint32_t)nic->limits.max_srq_wr,
+								 (uint32_t)nic->limits.max_cqe /
+									 (needs->shares ? 4 : 2)));
 	if (ret == 0)
 		ret = make_queues(nic, &possible);
-	if (ret)
+	if (ret) {
 		nic_close(nic);
-	return ret;
+		return ret;
+	}
+
+	const uint64_t cache =
+		nic_is_software(nic) ? needs->cache_on_software : needs->cache_on_adapters;
+
+	if (cache > 0) /* without one, each transfer registers */
+		cache_start(&nic->cache, cache);
+	return 0;
 }
 
 void nic_close(struct nic *nic)
 {
 	const struct adv_verbs *verbs = nic->verbs;
 
+	cache_stop(nic);
+	xrc_close(nic);
 	if (nic->srq)
 		verbs->destroy_srq(nic->srq);
 	if (nic->slot_mr)
@@ -260,10 +280,13 @@ void nic_release_completions(struct nic *nic, uint32_t count)
 
 struct ibv_mr *nic_register(struct nic *nic, void *address, size_t length, unsigned access)
 {
-	struct ibv_mr *mr = nic->verbs->reg_mr_iova2(
-		nic->pd, address, length, (uintptr_t)address,
-		access | (nic_is_software(nic) ? ADV_ACCESS_UNCHECKED : 0));
+	struct ibv_mr *mr;
 
+	do
+		mr = nic->verbs->reg_mr_iova2(
+			nic->pd, address, length, (uintptr_t)address,
+			access | (nic_is_software(nic) ? ADV_ACCESS_UNCHECKED : 0));
+	while (!mr && errno == ENOMEM && cache_flush(nic));
 	if (!mr)
 		error_describe(errno ? errno : EIO, "cannot register %zu bytes on %s: %m%s", length,
 			       nic_name(nic),
@@ -271,9 +294,34 @@ struct ibv_mr *nic_register(struct nic *nic, void *address, size_t length, unsig
 	return mr;
 }
 
+NOINLINE static void repost_to_both(struct nic *nic)
+{
+	struct ibv_recv_wr *next = nic->spent, *refused;
+
+	nic->spent = NULL;
+	nic->spent_count = 0;
+	for (struct ibv_recv_wr *wr; (wr = next);) {
+		next = wr->next;
+		wr->next = NULL;
+
+		const int error = ibv_post_srq_recv(
+			nic_slot_is_shared(nic, wr->wr_id) ? nic->xrc.srq : nic->srq, wr, &refused);
+
+		if (error) {
+			errno = error;
+			nic_spend(nic, container_of(wr, struct receive_slot, wr));
+		}
+	}
+}
+
 /* Slots that the device refuses stay spent, and are tried again. */
 NOINLINE void nic_repost(struct nic *nic)
 {
+	if (unlikely(nic->plain_slots < nic->slot_count)) {
+		repost_to_both(nic);
+		return;
+	}
+
 	struct ibv_recv_wr *refused = NULL;
 	int ret = ibv_post_srq_recv(nic->srq, nic->spent, &refused);
 

@@ -1,7 +1,9 @@
 /* One of an endpoint's devices, with the PD, CQ and receive slots that all its peers share. */
 #pragma once
 
+#include "msg/verbs/cache.h"
 #include "msg/verbs/gids.h"
+#include "msg/verbs/xrc.h"
 #include "msg/wire/record.h"
 
 /* The low bits of a wr_id. Above them a receive has its slot's number. */
@@ -16,6 +18,9 @@ struct receive_slot {
 struct nic_needs {
 	uint32_t slot_count, slot_size;
 	uint32_t completions; /* besides those of the slots, to begin with */
+	bool shares;
+	int domain_file;			       /* if it shares; -1 for a private domain */
+	uint64_t cache_on_adapters, cache_on_software; /* bytes */
 };
 
 struct nic {
@@ -24,7 +29,7 @@ struct nic {
 	struct receive_slot *slots;
 	struct ibv_recv_wr *spent; /* slots to post again */
 	uint32_t spent_count, repost_at;
-	uint32_t slot_count;
+	uint32_t slot_count, plain_slots; /* the rest are the XRC SRQ's */
 	bool armed;
 	uint32_t next_completion, completion_count; /* polled, and not yet all taken */
 	struct ibv_wc completions[COMPLETION_BATCH];
@@ -50,6 +55,8 @@ struct nic {
 	struct gid_list gids;
 	struct ibv_device_attr limits;
 	uint32_t max_message;
+	struct nic_xrc xrc;
+	struct cache cache;
 };
 
 /* On failure nothing is left to close. */
@@ -101,6 +108,14 @@ static inline void nic_spend(struct nic *nic, struct receive_slot *slot)
 	nic->spent_count++;
 }
 
+static inline bool nic_slot_is_shared(const struct nic *nic, uint64_t wr_id)
+{
+	return wr_id >> WORK_KIND_BITS >= nic->plain_slots;
+}
+
+/* Takes a new QP to INIT, if it has what was asked. Else destroys it, and returns NULL. */
+struct ibv_qp *nic_initialise_qp(struct nic *nic, struct ibv_qp *qp, enum lane_kind kind,
+				 const struct ibv_qp_cap *asked, const struct ibv_qp_cap *granted);
 /* A QP in INIT that can hold `depth` sends; *sge_count goes in as a wish. NULL on failure. */
 struct ibv_qp *nic_create_qp(struct nic *nic, enum lane_kind kind, uint32_t depth,
 			     uint32_t *sge_count);

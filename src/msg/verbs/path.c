@@ -139,10 +139,17 @@ int path_connect_qp(struct nic *nic, const struct path *path, struct ibv_qp *qp,
 
 	memcpy(attr.ah_attr.grh.dgid.raw, peer->gid, sizeof(peer->gid));
 
+	/* An XRC QP has only one of the two roles. */
+	const int as_responder = qp->qp_type == IBV_QPT_XRC_SEND
+					 ? 0
+					 : IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	const int as_requester =
+		qp->qp_type == IBV_QPT_XRC_RECV
+			? 0
+			: IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
 	int ret = nic->verbs->modify_qp(qp, &attr,
 					IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU |
-						IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-						IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+						IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | as_responder);
 
 	if (ret)
 		return nic_is_software(nic)
@@ -150,8 +157,6 @@ int path_connect_qp(struct nic *nic, const struct path *path, struct ibv_qp *qp,
 			       : nic_fail(nic, ret, "connect a QP");
 	attr.qp_state = IBV_QPS_RTS;
 	ret = nic->verbs->modify_qp(qp, &attr,
-				    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT |
-					    IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-					    IBV_QP_MAX_QP_RD_ATOMIC);
+				    IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | as_requester);
 	return ret ? nic_fail(nic, ret, "start a QP") : 0;
 }

@@ -19,6 +19,22 @@ static int initialise(struct nic *nic, struct ibv_qp *qp, enum lane_kind kind)
 	return ret ? nic_fail(nic, ret, "initialise a QP") : 0;
 }
 
+struct ibv_qp *nic_initialise_qp(struct nic *nic, struct ibv_qp *qp, enum lane_kind kind,
+				 const struct ibv_qp_cap *asked, const struct ibv_qp_cap *granted)
+{
+	const bool too_small = granted->max_send_wr < asked->max_send_wr ||
+			       granted->max_send_sge < min_u32(asked->max_send_sge, 1) ||
+			       granted->max_inline_data < asked->max_inline_data;
+	const int ret = too_small ? nic_fail(nic, ENOSPC, "create a large enough QP")
+				  : initialise(nic, qp, kind);
+
+	if (ret == 0)
+		return qp;
+	nic->verbs->destroy_qp(qp);
+	errno = -ret;
+	return NULL;
+}
+
 struct ibv_qp *nic_create_qp(struct nic *nic, enum lane_kind kind, uint32_t depth,
 			     uint32_t *sge_count)
 {
@@ -34,24 +50,13 @@ struct ibv_qp *nic_create_qp(struct nic *nic, enum lane_kind kind, uint32_t dept
 			 .max_inline_data = inline_bytes },
 		.qp_type = IBV_QPT_RC,
 	};
-	uint32_t sges_asked = init.cap.max_send_sge;
+	const struct ibv_qp_cap asked = init.cap;
 	struct ibv_qp *qp = nic->verbs->create_qp(nic->pd, &init);
 
 	if (!qp) {
 		nic_fail(nic, errno, "create a QP");
 		return NULL;
 	}
-
-	bool too_small = init.cap.max_send_wr < depth || init.cap.max_send_sge < 1 ||
-			 init.cap.max_inline_data < inline_bytes;
-	int ret = too_small ? nic_fail(nic, ENOSPC, "create a large enough QP")
-			    : initialise(nic, qp, kind);
-
-	if (ret) {
-		nic->verbs->destroy_qp(qp);
-		errno = -ret;
-		return NULL;
-	}
-	*sge_count = min_u32(sges_asked, init.cap.max_send_sge);
-	return qp;
+	*sge_count = min_u32(asked.max_send_sge, init.cap.max_send_sge);
+	return nic_initialise_qp(nic, qp, kind, &asked, &init.cap);
 }

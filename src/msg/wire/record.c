@@ -10,6 +10,7 @@ enum {
 	HELLO_ADDRESS = HELLO_NICS + NICS_MAX * HELLO_NIC,
 	READY_SIZE = 8,
 	OFFER_SIZE = 40,
+	SHARED_OFFER_SIZE = 52,
 	GOODBYE_CAUSE = 13,
 	MTU_CODE_MAX = 5,
 	QP_NUMBER_MAX = 0xffffff,
@@ -51,7 +52,12 @@ static size_t encode_hello(uint8_t *body, const struct hello *hello)
 	for (size_t i = 0; i < hello->nic_count; i++)
 		encode_reach(body + HELLO_NICS + i * HELLO_NIC, &hello->nics[i]);
 	memcpy(body + HELLO_ADDRESS, hello->address, address_length);
-	return HELLO_ADDRESS + address_length;
+
+	size_t size = HELLO_ADDRESS + address_length;
+
+	for (size_t i = 0; hello->flags & HELLO_SHARING && i < hello->nic_count; i++, size += 8)
+		put_le64(body + size, hello->xrc_domains[i]);
+	return size;
 }
 
 static bool decode_hello(const uint8_t *body, size_t size, struct hello *hello)
@@ -81,6 +87,13 @@ static bool decode_hello(const uint8_t *body, size_t size, struct hello *hello)
 			return false;
 		hello->address[i] = (char)letter;
 	}
+	for (size_t i = 0; hello->flags & HELLO_SHARING && i < hello->nic_count; i++) {
+		const size_t at = (size_t)HELLO_ADDRESS + body[43] + 8 * i;
+
+		if (size < at + 8)
+			return false;
+		hello->xrc_domains[i] = get_le64(body + at);
+	}
 	return hello->incarnation != 0 && hello->depth >= 1 && hello->eager >= ADV_SMALL &&
 	       hello->fragments >= 1 && hello->version >= WIRE_VERSION &&
 	       hello->dialler_nic < NICS_MAX && hello->acceptor_nic < NICS_MAX;
@@ -99,7 +112,12 @@ static size_t encode_offer(uint8_t *body, const struct offer *offer, bool whole)
 	body[22] = offer->qp.mtu;
 	body[23] = offer->qp.read_depth;
 	memcpy(body + 24, offer->qp.gid, sizeof(offer->qp.gid));
-	return OFFER_SIZE;
+	if (!offer->shared.target)
+		return OFFER_SIZE;
+	put_le32(body + 40, offer->shared.target);
+	put_le32(body + 44, offer->shared.srq);
+	put_le32(body + 48, offer->shared.token);
+	return SHARED_OFFER_SIZE;
 }
 
 static bool decode_offer(const uint8_t *body, size_t size, struct offer *offer, bool whole)
@@ -116,6 +134,9 @@ static bool decode_offer(const uint8_t *body, size_t size, struct offer *offer, 
 					 .mtu = body[22],
 					 .read_depth = body[23] };
 	memcpy(offer->qp.gid, body + 24, sizeof(offer->qp.gid));
+	if (size >= SHARED_OFFER_SIZE)
+		offer->shared = (struct shared_offer){ get_le32(body + 40), get_le32(body + 44),
+						       get_le32(body + 48) };
 	return offer->qp.qpn <= QP_NUMBER_MAX && offer->qp.psn <= QP_NUMBER_MAX &&
 	       offer->qp.mtu >= 1 && offer->qp.mtu <= MTU_CODE_MAX && offer->qp.read_depth >= 1;
 }
@@ -176,6 +197,8 @@ static bool decode_body(const uint8_t *body, size_t size, struct record *record)
 		return decode_hello(body, size, &record->hello);
 	case RECORD_OFFER:
 	case RECORD_READY:
+	case RECORD_TRUNK:
+	case RECORD_TARGET:
 		return decode_offer(body, size, &record->offer, record->type != RECORD_READY);
 	case RECORD_GOODBYE:
 		return decode_goodbye(body, size, &record->goodbye);

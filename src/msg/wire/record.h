@@ -25,6 +25,8 @@ enum record_type {
 	RECORD_OFFER = 3,   /* here is my new QP for this lane */
 	RECORD_READY = 4,   /* it is connected to yours */
 	RECORD_GOODBYE = 5,
+	RECORD_TRUNK = 6,  /* make a target for my XRC send QP; laid out as an offer */
+	RECORD_TARGET = 7, /* the answer, likewise */
 };
 
 enum lane_kind { LANE_CONTROL, LANE_BULK, LANE_KINDS };
@@ -33,6 +35,7 @@ enum hello_flag {
 	HELLO_CHECKSUM = 1 << 0,
 	HELLO_SYMMETRIC = 1 << 1, /* one connection between these two, whoever dials */
 	HELLO_RESUME = 1 << 2,	  /* a new socket for the connection that `peer_token` names */
+	HELLO_SHARING = 1 << 3,	  /* the XRC domains follow the address */
 };
 
 enum reach_flag {
@@ -59,7 +62,8 @@ struct hello {
 	uint8_t dialler_nic, acceptor_nic; /* the choice, in a welcome */
 	uint8_t nic_count;
 	struct reach nics[NICS_MAX];
-	char address[ADV_ADDR_MAX]; /* where it listens, or empty */
+	uint64_t xrc_domains[NICS_MAX]; /* of each device; 0 for none */
+	char address[ADV_ADDR_MAX];	/* where it listens, or empty */
 };
 
 struct qp_address {
@@ -70,11 +74,18 @@ struct qp_address {
 	uint8_t gid[GID_SIZE];
 };
 
+/* Of a lane that shares an XRC send QP. */
+struct shared_offer {
+	uint32_t target;     /* that the QP is connected to; 0 if it is not shared */
+	uint32_t srq, token; /* where to send, and how to mark the packets of this epoch */
+};
+
 struct offer {
 	uint8_t lane;
 	uint32_t epoch;
 	uint32_t received; /* packets: where the sender is to resume */
 	struct qp_address qp;
+	struct shared_offer shared;
 };
 
 enum farewell {

@@ -381,11 +381,11 @@ static void scribble_and_talk(struct peer *parent, void *inherited)
 {
 	nodes_disown();
 	memset(inherited, 0, LARGE);
+	if (!THREAD_SANITIZER) { /* it cannot start a thread in the child of a threaded process */
+		struct node *server = node_open(NULL);
 
-	struct node *server = node_open(NULL);
-
-	if (!THREAD_SANITIZER) /* it cannot start a thread in the child of a threaded process */
 		expect_connected(server, node_join(server, NULL));
+	}
 	nodes_close();
 	peer_signal(parent);
 }

@@ -50,6 +50,8 @@ MSG_TEST(no_device_a_port_that_is_down_and_a_short_cq_fail_start_up)
 	spy.faults = (struct spy_faults){ .short_cq = true };
 	assert_true(adv_open(NULL, NULL, &ep) < 0);
 	assert_non_null(strstr(adv_last_error(), "CQ"));
+	spy.faults = (struct spy_faults){ .no_xrc = true };
+	expect_refusal(adv_open(NULL, TUNE("sharing=xrc"), &ep), -EINVAL, "XRC");
 	close_and_expect_no_leak();
 }
 
@@ -143,9 +145,10 @@ PAIR_TEST(a_failed_registration_is_reported_once_and_costs_no_connection)
 	fail_call(1);
 	expect_refusal(adv_mem_register(a->ep, bytes, LARGE, READ_WRITE, &mem), -ENOMEM, "regist");
 	assert_int_equal(spy.calls, 1);
-	fail_call(1);
+	spy.faults.no_locked_memory = true;
 	assert_int_equal(adv_wait(a->ep, put_bytes(a, &region.key, 0, bytes, LARGE), NULL),
 			 -ENOMEM);
+	spy.faults.no_locked_memory = false;
 	expect_connected(a, b);
 	assert_true(buffer_is_blank(region.bytes, LARGE));
 }

@@ -121,7 +121,11 @@ static int close_device(struct ibv_context *context)
 
 static int query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
-	return CALL(query_device, context, attr);
+	const int ret = CALL(query_device, context, attr);
+
+	if (spy.faults.no_xrc)
+		attr->device_cap_flags &= ~(unsigned)IBV_DEVICE_XRC;
+	return ret;
 }
 
 static int query_gid_ex(struct ibv_context *context, uint32_t port, uint32_t index,
@@ -144,6 +148,10 @@ static int dealloc_pd(struct ibv_pd *pd)
 static struct ibv_mr *reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 				   unsigned access)
 {
+	if (spy.faults.no_locked_memory) {
+		errno = ENOMEM;
+		return NULL;
+	}
 	if (address == spy.faults.read_only && access & IBV_ACCESS_LOCAL_WRITE) {
 		errno = EFAULT;
 		return NULL;

@@ -13,7 +13,7 @@ enum { SPY_QPS_MAX = 2048 };
 /* All of it returns to zero when the test ends. */
 struct spy_faults {
 	unsigned failing_call; /* which call that can fail does, counting from 1 */
-	bool no_device, port_down, fixed_cq;
+	bool no_device, port_down, fixed_cq, no_locked_memory, no_xrc;
 	bool short_cq, short_send_queue; /* grant half of what was asked */
 	const void *read_only;		 /* registering it for writing fails, as on an adapter */
 	/* Sees the bytes of each send just before the device does. */

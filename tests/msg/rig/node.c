@@ -12,23 +12,33 @@ enum { NODES_MAX = 64, POLL_BATCH = 32, POLLS_BEFORE_SLEEP = 16, SETTLE_ROUNDS =
 static struct node *nodes[NODES_MAX];
 static size_t first_own, node_count;
 
+static struct node *node_of(struct adv_ep *ep)
+{
+	struct node *node = calloc(1, sizeof(*node));
+
+	require(node && node_count < NODES_MAX, "too many nodes");
+	node->ep = ep;
+	return nodes[node_count++] = node;
+}
+
 struct node *node_listen(const char *address, const struct adv_ep_opts *opts)
 {
 	struct adv_ep *ep = NULL;
 
-	require(node_count < NODES_MAX, "too many nodes");
 	must(adv_open(address, opts, &ep));
-
-	struct node *node = calloc(1, sizeof(*node));
-
-	require(node, "no memory for a node");
-	node->ep = ep;
-	return nodes[node_count++] = node;
+	return node_of(ep);
 }
 
 struct node *node_open(const struct adv_ep_opts *opts)
 {
 	return node_listen(LOOPBACK, opts);
+}
+
+struct node *node_try_open(const struct adv_ep_opts *opts)
+{
+	struct adv_ep *ep;
+
+	return adv_open(LOOPBACK, opts, &ep) == 0 ? node_of(ep) : NULL;
 }
 
 const char *node_address(struct node *node)

@@ -32,6 +32,8 @@ struct node {
 
 struct node *node_listen(const char *address, const struct adv_ep_opts *opts);
 struct node *node_open(const struct adv_ep_opts *opts);
+/* NULL if it does not open. */
+struct node *node_try_open(const struct adv_ep_opts *opts);
 /* Static text, valid until the next call. */
 const char *node_address(struct node *node);
 /* Only starts to connect. */
