@@ -42,6 +42,7 @@ add_project_arguments(
 threads = dependency('threads')
 isal = dependency('libisal')
 jansson = dependency('jansson')
+mnl = dependency('libmnl')
 pmix = dependency('pmix', required: get_option('pmix'), include_type: 'system')
 ibverbs = dependency('libibverbs')
 # The device lands in other people's processes and must not bring a libibverbs along.
@@ -55,6 +56,7 @@ subdir('src/link')
 subdir('src/device')
 subdir('src/cm')
 subdir('src/msg')
+subdir('src/ipoib')
 subdir('src/preload')
 subdir('src/cli')
 
@@ -97,9 +99,9 @@ preload_library = shared_library(
 
 adverb_program = executable(
   'adverb',
-  cli_sources + diagnose_shared_sources,
+  cli_sources + ipoib_sources + diagnose_shared_sources,
   c_args: pmix.found() ? '-DHAVE_PMIX' : [],
-  dependencies: [util, device, adverb, jansson, pmix.partial_dependency(compile_args: true, includes: true)],
+  dependencies: [util, device, adverb, isal, jansson, mnl, pmix.partial_dependency(compile_args: true, includes: true)],
   install: true,
   install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
 )

@@ -162,6 +162,18 @@ def crowd_rows(mode: str, what: str, count: int, ratio: float) -> dict[str, Row]
     }
 
 
+def ipoib_row(way: str, peer: str, target: float | None) -> Row:
+    return Row(
+        "IPoIB, connected mode: iperf3",
+        BANDWIDTH,
+        "at least",
+        target,
+        lambda run: run.ipoib("connected"),
+        peer,
+        lambda run: run.ipoib(way),
+    )
+
+
 ROWS = {
     "latency": Row(
         "8 B latency",
@@ -273,6 +285,12 @@ ROWS = {
         "under",
         10_000,
         crowd("latency_us", "recovery"),
+    ),
+    "ipoib-datagram": ipoib_row("datagram", "datagram mode", 3.0),
+    "ipoib-socat": ipoib_row("socat", "`socat`", 1.5),
+    "ipoib-veth": ipoib_row("veth", "veth", None),
+    "ipoib-idle": Row(
+        "IPoIB, idle for 3 s: CPU", Unit("ticks", 1), "under", 1, lambda run: run.ipoib("idle")
     ),
     **wire_rows(9000, path_mtu=4096),
     **wire_rows(1500, path_mtu=1024),

@@ -108,6 +108,9 @@ class Programs:
     def incast(self, field: str, senders: int) -> float:
         return self.helper("incast", field, SERVER_NETWORK, SERVER, str(senders))
 
+    def ipoib(self, way: str) -> float:
+        return float(output_of([str(HOSTS.with_name("ipoib.sh")), str(self.build / "adverb"), way]))
+
     def cache_line_latency(self) -> float:
         return self.helper("limits", "latency_us", "cache-line")
 

@@ -27,6 +27,7 @@ for job in "$@"; do
 		library libibverbs-dev libibverbs
 		library libisal-dev libisal
 		library libjansson-dev jansson
+		library libmnl-dev libmnl
 		;;
 	test)
 		library libcmocka-dev cmocka
@@ -43,6 +44,8 @@ for job in "$@"; do
 		library libopenmpi-dev ompi-c
 		library libpmix-dev pmix
 		program iproute2 ss
+		program iputils-ping ping
+		program socat
 		program nftables nft
 		need python3-pyverbs /usr/bin/python3 -c "import pyverbs"
 		program jq
@@ -70,6 +73,8 @@ for job in "$@"; do
 		;;
 	bench)
 		program python3
+		program iperf3
+		program socat
 		program perftest ib_send_lat
 		[[ -n ${UCX_PERFTEST:-} ]] || program ucx-utils ucx_perftest
 		;;

@@ -15,6 +15,7 @@ cli_sources = files(
   'doctor/network.c',
   'env.c',
   'fault.c',
+  'ipoib.c',
   'main.c',
   'progress.c',
   'run.c',

@@ -50,6 +50,16 @@ static inline void put_le64(uint8_t *at, uint64_t value)
 	memcpy(at, &value, sizeof(value));
 }
 
+static inline uint16_t get_be16(const uint8_t *at)
+{
+	return __builtin_bswap16(get_le16(at));
+}
+
+static inline void put_be16(uint8_t *at, uint16_t value)
+{
+	put_le16(at, __builtin_bswap16(value));
+}
+
 static inline uint32_t get_be32(const uint8_t *at)
 {
 	return __builtin_bswap32(get_le32(at));

@@ -1,6 +1,7 @@
 # Any compiler checks these. `make fuzz` links them with clang's libFuzzer.
 fuzzers = {
   'cm': cm_core,
+  'ipoib': ipoib_core,
   'messages': declare_dependency(sources: msg_wire_sources, dependencies: [util, isal]),
   'packets': roce_rig,
 }

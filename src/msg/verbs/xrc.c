@@ -39,8 +39,13 @@ static uint64_t identify(const struct nic *nic, int file)
 	if (file < 0 || fstat(file, &status))
 		return random_u64() | 1;
 
-	const uint64_t facts[] = { status.st_dev, status.st_ino, nic->limits.node_guid,
-				   nic->reach.domain };
+	const union ibv_gid *gid = &nic->gids.entries[0].gid;
+	const uint64_t facts[] = { status.st_dev,
+				   status.st_ino,
+				   nic->limits.node_guid,
+				   nic->reach.flags & REACH_SHARED_MEMORY ? nic->reach.domain : 0,
+				   gid->global.subnet_prefix,
+				   gid->global.interface_id };
 
 	return crc64_ecma_refl(0, (const unsigned char *)facts, sizeof(facts)) | 1;
 }

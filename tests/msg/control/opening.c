@@ -201,7 +201,7 @@ MSG_TEST(an_unknown_device_or_device_setting_is_refused_and_named)
 
 MSG_TEST(an_endpoint_with_two_devices_serves_each_kind_of_memory)
 {
-	struct node *server = node_open(ADV_OPTS(ep, .device = "adverb0, adverb0"));
+	struct node *server = node_open(ADV_OPTS(ep, .device = two_devices()));
 	struct node *client = node_join(server, NULL);
 
 	for_each(kind, memory_kinds) {

@@ -2,13 +2,13 @@
 #include "rig/rig.h"
 
 /* An owner with two devices carries out atomics itself. */
-static const char *const owners_devices[] = { NULL, "adverb0,adverb0" };
+static const bool has_two_devices[] = { false, true };
 
 enum { WORDS = 4, ALL_ACCESS = READ_WRITE | ADV_REMOTE_ATOMIC };
 
-static struct node *open_owner(const char *devices)
+static struct node *open_owner(bool has_two)
 {
-	return node_open(ADV_OPTS(ep, .device = devices));
+	return node_open(ADV_OPTS(ep, .device = has_two ? two_devices() : NULL));
 }
 
 static struct region zeroed(struct node *owner, enum memory_kind kind, size_t length)
@@ -42,8 +42,8 @@ static uint64_t swap(struct node *node, const struct adv_key *key, uint64_t expe
 
 MSG_TEST(atomics_return_the_old_value_and_change_one_word)
 {
-	for_each(devices, owners_devices) {
-		struct node *owner = open_owner(*devices), *user = node_join(owner, NULL);
+	for_each(has_two, has_two_devices) {
+		struct node *owner = open_owner(*has_two), *user = node_join(owner, NULL);
 
 		for_each(kind, memory_kinds) {
 			const struct region region = zeroed(owner, *kind, WORDS * sizeof(uint64_t));
@@ -68,8 +68,8 @@ MSG_TEST(many_adds_from_several_peers_each_see_a_value_of_their_own)
 {
 	enum { USERS = 3, EACH = 100, TOTAL = USERS * EACH };
 
-	for_each(devices, owners_devices) {
-		struct node *owner = open_owner(*devices), *users[USERS];
+	for_each(has_two, has_two_devices) {
+		struct node *owner = open_owner(*has_two), *users[USERS];
 		const struct region region = zeroed(owner, REGISTERED, sizeof(uint64_t));
 		bool seen[TOTAL] = { false };
 		adv_op ops[TOTAL];
@@ -94,8 +94,8 @@ MSG_TEST(many_adds_from_several_peers_each_see_a_value_of_their_own)
 
 MSG_TEST(a_bad_atomic_is_refused_and_fails_alone)
 {
-	for_each(devices, owners_devices) {
-		struct node *owner = open_owner(*devices), *user = node_join(owner, NULL);
+	for_each(has_two, has_two_devices) {
+		struct node *owner = open_owner(*has_two), *user = node_join(owner, NULL);
 		const struct region good = zeroed(owner, REGISTERED, 20),
 				    dead = zeroed(owner, REGISTERED, 8);
 		const struct region plain = region_make(owner, REGISTERED, 8, READ_WRITE);
@@ -118,8 +118,8 @@ MSG_TEST(a_bad_atomic_is_refused_and_fails_alone)
 
 MSG_TEST(fences_and_flushes_wait_for_atomics)
 {
-	for_each(devices, owners_devices) {
-		struct node *owner = open_owner(*devices), *user = node_join(owner, NULL);
+	for_each(has_two, has_two_devices) {
+		struct node *owner = open_owner(*has_two), *user = node_join(owner, NULL);
 		const struct region region = zeroed(owner, REGISTERED, LARGE);
 		uint64_t read_back = 0;
 		const adv_op ops[] = {

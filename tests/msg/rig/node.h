@@ -34,6 +34,8 @@ struct node *node_listen(const char *address, const struct adv_ep_opts *opts);
 struct node *node_open(const struct adv_ep_opts *opts);
 /* NULL if it does not open. */
 struct node *node_try_open(const struct adv_ep_opts *opts);
+/* For the option `device`: this run's device, twice. */
+const char *two_devices(void);
 /* Static text, valid until the next call. */
 const char *node_address(struct node *node);
 /* Only starts to connect. */
