@@ -9,7 +9,7 @@
  * recovery times a round trip that starts as the server's QPs break.
  */
 #include "pair.h"
-#include "util/compiler.h"
+#include "util/number.h"
 #include "util/resident.h"
 
 #include <adverb.h>
@@ -23,7 +23,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { PROCESSES = 20, ROUND_TRIPS = 20000, SAMPLES = 15, COUNT_MAX = 200000 };
+enum {
+	PROCESSES = 20,
+	ROUND_TRIPS = 20000,
+	SAMPLES = 15,
+	COUNT_MAX = 200000,
+	OTHER_DESCRIPTORS = 400
+};
 enum tag { TAG_PING, TAG_FLOOD, TAG_END, TAG_HELLO, FIRST_OTHER_TAG };
 
 static struct adv_ep *ep;
@@ -171,20 +177,28 @@ static void measure(const char *mode, unsigned count, int orders, const char *ad
 	       crowded / alone, (double)(resident_bytes() - resident) / count, each);
 }
 
-int main(int argc, char **argv)
+/* Returns how many the limit on descriptors allows. */
+static unsigned make_room_for_sockets(unsigned count)
 {
-	if (argc < 4)
-		errx(EXIT_FAILURE, "usage: crowd CPU CPU peers|posted|unexpected|recovery [COUNT]");
-
-	const unsigned count = argc > 4 ? number_argument(argv[4], COUNT_MAX) : 0;
-	const int orders = strcmp(argv[3], "peers") == 0 ? start_crowd(count) : -1;
-	const struct pair pair = pair_start(argv + 1);
-	char address[ADV_ADDR_MAX] = "", theirs[ADV_ADDR_MAX];
 	struct rlimit files;
 
 	getrlimit(RLIMIT_NOFILE, &files);
 	files.rlim_cur = files.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &files);
+	return (unsigned)min_u64(count, files.rlim_max - OTHER_DESCRIPTORS);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 4)
+		errx(EXIT_FAILURE, "usage: crowd CPU CPU peers|posted|unexpected|recovery [COUNT]");
+
+	const unsigned asked = argc > 4 ? number_argument(argv[4], COUNT_MAX) : 0;
+	const unsigned count = strcmp(argv[3], "peers") == 0 ? make_room_for_sockets(asked) : asked;
+	const int orders = strcmp(argv[3], "peers") == 0 ? start_crowd(count) : -1;
+	const struct pair pair = pair_start(argv + 1);
+	char address[ADV_ADDR_MAX] = "", theirs[ADV_ADDR_MAX];
+
 	if (pair.leads) {
 		open_endpoint("127.0.0.1:0");
 		must(adv_address(ep, address, sizeof(address)));

@@ -3,10 +3,14 @@
 #include "util/error.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { TURNS_PER_CHECK = 16 };
+
+/* Once the CQ is armed, a packet takes two wake-ups: the device's thread, and then this one. */
+#define SPIN (50 * MICROSECOND)
 
 static void write_status(struct status_source *source, struct json *json)
 {
@@ -158,7 +162,8 @@ static void rest(struct interface *interface)
 
 static bool has_ended(const struct interface *interface)
 {
-	return interface->failure || (interface->is_stopping && list_empty(&interface->channels) && list_empty(&interface->draining));
+	return interface->failure || (interface->is_stopping && list_empty(&interface->channels) &&
+				      list_empty(&interface->draining));
 }
 
 /* While packets flow it only polls. It sleeps after a quiet turn that began with the CQ armed. */
@@ -174,8 +179,10 @@ static void take_turn(struct interface *interface, unsigned turn)
 	}
 	output_flush(interface);
 	if (moved || has_ended(interface))
-		return;
-	if (interface->is_armed)
+		interface->spin_until = clock_after(SPIN);
+	else if (clock_now() < interface->spin_until)
+		sched_yield();
+	else if (interface->is_armed)
 		rest(interface);
 	else
 		interface->is_armed = ibv_req_notify_cq(interface->cq, 0) == 0;

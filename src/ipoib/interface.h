@@ -40,6 +40,7 @@ struct interface {
 	struct ibv_cq *cq;
 	uint32_t cq_entries, own_receives; /* its size, less and for the receives of connections */
 	bool is_armed;
+	int64_t spin_until;
 	struct pool small, large;      /* to send */
 	struct pool datagrams, shared; /* to receive: on the UD QP, and in the SRQ */
 	struct timer repost;
