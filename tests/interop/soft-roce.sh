@@ -101,7 +101,7 @@ perftest() {
 	both_ways "$meeting" "$command" "$command SERVER" '^ *[0-9]+ +20 '
 }
 
-# messaging_in_guest PROGRAM [PATTERN]: tests of the library, with both ends on the kernel's device.
+# messaging_in_guest PROGRAM PATTERN: tests of the library, with both ends on the kernel's device.
 messaging_in_guest() {
 	local title="messaging on rxe: $*"
 	[[ $title =~ $wanted ]] || return 0
@@ -138,8 +138,8 @@ done
 flood="env ADVERB_TEST_SEED=$RANDOM ADVERB_FAULT=completion=RETRY_EXC_ERR,nth=100,count=3,rate=2%"
 flood+=" ADVERB_DEVICE=system $messaging/apart"
 both_ways tcp "$flood listen SERVER" "$flood dial SERVER" 'flood has passed .* [1-9][0-9]* links'
-messaging_in_guest data
-messaging_in_guest control
+messaging_in_guest data "${GUEST_TESTS:-*}"
+messaging_in_guest control "${GUEST_TESTS:-*}"
 
 echo "$((runs - failures)) of $runs runs passed in $SECONDS s"
 ((runs > 0 && failures == 0))
