@@ -8,7 +8,7 @@ REPETITIONS ?= 9
 # For `make fuzz`: libFuzzer's options, such as -max_total_time=600.
 FUZZ ?= -seed=1 -runs=200000
 
-.PHONY: all configured with-tests demo bench install lint format clean
+.PHONY: all configured with-tests demo bench install dist deb lint format clean
 .PHONY: test test-udp test-sanitizers test-asan test-tsan test-interop fuzz
 .NOTPARALLEL:
 
@@ -60,6 +60,14 @@ install: configured
 	@scripts/configure.sh '$(BUILD)' --prefix="$$(realpath -ms '$(PREFIX:~/%=$(HOME)/%)')"
 	@DESTDIR="$(if $(DESTDIR),$$(realpath -ms '$(DESTDIR)'))" meson install -C '$(BUILD)'
 
+dist: configured
+	@meson dist -C '$(BUILD)' --no-tests
+
+deb:
+	@scripts/need-packages.sh build deb
+	@scripts/configure.sh '$(BUILD)-deb' -Dtests=disabled --prefix=/usr
+	@packaging/deb.sh '$(BUILD)-deb'
+
 lint: with-tests
 	@scripts/need-packages.sh lint
 	@scripts/lint.sh '$(BUILD)'
@@ -69,4 +77,4 @@ format:
 	@scripts/lint.sh --format
 
 clean:
-	rm -rf '$(BUILD)' '$(BUILD)-asan' '$(BUILD)-tsan' '$(BUILD)-fuzz' '$(BUILD)-strict'
+	rm -rf '$(BUILD)' '$(BUILD)-asan' '$(BUILD)-tsan' '$(BUILD)-fuzz' '$(BUILD)-strict' '$(BUILD)-deb'

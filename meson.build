@@ -10,6 +10,7 @@ project(
     'b_lto=true',
     'warning_level=2',
     'libdir=lib',
+    'pkgconfig.relocatable=true',
   ],
 )
 
@@ -61,12 +62,14 @@ subdir('src/preload')
 subdir('src/cli')
 
 # The products are defined here so that they land side by side in the build's root, as installed.
+version_script = '-Wl,--version-script=' + meson.project_source_root() + '/packaging/'
 device_library = shared_library(
   'adverb-device',
   device_sources + link_sources + cm_sources + diagnose_sources,
   dependencies: [util, ibverbs_headers, isal],
   # Its thread may outlast the program's last use of it.
-  link_args: '-Wl,-z,nodelete',
+  link_args: ['-Wl,-z,nodelete', version_script + 'adverb-device.map'],
+  link_depends: 'packaging/adverb-device.map',
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true,
@@ -81,6 +84,8 @@ adverb_library = shared_library(
   'adverb',
   msg_sources,
   dependencies: [util, device, ibverbs, isal],
+  link_args: version_script + 'adverb.map',
+  link_depends: 'packaging/adverb.map',
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true,
@@ -108,6 +113,7 @@ adverb_program = executable(
 
 subdir('examples')
 subdir('bench')
+subdir('packaging')
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 seccomp = dependency('libseccomp', required: get_option('tests'))

@@ -3,7 +3,7 @@
 #        lint.sh --format  lay all code out
 set -euo pipefail
 
-sources() { find bench examples include scripts src tests -name "$1" | sort; }
+sources() { find bench examples include packaging scripts src tests -name "$1" | sort; }
 mapfile -t c_files < <(sources '*.c')
 mapfile -t headers < <(sources '*.h')
 mapfile -t python_files < <(sources '*.py')

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: need-packages.sh build|test|interop|fuzz|lint|bench...
+# Usage: need-packages.sh build|test|interop|fuzz|deb|lint|bench...
 # Installs the Debian packages that these jobs lack. It looks for what a package provides, so
 # on a machine that has everything, by whatever means, it does and prints nothing.
 set -euo pipefail
@@ -63,6 +63,11 @@ for job in "$@"; do
 		program clang
 		# shellcheck disable=SC2016
 		need libclang-rt-dev sh -c 'ls "$(clang -print-runtime-dir)"/libclang_rt.fuzzer*'
+		;;
+	deb)
+		program dpkg-dev dpkg-shlibdeps
+		program jq
+		library libpmix-dev pmix
 		;;
 	lint)
 		program clang-format

@@ -31,8 +31,8 @@ void pool_recall(struct pool *pool)
 {
 	pool->free = (struct list){ 0 };
 	pool->free_count = 0;
-	for (uint32_t i = 0; i < pool->count; i++)
-		packet_free(&pool->packets[i]);
+	for (; pool->free_count < pool->count; pool->free_count++)
+		list_append(&pool->free, &pool->packets[pool->free_count].node);
 }
 
 void pool_close(struct pool *pool)

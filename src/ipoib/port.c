@@ -61,9 +61,10 @@ static int make_cq(struct interface *interface)
 
 	interface->cq_entries = (uint32_t)entries;
 	interface->cq_events = verbs->create_comp_channel(interface->context);
-	if (interface->cq_events)
-		interface->cq = verbs->create_cq(interface->context, entries, NULL,
-						 interface->cq_events, 0);
+	if (!interface->cq_events)
+		return port_fail("create a completion channel");
+	interface->cq =
+		verbs->create_cq(interface->context, entries, NULL, interface->cq_events, 0);
 	if (!interface->cq ||
 	    (interface->settings.moderates && (errno = ibv_modify_cq(interface->cq, &moderation))))
 		return port_fail("create a CQ");

@@ -39,8 +39,7 @@ static void list_pieces(struct op *receive, struct grant *grant)
 	const uint64_t end = receive->event.body.len;
 	const struct piece *piece = buffer_find(&receive->buffer, receive->granted_to);
 
-	for (grant->count = 0; grant->count < conn->fragments && receive->granted_to < end;
-	     piece++) {
+	for (; grant->count < conn->fragments && receive->granted_to < end; piece++) {
 		uint64_t skip = receive->granted_to - piece->start;
 		uint64_t length = min_u64(piece->length - skip, end - receive->granted_to);
 
@@ -71,6 +70,7 @@ static int grant_next(struct op *receive)
 	struct conn *conn = receive->conn;
 	struct grant grant;
 
+	grant.count = 0;
 	grant.receive_id = (uint64_t)op_id(receive);
 	grant.offset = receive->granted_to;
 	if (likely(!receive->buffer.is_bounced)) {

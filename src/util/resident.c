@@ -16,5 +16,5 @@ uint64_t resident_bytes(void)
 	if (!fgets(line, sizeof(line), statm))
 		line[0] = '\0';
 	fclose(statm);
-	return strtoull(line + strcspn(line, " "), NULL, 10) * (uint64_t)getpagesize();
+	return (uint64_t)strtoull(line + strcspn(line, " "), NULL, 10) * (uint64_t)getpagesize();
 }

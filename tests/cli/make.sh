@@ -22,9 +22,29 @@ test_install() {
 	expect_working_installation "$PWD/a prefix"
 	expect_working_installation stage/opt/adverb
 
-	cc -o client "$SOURCE/examples/client.c" -I stage/opt/adverb/include -L stage/opt/adverb/lib \
-		-Wl,-rpath,"$PWD/stage/opt/adverb/lib" -ladverb
-	expect_refusal 1 "address|port" ./client 127.0.0.1
+	read -ra flags < <(PKG_CONFIG_PATH=$PWD/stage/opt/adverb/lib/pkgconfig \
+		pkg-config --cflags --libs adverb)
+	cc -o client "$SOURCE/examples/client.c" "${flags[@]}"
+	expect_refusal 1 "address|port" env -u LD_LIBRARY_PATH ./client 127.0.0.1
+
+	grep -q 'ADVERB IPOIB' stage/opt/adverb/share/man/man1/adverb.1
+	for name in $(nm -D --defined-only stage/opt/adverb/lib/libadverb{,-device}.so |
+		sed -n 's/.* \(adv_.*\)@@ADVERB_0.*/\1/p'); do
+		[[ -s stage/opt/adverb/share/man/man3/$name.3 ]] || fail "$name has no man page"
+	done
+}
+
+test_completion() {
+	# shellcheck source=../../packaging/completion.sh
+	source "$SOURCE/packaging/completion.sh"
+	complete_last() {
+		COMP_WORDS=(adverb "$@") COMP_CWORD=$#
+		_adverb "$ADVERB"
+		echo "${COMPREPLY[*]}"
+	}
+	expect_equal "$(complete_last st)" status
+	expect_equal "$(complete_last run --f)" '--fabric --fault'
+	expect_equal "$(complete_last ipoib --mode d)" datagram
 }
 
 test_demo() {

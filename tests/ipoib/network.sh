@@ -190,10 +190,11 @@ test_the_table_and_its_queues_are_bounded() {
 	await answers 1 10.9.0.2 -s 9000
 }
 
+has_struck() { answers 1 10.9.0.2 -s 9000 && holds "$1" ".$2 > 0"; }
+
 # strike I FAULT COUNTER: the node counts it, and traffic goes on.
 strike() {
 	by_device "$1" "$ADVERB" fault "${pid_of[node$1]}" "$2"
-	has_struck() { answers 1 10.9.0.2 -s 9000 && holds "$1" ".$2 > 0"; }
 	await has_struck "$1" "$3"
 }
 

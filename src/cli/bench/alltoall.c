@@ -209,6 +209,11 @@ void alltoall_run(const struct alltoall *plan)
 
 	gather(&rank, figures);
 	must(&rank, adv_close(rank.ep, 30 * ADV_SEC));
+	for (uint32_t i = 0; i < rank.job.size; i++) {
+		free(rank.others[i].out);
+		free(rank.others[i].in);
+	}
+	free(rank.others);
 	if (rank.job.rank == 0)
 		report(plan, rank.job.size, figures);
 	job_leave();
