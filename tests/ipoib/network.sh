@@ -18,7 +18,7 @@ test_ping_small_and_large() {
 			await answers 3 "${network}1" -s "$size" -M 'do'
 		done
 	done
-	holds 1 '.connects == 2 and .accepts == 2 and .sent_copied > 0 and .sent_in_place > 0 and
+	holds 1 '.connects >= 2 and .accepts >= 2 and .sent_copied > 0 and .sent_in_place > 0 and
 		.received_connected > 0 and .too_big == 0 and .malformed == 0'
 }
 

@@ -67,6 +67,7 @@ foreach name, sources : msg_sources
       include_directories: msg_includes,
       link_with: msg_rig,
       dependencies: [msg_dependencies, name == 'devices' ? device : ibverbs_headers, isal],
+      export_dynamic: true, # for faults/spy.c
     ),
   }
 endforeach

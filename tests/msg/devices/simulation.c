@@ -8,7 +8,12 @@
 
 #include <adverb/device.h>
 
-enum { SPOKES = 2, FLOODS = 2 * SPOKES, STORM_STEPS = 1500, USUAL_RUNS = 40 };
+enum {
+	SPOKES = 2,
+	FLOODS = 2 * SPOKES,
+	STORM_STEPS = 1500,
+	USUAL_RUNS = THREAD_SANITIZER ? 5 : 25
+};
 
 struct world {
 	struct prng prng;

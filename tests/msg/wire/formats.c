@@ -266,7 +266,7 @@ static bool accepts_record(const uint8_t *bytes, size_t size)
 		return false;
 	}
 	assert_in_range(used, RECORD_HEADER, min_u64(size, RECORD_MAX));
-	assert_in_range(record.type, RECORD_HELLO, RECORD_GOODBYE);
+	assert_in_range(record.type, RECORD_HELLO, RECORD_TARGET);
 	if (record.type == RECORD_GOODBYE) {
 		assert_in_range(record.goodbye.reason, 0, FAREWELL_KINDS - 1);
 	} else if (record.type >= RECORD_OFFER) {
