@@ -6,6 +6,8 @@
 #include "util/fd.h"
 
 #include <net/if.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
 
 enum { LOOPBACK_INTERFACE = 1, RECEIVE_BUFFER = 4 * MIB };
 
@@ -19,6 +21,15 @@ static bool join_on(int socket, const union ibv_gid *group, uint32_t interface)
 			  &request, sizeof(request)) == 0;
 }
 
+/* On IPoIB's own, each group joined would ask for another. */
+static bool is_tunnel(int socket, const char *name)
+{
+	struct ifreq request = { 0 };
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+	return ioctl(socket, SIOCGIFFLAGS, &request) == 0 && request.ifr_flags & IFF_POINTOPOINT;
+}
+
 /* Returns an interface that it has joined on, or 0. */
 static uint32_t join_everywhere(int socket, const union ibv_gid *group, bool on_loopback)
 {
@@ -30,7 +41,7 @@ static uint32_t join_everywhere(int socket, const union ibv_gid *group, bool on_
 	errno = ENODEV;
 	for (const struct if_nameindex *each = interfaces; each->if_index; each++)
 		if ((on_loopback || each->if_index != LOOPBACK_INTERFACE) &&
-		    join_on(socket, group, each->if_index))
+		    !is_tunnel(socket, each->if_name) && join_on(socket, group, each->if_index))
 			joined = each->if_index;
 	if_freenameindex(interfaces);
 	return joined;
