@@ -12,8 +12,9 @@ for module in /modules/*; do insmod "$module"; done
 
 mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,ro,cache=loose root /host
 for folder in proc sys dev; do mount -o bind "/$folder" "/host/$folder"; done
-mount -t tmpfs tmpfs /host/tmp
-cp /side.sh /host/tmp
+# Not over /tmp, where the build may be.
+mkdir /dev/scratch
+cp /side.sh /dev/scratch
 
 echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
 ip link set lo up
@@ -24,8 +25,8 @@ ulimit -l unlimited
 
 until orders=$(ls /dev/vport*p1); do sleep 0.1; done
 # shellcheck disable=SC2016
-exec env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin /bin/chroot /host /bin/bash -c '
-	cd /tmp && source side.sh && rdma link add rxe0 type rxe netdev eth0 || exit
+exec env -i TMPDIR=/dev/scratch PATH=/usr/sbin:/usr/bin:/sbin:/bin /bin/chroot /host /bin/bash -c '
+	cd /dev/scratch && source side.sh && rdma link add rxe0 type rxe netdev eth0 || exit
 	echo "status 0"
 	while read -r order; do
 		eval "$order" </dev/null
