@@ -56,7 +56,7 @@ int main(int argc, char **argv)
 	unsigned idle_count = number_argument(argv[3], IDLE_MAX);
 
 	pair = pair_start(argv + 1);
-	side_open(&side, (idle_count + 1) * RECEIVE_DEPTH + SEND_DEPTH);
+	side_open(&side, open_built_in_device(), (idle_count + 1) * RECEIVE_DEPTH + SEND_DEPTH);
 	for (unsigned i = 0; i < idle_count; i++)
 		ping_pong(&side, connect_qp(&side), 1);
 

@@ -2,19 +2,22 @@
 #include "pair.h"
 #include "util/clock.h"
 #include "util/compiler.h"
+#include "util/fd.h"
 #include "util/number.h"
 
 #include <err.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 
 #define COPY_TIME (300 * MILLISECOND)
 
-enum { BATCHES = 101, PING_PONGS = 500, WARM_UP_COPIES = 100, PAGE = 4 * KIB };
+enum { BATCHES = 101, PING_PONGS = 500, WAKE_UPS = 20000, WARM_UP_COPIES = 100, PAGE = 4 * KIB };
 
 /* Apart by two lines, since processors fetch them in pairs. */
 struct line {
@@ -72,6 +75,33 @@ static void measure_cache_line(char *const cpus[2])
 	printf("{\"latency_us\": %f}\n", (double)median / MICROSECOND / PING_PONGS / 2);
 }
 
+/* Each sleeps in poll() until the other has written to its eventfd. */
+static void measure_wake_up(char *const cpus[2])
+{
+	const int fds[2] = { eventfd(0, 0), eventfd(0, 0) };
+
+	if (fds[0] < 0 || fds[1] < 0)
+		err(EXIT_FAILURE, "eventfd");
+
+	const struct pair pair = pair_start(cpus);
+	struct pollfd ours = { .fd = fds[pair.leads], .events = POLLIN };
+	const int64_t start = clock_now();
+
+	for (unsigned i = 0; i < WAKE_UPS; i++) {
+		if (pair.leads)
+			eventfd_signal(fds[0]);
+		poll(&ours, 1, -1);
+		eventfd_clear(ours.fd);
+		if (!pair.leads)
+			eventfd_signal(fds[1]);
+	}
+
+	const int64_t took = clock_now() - start;
+
+	pair_finish(&pair);
+	printf("{\"latency_us\": %f}\n", (double)took / MICROSECOND / WAKE_UPS / 2);
+}
+
 static void copy_here(pid_t child)
 {
 	(void)child;
@@ -116,11 +146,14 @@ int main(int argc, char **argv)
 
 	if (strcmp(what, "cache-line") == 0)
 		measure_cache_line(argv + 1);
+	else if (strcmp(what, "wake-up") == 0)
+		measure_wake_up(argv + 1);
 	else if (strcmp(what, "memcpy") == 0)
 		measure_copy(argv + 1, copy_here);
 	else if (strcmp(what, "process_vm_writev") == 0)
 		measure_copy(argv + 1, copy_to_child);
 	else
-		errx(EXIT_FAILURE, "usage: limits CPU CPU cache-line|memcpy|process_vm_writev");
+		errx(EXIT_FAILURE,
+		     "usage: limits CPU CPU cache-line|wake-up|memcpy|process_vm_writev");
 	return EXIT_SUCCESS;
 }

@@ -9,5 +9,11 @@ bench_programs = [
   executable('incast', 'incast.c', dependencies: [pair, adverb]),
   executable('limits', 'limits.c', dependencies: pair),
   executable('scale', 'scale.c', 'rc.c', dependencies: [pair, device]),
+  executable('threads', 'threads.c', 'rc.c', dependencies: [pair, device]),
   executable('udp_stream', 'udp_stream.c', dependencies: pair),
 ]
+
+libfabric = dependency('libfabric', required: false, include_type: 'system')
+if libfabric.found() and not get_option('tests').disabled()
+  bench_programs += executable('fabric', 'fabric.c', dependencies: [pair, libfabric])
+endif

@@ -33,7 +33,7 @@ void enter_network(const char *path)
 	close(fd);
 }
 
-static void move_to_cpu(const char *text)
+void move_to_cpu(const char *text)
 {
 	cpu_set_t set;
 

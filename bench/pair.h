@@ -12,6 +12,8 @@ struct pair {
 };
 
 unsigned number_argument(const char *text, unsigned max);
+/* Moves the calling thread. */
+void move_to_cpu(const char *text);
 /* `path` names a network namespace. */
 void enter_network(const char *path);
 

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,9 @@ TCP_LISTEN = "0A"
 HOSTS = Path(__file__).with_name("hosts.sh")
 SERVER_NETWORK, SERVER_ADDRESS, SERVER_PORT = "/run/netns/host2", "198.51.100.2", 7471
 SERVER = f"{SERVER_ADDRESS}:{SERVER_PORT}"
+CLIENT_ADDRESS = "198.51.100.1"
 SKIPPED = 77
+TESTS = {False: ("latency", "latency_us"), True: ("stream", "bytes_per_second")}  # by is_stream
 MPI_SETTINGS = {
     "btl": "self",
     "pml": "ucx",
@@ -84,6 +86,7 @@ class Programs:
     ucx_perftest: str
     cpus: tuple[int, int]  # the client's, then the server's
     wire: Wire | None = None  # between them, if they are not on one host
+    libfabric: str = ""  # a library to use in place of the system's
 
     def adverb_bench(self, field: str, *arguments: str) -> float:
         cpus = f"{self.cpus[0]},{self.cpus[1]}"
@@ -96,10 +99,30 @@ class Programs:
             output = output_of(command)
         return float(json.loads(output)[field])
 
-    def helper(self, name: str, field: str, *arguments: str) -> float:
-        command = [str(self.build / "bench" / name), *map(str, self.cpus), *arguments]
+    def helper(self, name: str, field: str, *arguments: str, preload: str = "") -> float:
+        command = ["env", f"LD_PRELOAD={preload}"] if preload else []
+        command += [str(self.build / "bench" / name), *map(str, self.cpus), *arguments]
         output = self.wire.client_output(command) if self.wire else output_of(command)
         return float(json.loads(output)[field])
+
+    def adverb_by_size(self, is_stream: bool, size: int, iterations: int) -> float:
+        test, field = TESTS[is_stream]
+        return self.adverb_bench(field, test, f"--size={size}", f"--iterations={iterations}")
+
+    def ucx_by_size(self, is_stream: bool, size: int, iterations: int) -> float:
+        if is_stream:
+            return (
+                self.ucx_rate(size, iterations) * size
+                if size < MIB
+                else self.ucx_bandwidth(size, iterations)
+            )
+        return self._ucx("tag_lat", size, iterations, "overall_lat")
+
+    def libfabric_by_size(self, is_stream: bool, size: int, iterations: int) -> float:
+        test, field = TESTS[is_stream]
+        hosts = (CLIENT_ADDRESS, SERVER_NETWORK, SERVER_ADDRESS) if self.wire else ()
+        arguments = test, str(size), str(iterations), *hosts
+        return self.helper("fabric", field, *arguments, preload=self.libfabric)
 
     def udp_bandwidth(self, path_mtu: int) -> float:
         arguments = SERVER_NETWORK, SERVER_ADDRESS, str(path_mtu)
@@ -116,6 +139,9 @@ class Programs:
 
     def ucx_latency(self) -> float:
         return self._ucx("tag_lat", 8, 30_000 if self.wire else 1_000_000, "overall_lat")
+
+    def ucx_blocking_latency(self) -> float:
+        return self._ucx("tag_lat", 8, 20_000, "overall_lat", "-E", "sleep")
 
     def ucx_rate(self, size: int, iterations: int) -> float:
         return self._ucx("tag_bw", size, iterations, "overall_mr")
@@ -143,9 +169,9 @@ class Programs:
         except (LookupError, ValueError) as error:
             raise MeasurementError(f"mpi_check printed no time: {output}") from error
 
-    def _ucx(self, test: str, size: int, iterations: int, column: str) -> float:
+    def _ucx(self, test: str, size: int, iterations: int, column: str, *options: str) -> float:
         command = [self.ucx_perftest, "-t", test, "-s", str(size), "-n", str(iterations)]
-        command += ["-w", str(iterations // 10), "-f", "-v"]
+        command += ["-w", str(iterations // 10), "-f", "-v", *options]
         output = self._client_output(["env", f"UCX_TLS={'tcp' if self.wire else 'sm'}", *command])
         table = [line for line in output.splitlines() if "," in line and "UCX" not in line]
         try:
@@ -184,3 +210,6 @@ class Programs:
                 return output_of([*client, "127.0.0.1"])
             finally:
                 serving.kill()
+
+
+Measure = Callable[[Programs], float]

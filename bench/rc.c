@@ -11,9 +11,9 @@ static void check(bool ok, const char *call)
 		errx(EXIT_FAILURE, "%s: %s", call, adv_device_last_error());
 }
 
-void side_open(struct side *side, unsigned completions)
+struct ibv_context *open_built_in_device(void)
 {
-	const struct adv_verbs *verbs = side->verbs = adv_device_verbs();
+	const struct adv_verbs *verbs = adv_device_verbs();
 	struct ibv_device **devices = verbs->get_device_list(NULL);
 
 	check(devices && devices[0], "get_device_list");
@@ -22,6 +22,13 @@ void side_open(struct side *side, unsigned completions)
 
 	check(context, "open_device");
 	verbs->free_device_list(devices);
+	return context;
+}
+
+void side_open(struct side *side, struct ibv_context *context, unsigned completions)
+{
+	const struct adv_verbs *verbs = side->verbs = adv_device_verbs();
+
 	side->pd = verbs->alloc_pd(context);
 	check(side->pd, "alloc_pd");
 	side->cq = verbs->create_cq(context, (int)completions, NULL, NULL, 0);

@@ -12,7 +12,8 @@ struct side {
 };
 
 /* Calls that fail end the process. */
-void side_open(struct side *side, unsigned completions);
+struct ibv_context *open_built_in_device(void);
+void side_open(struct side *side, struct ibv_context *context, unsigned completions);
 struct ibv_qp *side_create_qp(const struct side *side, unsigned sends, unsigned receives);
 void side_connect_qp(const struct side *side, struct ibv_qp *qp, uint32_t remote_number);
 

@@ -31,7 +31,7 @@ static void measure_qps(char *const cpus[2])
 	static struct side side;
 	const struct pair pair = pair_start(cpus);
 
-	side_open(&side, 1);
+	side_open(&side, open_built_in_device(), 1);
 
 	const double before = (double)resident_bytes();
 
@@ -74,7 +74,7 @@ static void run_rank(struct mesh *mesh, unsigned rank)
 	static struct side side;
 	struct ibv_qp *qps[RANKS];
 
-	side_open(&side, RANKS);
+	side_open(&side, open_built_in_device(), RANKS);
 	for (unsigned step = 1; step < RANKS; step++) {
 		qps[step] = side_create_qp(&side, 1, 1);
 		mesh->numbers[rank][(rank + step) % RANKS] = qps[step]->qp_num;

@@ -49,7 +49,7 @@
  * The link under it, a verbs queue pair, may be replaced many times.
  *   1. While the connection lasts, each message not cancelled or timed out
  *      arrives exactly once, whole. Messages from one peer match in the order
- *      sent; a large one may complete after a later small one.
+ *      sent; a large one may complete after any later one.
  *   2. A broken link is redialled: STALLED, then UP on the same handle. Rule 1
  *      holds across it. A put or get in flight may run again, but never after
  *      it has reported success. An atomic is never repeated: it fails with

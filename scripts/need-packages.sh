@@ -39,6 +39,7 @@ for job in "$@"; do
 		program ibverbs-utils ibv_rc_pingpong
 		program perftest ib_send_lat
 		program libfabric-bin fi_pingpong
+		library libfabric-dev libfabric
 		program ucx-utils ucx_perftest
 		program openmpi-bin mpirun
 		library libopenmpi-dev ompi-c
@@ -78,6 +79,7 @@ for job in "$@"; do
 		;;
 	bench)
 		program python3
+		program gnuplot-nox gnuplot
 		program iperf3
 		program socat
 		program perftest ib_send_lat

@@ -37,6 +37,13 @@ int next_option(int argc, char **argv, const struct option *options, enum option
 	die(EXIT_USAGE, "unknown option '%s'; try '%s --help'", word, speaker);
 }
 
+const char *option_name(const struct option *options, int option)
+{
+	while (options->name && options->val != option)
+		options++;
+	return options->name;
+}
+
 void refuse_arguments_from(int first, int argc, char **argv)
 {
 	if (first < argc)

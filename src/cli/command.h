@@ -25,6 +25,7 @@ enum option_order { OPTIONS_ANYWHERE, OPTIONS_FIRST };
 
 /* Like getopt_long(), but it answers option 'h' and refuses bad ones itself, by exiting. */
 int next_option(int argc, char **argv, const struct option *options, enum option_order order);
+const char *option_name(const struct option *options, int option);
 void refuse_arguments_from(int first, int argc, char **argv);
 
 /* Each writes one line to standard error. In `format`, %m stands for the text of errno. */

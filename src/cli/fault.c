@@ -2,8 +2,8 @@
 #include "cli/command.h"
 #include "cli/control.h"
 #include "diagnose/settings.h"
-#include "diagnose/words.h"
 #include "util/error.h"
+#include "util/words.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* adverb ipoib: its options, and its signals. */
 #include "ipoib/ipoib.h"
 #include "cli/command.h"
-#include "diagnose/words.h"
 #include "util/error.h"
 #include "util/parse.h"
+#include "util/words.h"
 
 #include <arpa/inet.h>
 #include <signal.h>
@@ -96,12 +96,8 @@ static struct ipoib_settings parse_settings(int argc, char **argv)
 	struct ipoib_settings settings = ipoib_defaults();
 
 	for (int code; (code = next_option(argc, argv, options, OPTIONS_ANYWHERE)) != -1;) {
-		const struct option *option = options;
-
-		while (option->val != code)
-			option++;
 		if (take_option(&settings, code, optarg) < 0)
-			die(EXIT_USAGE, "--%s: %s", option->name, error_sentence());
+			die(EXIT_USAGE, "--%s: %s", option_name(options, code), error_sentence());
 	}
 	refuse_arguments_from(optind, argc, argv);
 	return settings;

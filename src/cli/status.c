@@ -1,9 +1,9 @@
 /* adverb status: what this user's processes are doing on the device. */
 #include "cli/status/status.h"
 #include "cli/command.h"
-#include "diagnose/words.h"
 #include "util/clock.h"
 #include "util/error.h"
+#include "util/words.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,6 +1,7 @@
 /* Completion channels, and the arming and moderation that decide when a CQ raises an event. */
 #include "device/cq.h"
 
+#include <adverb/device.h>
 #include <stdlib.h>
 
 static struct event_queue *events_of(struct ibv_comp_channel *channel)
@@ -135,4 +136,22 @@ int cq_modify(struct ibv_cq *ibv_cq, struct ibv_modify_cq_attr *attr)
 	if (cq->held > 0)
 		raise_event(cq);
 	return context_leave_with(cq->context, 0);
+}
+
+EXPORT int adv_device_arrival_fd(struct ibv_context *ibv_context)
+{
+	if (!adv_device_owns(ibv_context)) {
+		error_describe(EOPNOTSUPP, "the context is another device's");
+		return -1;
+	}
+
+	struct context *context = context_of(ibv_context);
+
+	if (!context_enter(context))
+		return -1;
+
+	const int fd = link_arrival_fd(context->link);
+
+	context->engine.program_hears = fd >= 0;
+	return context_leave_with(context, fd < 0 ? fd : 0) ? -1 : fd;
 }

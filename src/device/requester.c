@@ -77,25 +77,29 @@ COLD void requester_fail(struct flow *flow, enum ibv_wc_status status)
 		qp_enter_send_error(qp);
 }
 
+static bool invalidate(struct qp *qp, uint32_t key)
+{
+	if (!window_may_invalidate(qp, key, false)) {
+		error_describe(EINVAL, "is for key %#x, which is no bound window of type 2", key);
+		return false;
+	}
+	window_invalidate(qp->context, key);
+	return true;
+}
+
 COLD void requester_execute(struct flow *flow)
 {
 	struct qp *qp = qp_of_flow(flow);
 	const struct work *work = flow_work(flow, flow->done);
+	enum ibv_wc_status status = work->fault == WORK_VANISHES ? IBV_WC_SUCCESS : work->fault;
 
-	if (work->fault && work->fault != WORK_VANISHES) {
-		requester_fail(flow, work->fault);
-	} else if (!work->fault && work->opcode == IBV_WR_LOCAL_INV &&
-		   window_may_invalidate(qp, work->immediate, false)) {
-		window_invalidate(qp->context, work->immediate);
+	if (!work->fault && !(work->opcode == IBV_WR_LOCAL_INV ? invalidate(qp, work->immediate)
+							       : window_bind(qp, work)))
+		status = IBV_WC_MW_BIND_ERR;
+	if (status == IBV_WC_SUCCESS)
 		requester_complete(flow);
-	} else if (work->fault || (work->opcode == IBV_WR_BIND_MW && window_bind(qp, work))) {
-		requester_complete(flow);
-	} else {
-		if (work->opcode == IBV_WR_LOCAL_INV)
-			error_describe(EINVAL, "is for key %#x, which is no bound window of type 2",
-				       work->immediate);
-		requester_fail(flow, IBV_WC_MW_BIND_ERR);
-	}
+	else
+		requester_fail(flow, status);
 }
 
 COLD void requester_flush(struct qp *qp)
@@ -343,8 +347,11 @@ static bool post_at_once(struct qp *qp, const struct ibv_send_wr *wr)
 	const struct sge_list list = { wr->sg_list, 1, flow->pd, flow->rights };
 	uint32_t length = wr->sg_list->length, psn = flow->psn;
 
-	if (!sge_resolve_one(&list, 0, 0, length, &bytes) ||
-	    !link_send_at_once(flow, bytes, length, (uint8_t)(wr->send_flags | qp->forced_flags)))
+	if (wr->send_flags & IBV_SEND_INLINE)
+		bytes = pointer_from(wr->sg_list->addr);
+	else if (!sge_resolve_one(&list, 0, 0, length, &bytes))
+		return false;
+	if (!link_send_at_once(flow, bytes, length, (uint8_t)(wr->send_flags | qp->forced_flags)))
 		return false;
 
 	struct work *work = flow_work(flow, qp->posted++);

@@ -157,9 +157,9 @@ NOINLINE static int encode_any(const struct qp *qp, const struct ibv_send_wr *wr
 
 bool work_is_plain_send(const struct qp *qp, const struct ibv_send_wr *wr)
 {
-	return wr->opcode == IBV_WR_SEND && wr->num_sge == 1 &&
-	       !(wr->send_flags & IBV_SEND_INLINE) && wr->sg_list->length <= MAX_MESSAGE &&
-	       flow_has_one_peer(&qp->flow);
+	return wr->opcode == IBV_WR_SEND && wr->num_sge == 1 && flow_has_one_peer(&qp->flow) &&
+	       wr->sg_list->length <=
+		       (wr->send_flags & IBV_SEND_INLINE ? qp->cap.max_inline_data : MAX_MESSAGE);
 }
 
 static void encode_start(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
@@ -174,8 +174,13 @@ static void encode_start(const struct qp *qp, const struct ibv_send_wr *wr, stru
 void work_encode_plain_send(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
 {
 	encode_start(qp, wr, work);
+	work->length = wr->sg_list->length;
+	if (wr->send_flags & IBV_SEND_INLINE) {
+		copy_bytes(work->sge, pointer_from(wr->sg_list->addr), work->length);
+		return;
+	}
 	work->sge[0].addr = wr->sg_list->addr;
-	work->sge[0].length = work->length = wr->sg_list->length;
+	work->sge[0].length = work->length;
 	work->sge[0].lkey = wr->sg_list->lkey;
 }
 

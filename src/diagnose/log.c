@@ -1,9 +1,9 @@
 #include "diagnose/log.h"
 
 #include "diagnose/instruments.h"
-#include "diagnose/words.h"
 #include "util/clock.h"
 #include "util/error.h"
+#include "util/words.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -11,6 +11,8 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+const char *const log_level_words[] = { "off", "error", "trace", NULL };
 
 enum { LINE_MAX_BYTES = ERROR_TEXT_MAX + 512, TOPIC_COUNT = 512, BURST_LINES = 5 };
 #define LINE_INTERVAL SECOND

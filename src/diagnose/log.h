@@ -12,6 +12,8 @@
 
 enum log_level { LOG_LEVEL_OFF, LOG_LEVEL_ERROR, LOG_LEVEL_TRACE };
 
+extern const char *const log_level_words[];
+
 extern _Atomic enum log_level log_current_level;
 
 static inline bool log_wants(enum log_level level)

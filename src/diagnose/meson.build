@@ -6,7 +6,6 @@ diagnose_shared_sources = files(
   'settings.c',
   'terms.c',
   'witness.c',
-  'words.c',
 )
 diagnose_sources = diagnose_shared_sources + files(
   'fault/delay_line.c',

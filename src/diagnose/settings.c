@@ -1,7 +1,8 @@
 #include "diagnose/settings.h"
 
-#include "diagnose/words.h"
+#include "diagnose/log.h"
 #include "util/error.h"
+#include "util/words.h"
 
 static int read_devices(uint64_t *count)
 {

@@ -1,8 +1,8 @@
 #include "diagnose/witness.h"
 
-#include "diagnose/words.h"
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/words.h"
 
 #include <inttypes.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
-#include "diagnose/words.h"
 #include "ipoib/interface.h"
 #include "util/error.h"
 #include "util/number.h"
+#include "util/words.h"
 
 #include <fcntl.h>
 

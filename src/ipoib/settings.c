@@ -1,8 +1,8 @@
-#include "diagnose/words.h"
 #include "ipoib/ipoib.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/parse.h"
+#include "util/words.h"
 
 enum key {
 	KEY_MTU,

@@ -1,14 +1,13 @@
 #include "link/settings.h"
 
 #include "diagnose/witness.h"
-#include "diagnose/words.h"
 #include "util/error.h"
 #include "util/parse.h"
+#include "util/words.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 static int read_fabric(struct link_settings *settings)
 {
@@ -23,6 +22,10 @@ static int read_fabric(struct link_settings *settings)
 
 static int read_copy_paths(struct link_settings *settings)
 {
+	enum { MAPPED, PROCESS_VM };
+	static const char *const paths[] = {
+		[MAPPED] = "mapped", [PROCESS_VM] = "process_vm", "ring", NULL
+	};
 	const char *value = variable_value("ADVERB_COPY");
 	char text[256], *rest = text;
 
@@ -32,14 +35,12 @@ static int read_copy_paths(struct link_settings *settings)
 	if (snprintf(text, sizeof(text), "%s", value) >= (int)sizeof(text))
 		return fail(EINVAL, "ADVERB_COPY: the list is too long");
 	for (const char *path; (path = parse_next_item(&rest));) {
-		if (strcasecmp(path, "mapped") == 0)
-			settings->use_mapped = true;
-		else if (strcasecmp(path, "process_vm") == 0)
-			settings->use_process_vm = true;
-		else if (strcasecmp(path, "ring") != 0)
-			return fail(EINVAL,
-				    "ADVERB_COPY: '%s' is not one of mapped, process_vm, ring",
-				    path);
+		const int choice = word_choose(path, paths);
+
+		if (choice < 0)
+			return word_blame("ADVERB_COPY");
+		settings->use_mapped |= choice == MAPPED;
+		settings->use_process_vm |= choice == PROCESS_VM;
 	}
 	return 0;
 }

@@ -13,6 +13,8 @@ struct bulk {
 	struct ibv_mr *old_values;  /* a word for each place in the send queue; made on first use */
 	struct stage stage, sink;   /* for our own transfers; for the peer to write */
 	bool sink_is_wanted;
+	bool reads_whole; /* whose turn it was last, in a stream of large messages */
+	uint32_t grants_out;
 };
 
 /* Queues op->transfer and posts what it can. Fails only for lack of memory. */

@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 
 enum {
-	BUNDLE_BYTES = ADV_SMALL, /* which any peer takes */
+	BUNDLE_BYTES_MAX = 8 * KIB,
 	WORTHWHILE_MESSAGES = 4,
 	LEAST_SAMPLE = 16, /* sends, before their pace is judged */
 	TICK_MS = 1,
@@ -135,17 +135,21 @@ static bool is_dense(struct conn *conn)
 	return bundle->streaming;
 }
 
-NOINLINE bool bundle_open(struct conn *conn)
+NOINLINE bool bundle_open(struct conn *conn, uint32_t length)
 {
 	struct bundler *bundler = &conn->ep->bundler;
 	struct bundle *bundle = &conn->bundle;
 	uint32_t room = min_u32(outbox_free_credits(conn), BUNDLE_MESSAGES);
+	const uint32_t entry = (uint32_t)bundle_entry_size(length);
+	const uint32_t capacity = min_u32(max_u32(BUNDLE_MESSAGES * entry, ADV_SMALL),
+					  min_u32(conn->small_max, BUNDLE_BYTES_MAX));
 
-	if (room == 0 || !outbox_is_clear(conn) || !outbox_has_room(conn, BUNDLE_BYTES) ||
-	    !is_dense(conn) || (!bundler->started && !start(bundler)))
+	if (room == 0 || capacity < 2 * entry || !outbox_is_clear(conn) ||
+	    !outbox_has_room(conn, capacity) || !is_dense(conn) ||
+	    (!bundler->started && !start(bundler)))
 		return false;
 
-	uint8_t *packet = outbox_reserve(conn, BUNDLE_BYTES, &bundle->wr, &bundle->sge);
+	uint8_t *packet = outbox_reserve(conn, capacity, &bundle->wr, &bundle->sge);
 
 	if (!packet)
 		return false;
@@ -153,10 +157,11 @@ NOINLINE bool bundle_open(struct conn *conn)
 	struct lock_seat *seat = biased_lock_acquire(&bundler->lock);
 
 	bundle->room = room;
+	bundle->capacity = capacity;
 	bundle->count = 0;
 	bundle->packet = packet;
 	bundle->end = packet + PACKET_HEADER;
-	bundle->limit = bundle->end + BUNDLE_BYTES;
+	bundle->limit = bundle->end + capacity;
 	bundle->posted = false;
 	bundle->qp = conn->lanes[LANE_CONTROL].qp;
 	bundle->serial =
@@ -169,7 +174,7 @@ NOINLINE bool bundle_open(struct conn *conn)
 	bundler->asleep = false;
 	biased_lock_release(&bundler->lock, seat);
 	/* The peer has read these lines in place, and must give them up. */
-	for (size_t at = CACHE_LINE; at < PACKET_HEADER + BUNDLE_BYTES; at += CACHE_LINE)
+	for (size_t at = CACHE_LINE; at < PACKET_HEADER + capacity; at += CACHE_LINE)
 		prefetch_for_write(packet + at);
 	return true;
 }
@@ -190,7 +195,7 @@ NOINLINE void bundle_close(struct conn *conn)
 
 	conn->ep->counters.messages_sent += bundle->count;
 	conn->ep->counters.bundles_sent++;
-	outbox_settle(conn, BUNDLE_BYTES, bundle->sge.length - PACKET_HEADER, bundle->count);
+	outbox_settle(conn, bundle->capacity, bundle->sge.length - PACKET_HEADER, bundle->count);
 	if (bundle->post_error)
 		lane_fail(&conn->lanes[LANE_CONTROL], strerror(bundle->post_error));
 }

@@ -1,5 +1,5 @@
 /*
- * In a dense stream of tiny sends the cost is per packet, so they are gathered into bundles.
+ * In a dense stream of short sends the cost is per packet, so they are gathered into bundles.
  *
  * A bundle is posted when it is full, or by the next call that polls or sends anything else to
  * that peer. If the program makes no such call, a thread posts it within about two milliseconds:
@@ -15,12 +15,12 @@
 
 struct conn;
 
-enum { BUNDLED_MESSAGE_MAX = 240, BUNDLE_MESSAGES = 32 };
+enum { BUNDLED_MESSAGE_MAX = 2048, BUNDLE_MESSAGES = 32 };
 
 /* A connection's. While it is open its packet is the last in the outbox, and counts as posted. */
 struct bundle {
-	uint32_t room; /* messages; 0 unless open */
-	uint32_t count;
+	uint32_t room;		  /* messages; 0 unless open */
+	uint32_t count, capacity; /* messages so far; bytes */
 	uint8_t *end, *limit;
 	uint8_t *packet; /* NULL unless open */
 	bool posted;	 /* by the thread; the program's next call does the accounts */
@@ -50,7 +50,7 @@ struct bundler {
 };
 
 /* Opens a bundle if this send is part of a dense stream and nothing stands in its way. */
-bool bundle_open(struct conn *conn);
+bool bundle_open(struct conn *conn, uint32_t length);
 /* Posts the open bundle, and settles its account with the outbox. */
 void bundle_close(struct conn *conn);
 void bundles_close_all(struct bundler *bundler);

@@ -15,7 +15,7 @@ enum {
 	DEFAULT_MAX_PEERS = 4096,
 	DEFAULT_MAX_HELD = 64 * MIB,
 	PEERS_IN_FIRST_CQ = 4,
-	PACKETS_PER_CHUNK = 4, /* of the largest size */
+	PACKETS_PER_CHUNK = 2, /* of the largest size */
 	CHUNK_SIZE_MIN = 16 * KIB,
 };
 
@@ -54,12 +54,24 @@ static int take_options(struct adv_ep *ep, const struct adv_ep_opts *options)
 	return ret;
 }
 
+static void size_packets(struct adv_ep *ep)
+{
+	uint32_t eager = EAGER_MAX;
+
+	for (uint32_t i = 0; i < ep->nics.count; i++)
+		eager = min_u32(eager, ep->nics.nics[i].eager);
+	ep->tune.eager = eager;
+	ep->chunks.chunk_size = max_u32(PACKETS_PER_CHUNK * slot_size_for(eager), CHUNK_SIZE_MIN);
+	ep->chunks_per_conn =
+		max_u32(2, (uint32_t)((ep->tune.window - 1) / ep->chunks.chunk_size + 1));
+}
+
 static int open_nics(struct adv_ep *ep, const char *names)
 {
 	const unsigned registration = ep->tune.registration;
 	struct nic_needs needs = {
 		.slot_count = (uint32_t)ep->tune.slots,
-		.slot_size = round_up_u32(PACKET_OVERHEAD + (uint32_t)ep->tune.eager, CACHE_LINE),
+		.eager = (uint32_t)ep->tune.eager,
 		.completions = PEERS_IN_FIRST_CQ * quota_widest((uint32_t)ep->tune.depth),
 		.shares = ep->tune.sharing == SHARING_XRC,
 		.domain_file = -1,
@@ -70,16 +82,15 @@ static int open_nics(struct adv_ep *ep, const char *names)
 				: 0,
 	};
 
-	ep->chunks.chunk_size = max_u32(PACKETS_PER_CHUNK * needs.slot_size, CHUNK_SIZE_MIN);
-	ep->chunks_per_conn =
-		max_u32(2, (uint32_t)((ep->tune.window - 1) / ep->chunks.chunk_size + 1));
-
 	int ret = needs.shares ? xrc_open_file(ep->tune.domain, &needs.domain_file) : 0;
 
 	if (ret == 0)
 		ret = nic_set_open(&ep->nics, names, &needs);
 	fd_close(&needs.domain_file);
-	return ret ? ret : nic_events_watch(ep);
+	if (ret)
+		return ret;
+	size_packets(ep);
+	return nic_events_watch(ep);
 }
 
 /* Every connection has ended. */

@@ -76,8 +76,8 @@ NOINLINE static const char *take_other(struct conn *conn, const uint8_t *bytes)
 		arrival.length = arrival.request.source.length;
 		break;
 	case PACKET_BUNDLE:
-		return packet.length > ADV_SMALL ? "a bundle is too long"
-						 : take_bundle(conn, body, packet.length);
+		return packet.length > conn->small_max ? "a bundle is too long"
+						       : take_bundle(conn, body, packet.length);
 	case PACKET_ATOMIC:
 		return atomic_take_request(conn, packet.tag, body);
 	case PACKET_OLD_VALUE:

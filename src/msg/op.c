@@ -133,9 +133,9 @@ static void release_resources(struct op *op, int status)
 	if (op->mem)
 		op->mem->users--;
 	op->mem = NULL;
-	op->awaits_written = op->has_served = false;
 	if (conn) {
 		list_remove(&conn->ops, &op->in_conn);
+		conn->bulk.grants_out -= op->awaits_written;
 		bulk_remove(conn, op);
 		list_unmark(&conn->outgoing, &op->outgoing);
 		conn->flushes -= op->kind == OP_FLUSH;
@@ -146,6 +146,7 @@ static void release_resources(struct op *op, int status)
 			conn_attend(conn);
 		}
 	}
+	op->awaits_written = op->has_served = false;
 	buffer_free(&op->buffer);
 }
 

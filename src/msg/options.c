@@ -5,8 +5,8 @@
 #include "util/error.h"
 #include "util/number.h"
 #include "util/parse.h"
+#include "util/words.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 enum { OPTIONS_SIZE_MAX = 4096, SPARE_SLOTS = 64 };
@@ -34,21 +34,9 @@ int options_read(const void *given, void *into, size_t known, uint32_t allowed_f
 	return 0;
 }
 
-/* Whole seconds or milliseconds, up to a day: 30s, 250ms. */
 static bool parse_span(const char *text, int64_t *span)
 {
-	char *rest;
-	const uint64_t count = strtoull(text, &rest, 10);
-
-	rest += strspn(rest, " ");
-
-	const int64_t unit = strcasecmp(rest, "ms") == 0 ? MILLISECOND : SECOND;
-
-	if (!isdigit((unsigned char)*text) || (unit == SECOND && strcasecmp(rest, "s") != 0) ||
-	    count == 0 || count > (uint64_t)(LONGEST_SPAN / unit))
-		return false;
-	*span = (int64_t)count * unit;
-	return true;
+	return word_duration(text, span) == 0 && *span >= MILLISECOND && *span <= LONGEST_SPAN;
 }
 
 /* One of the pointers is set. */
@@ -60,29 +48,21 @@ struct setting {
 	int64_t *span;
 	bool *on;
 	unsigned *choice;
-	const char *choices; /* parted by commas */
+	const char *const *choices;
 	char *path;
 };
-
-static bool parse_choice(const char *text, const char *choices, unsigned *choice)
-{
-	for (*choice = 0; *choices; ++*choice) {
-		const size_t length = strcspn(choices, ",");
-
-		if (strlen(text) == length && strncasecmp(text, choices, length) == 0)
-			return true;
-		choices += length + strspn(choices + length, ", ");
-	}
-	return false;
-}
 
 static int take_value(const struct setting *setting, const char *source, const char *value)
 {
 	if (setting->on && !parse_switch(value, setting->on))
 		return fail(EINVAL, "%s: %s is on or off, not '%s'", source, setting->key, value);
-	if (setting->choice && !parse_choice(value, setting->choices, setting->choice))
-		return fail(EINVAL, "%s: %s is one of %s, not '%s'", source, setting->key,
-			    setting->choices, value);
+	if (setting->choice) {
+		const int choice = word_choose(value, setting->choices);
+
+		if (choice < 0)
+			return fail(EINVAL, "%s: %s: %s", source, setting->key, error_sentence());
+		*setting->choice = (unsigned)choice;
+	}
 	if (setting->path && (!*value || !memccpy(setting->path, value, '\0', TUNE_PATH_MAX)))
 		return fail(EINVAL, "%s: %s is a path of 1 to %d bytes", source, setting->key,
 			    TUNE_PATH_MAX - 1);
@@ -101,16 +81,17 @@ static int take_value(const struct setting *setting, const char *source, const c
 static int set_one(struct tune *tune, const char *source, bool running, const char *key,
 		   const char *value)
 {
+	static const char *const registrations[] = { "auto", "each", "cache", "bounce", NULL };
+	static const char *const sharings[] = { "none", "xrc", NULL };
 	const struct setting settings[] = {
 		{ "eager", .number = &tune->eager, .least = ADV_SMALL, .most = EAGER_MAX },
 		{ "depth", .number = &tune->depth, .least = 1, .most = DEPTH_MAX },
 		{ "window", .number = &tune->window, .least = 1, .most = GIB },
 		{ "slots", .number = &tune->slots, .least = 1, .most = UINT16_MAX },
 		{ "fragments", .number = &tune->fragments, .least = 1, .most = GRANT_EXTENTS_MAX },
-		{ "registration", .choice = &tune->registration,
-		  .choices = "auto, each, cache, bounce" },
+		{ "registration", .choice = &tune->registration, .choices = registrations },
 		{ "cache", .number = &tune->cache, .most = UINT64_MAX },
-		{ "sharing", .choice = &tune->sharing, .choices = "none, xrc" },
+		{ "sharing", .choice = &tune->sharing, .choices = sharings },
 		{ "domain", .path = tune->domain },
 		{ "split", true, .number = &tune->split, .least = 1, .most = UINT64_MAX },
 		{ "bundle", true, .number = &tune->bundle, .most = GIB },
@@ -124,7 +105,7 @@ static int set_one(struct tune *tune, const char *source, bool running, const ch
 	for (const struct setting *each = settings; each < settings + ARRAY_SIZE(settings);
 	     each++) {
 		end = stpcpy(stpcpy(end, each == settings ? "" : ", "), each->key);
-		if (strcasecmp(key, each->key) != 0)
+		if (!word_is(key, each->key))
 			continue;
 		if (running && !each->changeable)
 			return fail(EINVAL, "%s: %s cannot change once the endpoint is open",
@@ -160,8 +141,7 @@ int tune_change(struct tune *tune, const char *text)
 
 int tune_read(struct tune *tune, const char *text)
 {
-	*tune = (struct tune){ .eager = (uint64_t)8 * KIB,
-			       .depth = 256,
+	*tune = (struct tune){ .depth = 256,
 			       .window = (uint64_t)256 * KIB,
 			       .split = (uint64_t)32 * KIB,
 			       .bundle = 500,
@@ -171,7 +151,7 @@ int tune_read(struct tune *tune, const char *text)
 			       .keepalive = 10 * SECOND,
 			       .fragments = GRANT_EXTENTS_MAX };
 
-	int ret = set_all(tune, "ADVERB_TUNE", false, secure_getenv("ADVERB_TUNE"));
+	int ret = set_all(tune, "ADVERB_TUNE", false, variable_value("ADVERB_TUNE"));
 
 	if (ret == 0)
 		ret = set_all(tune, "tune", false, text);

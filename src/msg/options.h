@@ -16,7 +16,7 @@ enum registration { REGISTRATION_AUTO, REGISTRATION_EACH, REGISTRATION_CACHE, RE
 enum { TUNE_PATH_MAX = 256 };
 
 struct tune {
-	uint64_t eager;	    /* the largest small send */
+	uint64_t eager;	    /* the largest small send; 0 until the devices have chosen */
 	uint64_t depth;	    /* messages in flight on one connection */
 	uint64_t window;    /* bytes retained for one connection */
 	uint64_t slots;	    /* receive slots on each device */

@@ -3,8 +3,12 @@
 #include "msg/endpoint.h"
 #include "msg/receive.h"
 
-/* Over UDP a long write takes half the datagrams of a read, which repays the grant. */
-enum { PAGE = 4096, LEAST_WRITTEN_OVER_UDP = 256 * KIB };
+enum {
+	PAGE = 4096,
+	LEAST_ALWAYS_HALVED = 128 * KIB,
+	/* A long write takes half the datagrams of a read, which repays the grant. */
+	LEAST_WRITTEN_OVER_UDP = 256 * KIB,
+};
 
 int rendezvous_request(struct op *send)
 {
@@ -89,6 +93,7 @@ static int grant_next(struct op *receive)
 		return negative_errno();
 	grant_encode(body, &grant);
 	receive->awaits_written = true;
+	conn->bulk.grants_out++;
 	outbox_push(conn);
 	return 0;
 }
@@ -123,13 +128,18 @@ void rendezvous_pass_sink_on(struct conn *conn)
  */
 static uint64_t bytes_to_read(const struct op *receive, const struct large_request *request)
 {
-	const struct conn *conn = receive->conn;
+	struct conn *conn = receive->conn;
 	uint64_t length = receive->event.body.len;
 
 	if (!request->readable || (conn->path.kind == PATH_UDP && length >= LEAST_WRITTEN_OVER_UDP))
 		return 0;
 	if (conn->path.kind != PATH_SHARED_MEMORY || length < conn->ep->tune.split)
 		return length;
+	if (length < LEAST_ALWAYS_HALVED && conn->bulk.grants_out > 0) {
+		/* In a stream, taking turns shares the work as well, with half the system calls. */
+		conn->bulk.reads_whole = !conn->bulk.reads_whole;
+		return conn->bulk.reads_whole ? length : 0;
+	}
 	return length < 2 * (uint64_t)PAGE ? length / 2 : length / 2 / PAGE * PAGE;
 }
 
@@ -212,6 +222,7 @@ static const char *take_written(struct op *receive)
 	if (!receive->awaits_written)
 		return "it wrote what was never granted";
 	receive->awaits_written = false;
+	receive->conn->bulk.grants_out--;
 	if (unlikely(receive->buffer.is_bounced))
 		stage_empty(&receive->conn->bulk.sink);
 	advance(receive);

@@ -166,7 +166,7 @@ NOINLINE static adv_op send_afresh(struct conn *conn, uint64_t tag, const void *
 				   size_t length, void *user)
 {
 	conn_close_bundle(conn);
-	if (length <= BUNDLED_MESSAGE_MAX && bundle_open(conn) &&
+	if (length <= BUNDLED_MESSAGE_MAX && bundle_open(conn, (uint32_t)length) &&
 	    bundle_add(&conn->ep->bundler, &conn->bundle, tag, bytes, (uint32_t)length))
 		return 0;
 	return adv_sendv(conn->ep, conn->handle, tag, &(struct iovec){ (void *)bytes, length }, 1,

@@ -2,8 +2,12 @@
 
 #include "util/clock.h"
 
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#define FIRST_PAUSE MICROSECOND
+#define LAST_PAUSE (32 * MICROSECOND)
 
 enum {
 	STREAK_FOR_FAVOUR = 512, /* enough to pay for the heavy barrier that ends it */
@@ -42,11 +46,49 @@ static void end_favour(struct biased_lock *lock)
 	}
 }
 
+static bool holder_may_be_running(const struct biased_lock *lock, int cpu)
+{
+	return atomic_load_explicit(&lock->holder_cpu, memory_order_relaxed) != cpu;
+}
+
+/* Ever longer pauses leave a busy holder its cache lines for a run of turns. */
+static bool take_when_free(struct biased_lock *lock, int cpu)
+{
+	for (int64_t pause = FIRST_PAUSE; pause <= LAST_PAUSE; pause *= 2) {
+		if (atomic_load_explicit(&lock->queued, memory_order_relaxed) == 0 &&
+		    pthread_mutex_trylock(&lock->mutex) == 0)
+			return true;
+		for (const int64_t until = clock_after(pause);
+		     holder_may_be_running(lock, cpu) && clock_now() < until;)
+			cpu_relax();
+	}
+	return false;
+}
+
+static void take_next(struct biased_lock *lock, int cpu)
+{
+	const int64_t until = clock_after(LAST_PAUSE);
+
+	atomic_fetch_add_explicit(&lock->queued, 1, memory_order_relaxed);
+	pthread_mutex_lock(&lock->turnstile);
+	while (pthread_mutex_trylock(&lock->mutex)) {
+		if (!holder_may_be_running(lock, cpu) || clock_now() > until) {
+			pthread_mutex_lock(&lock->mutex);
+			break;
+		}
+		cpu_relax();
+	}
+	pthread_mutex_unlock(&lock->turnstile);
+	atomic_fetch_sub_explicit(&lock->queued, 1, memory_order_relaxed);
+}
+
 NOINLINE void biased_lock_acquire_mutex(struct biased_lock *lock)
 {
-	pthread_mutex_lock(&lock->turnstile);
-	pthread_mutex_lock(&lock->mutex);
-	pthread_mutex_unlock(&lock->turnstile);
+	const int cpu = sched_getcpu();
+
+	if (!take_when_free(lock, cpu))
+		take_next(lock, cpu);
+	atomic_store_explicit(&lock->holder_cpu, cpu, memory_order_relaxed);
 	end_favour(lock);
 }
 

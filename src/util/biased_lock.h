@@ -25,6 +25,8 @@ struct biased_lock {
 	struct lock_seat seats[BIASED_LOCK_SEATS]; /* the first is nobody's */
 	pthread_mutex_t mutex;
 	pthread_mutex_t turnstile; /* keeps a thread that loops on the mutex from starving others */
+	atomic_uint queued;	   /* at the turnstile */
+	atomic_int holder_cpu;
 	const void *last_thread;
 	unsigned streak;
 	bool may_favour;

@@ -11,6 +11,7 @@ util_library = static_library(
   'resident.c',
   'thread.c',
   'timer.c',
+  'words.c',
   include_directories: internal_includes,
   dependencies: threads,
   gnu_symbol_visibility: 'hidden',

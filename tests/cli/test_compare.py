@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from compare import MICROSECONDS, Measure, Row, table_lines
-from programs import Programs
+from compare import table_lines
+from programs import Measure, Programs
+from rows import MICROSECONDS, Row
 
 NEAR, FAR = 0.04, 0.2
 

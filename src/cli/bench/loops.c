@@ -1,7 +1,8 @@
-/* The timed loops. They spin, read no clock, and make one plain call per message. */
+/* The timed loops. They read no clock, and make one plain call per message. */
 #include "cli/bench/loops.h"
 
 #include <errno.h>
+#include <poll.h>
 
 enum {
 	WINDOW = 32,	       /* operations outstanding at the source, as in ucx_perftest */
@@ -18,10 +19,22 @@ struct loop {
 	uint8_t *in;
 	size_t size, stride;
 	unsigned pending;
+	bool blocking;
 	struct adv_event *events;
 };
 
-static inline void poll_once(struct loop *loop)
+/* As an event loop does, with no spinning first. */
+NOINLINE static void sleep_on_descriptor(struct session *session)
+{
+	const int result = adv_arm(session->ep);
+
+	if (result == 0)
+		poll(&(struct pollfd){ .fd = adv_fd(session->ep), .events = POLLIN }, 1, -1);
+	else if (result != -EAGAIN)
+		session_fail_call(session, result);
+}
+
+static inline int poll_once(struct loop *loop)
 {
 	int count = adv_poll(loop->ep, loop->events, EVENT_BATCH, 0);
 
@@ -32,12 +45,14 @@ static inline void poll_once(struct loop *loop)
 		else
 			session_handle(loop->session, &loop->events[i]);
 	}
+	return count;
 }
 
 static inline void settle_to(struct loop *loop, unsigned pending)
 {
 	while (loop->pending > pending)
-		poll_once(loop);
+		if (poll_once(loop) == 0 && unlikely(loop->blocking))
+			sleep_on_descriptor(loop->session);
 }
 
 /* Takes the result of a post. If it returns false, post again. */
@@ -146,6 +161,7 @@ HOT_PATH void loop_run(const struct end *end, uint64_t count)
 		.in = end->inbox.bytes,
 		.size = end->plan.size,
 		.stride = end->stride,
+		.blocking = end->plan.blocking,
 		.events = events,
 	};
 

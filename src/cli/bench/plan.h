@@ -6,12 +6,16 @@
 enum test { TEST_LATENCY, TEST_STREAM, TEST_COUNT };
 enum operation { OPERATION_SEND, OPERATION_PUT, OPERATION_GET, OPERATION_COUNT };
 
+/* Each list ends with NULL. */
+extern const char *const test_names[], *const operation_names[];
+
 struct plan {
 	enum test test;
 	enum operation operation;
 	uint64_t size;
 	bool verify;
 	bool shared_memory;
+	bool blocking;
 };
 
 void plan_tell(struct session *session, const struct plan *plan);

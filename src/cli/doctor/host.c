@@ -2,10 +2,10 @@
 #include "cli/doctor/trials.h"
 #include "device/inspect.h"
 #include "diagnose/settings.h"
-#include "diagnose/words.h"
 #include "util/barrier.h"
 #include "util/error.h"
 #include "util/number.h"
+#include "util/words.h"
 
 #include <adverb/device.h>
 #include <fcntl.h>

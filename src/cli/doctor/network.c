@@ -1,8 +1,8 @@
 /* What traffic between hosts depends on. */
 #include "cli/doctor/trials.h"
 #include "device/inspect.h"
-#include "diagnose/words.h"
 #include "util/number.h"
+#include "util/words.h"
 
 #include <errno.h>
 #include <net/if.h>

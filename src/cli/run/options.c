@@ -1,9 +1,10 @@
 /* The options of `adverb run` and `adverb env`. Each sets a variable, which the device reads. */
 #include "cli/command.h"
 #include "cli/run/launch.h"
+#include "diagnose/log.h"
 #include "diagnose/settings.h"
-#include "diagnose/words.h"
 #include "util/error.h"
+#include "util/words.h"
 
 #include <stdio.h>
 #include <stdlib.h>

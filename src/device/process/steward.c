@@ -5,7 +5,6 @@
 #include "device/process/status.h"
 #include "diagnose/instruments.h"
 #include "diagnose/status.h"
-#include "diagnose/words.h"
 #include "link/names.h"
 #include "link/parcel.h"
 #include "util/clock.h"
@@ -13,6 +12,7 @@
 #include "util/fd.h"
 #include "util/random.h"
 #include "util/thread.h"
+#include "util/words.h"
 
 #include <poll.h>
 #include <stdlib.h>

@@ -2,10 +2,10 @@
 
 #include "diagnose/calls.h"
 #include "diagnose/terms.h"
-#include "diagnose/words.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/parse.h"
+#include "util/words.h"
 
 #include <stdio.h>
 #include <string.h>

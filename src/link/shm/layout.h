@@ -11,7 +11,7 @@
 
 enum {
 	LAYOUT_MAGIC = 0x62766461, /* "advb" */
-	LAYOUT_VERSION = 3,
+	LAYOUT_VERSION = 4,
 	RING_SLOTS = 512,
 	RING_DATA = 256 * KIB,
 	RING_FRAGMENT = 16 * KIB,     /* lets the two copies overlap */
@@ -122,7 +122,8 @@ enum notice_type {
 	NOTICE_XRC_DOMAIN, /* on the domain's own socket, with its descriptors */
 };
 
-enum { GREETING_BOARD, GREETING_WAKE, GREETING_RING, GREETING_FDS };
+/* The last is only in a welcome, and only if the program has one. */
+enum { GREETING_BOARD, GREETING_WAKE, GREETING_RING, GREETING_ARRIVAL, GREETING_FDS };
 
 enum notice_flag {
 	NOTICE_HEAVY_BARRIERS = 1 << 0, /* greetings: util/barrier.h works here */

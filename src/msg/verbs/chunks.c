@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { FIRST_SLAB_CHUNKS = 16, SLAB_CHUNKS_MAX = 512 };
+enum { FIRST_SLAB_CHUNKS = 8, SLAB_CHUNKS_MAX = 256 };
 
 struct slab {
 	struct list_node node;

@@ -2,7 +2,7 @@
 
 #include "util/error.h"
 #include "util/number.h"
-#include "util/parse.h"
+#include "util/words.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,6 +10,8 @@
 #include <sys/mman.h>
 
 enum {
+	EAGER_ON_SOFTWARE = 32 * KIB, /* up to here, copies cost less than process_vm calls */
+	EAGER_ON_ADAPTERS = 8 * KIB,  /* their slots are locked memory */
 	REPOST_BATCH = 4,
 	READ_DEPTH_WANTED = 16,
 	ADAPTER_CQ_LEAST = 16 * KIB, /* not all can resize theirs */
@@ -63,16 +65,11 @@ static int read_gids(struct nic *nic, const struct ibv_port_attr *port)
 /* The device has checked the variable. */
 static uint8_t software_links(void)
 {
-	const char *given = secure_getenv("ADVERB_LINK");
-	char copy[32];
+	const char *link = variable_value("ADVERB_LINK");
 
-	snprintf(copy, sizeof(copy), "%s", given ? given : "");
-
-	const char *link = parse_trim(copy);
-
-	if (strcasecmp(link, "shm") == 0)
+	if (link && word_is(link, "shm"))
 		return REACH_SHARED_MEMORY;
-	return strcasecmp(link, "udp") == 0 ? REACH_ROCE : REACH_SHARED_MEMORY | REACH_ROCE;
+	return link && word_is(link, "udp") ? REACH_ROCE : REACH_SHARED_MEMORY | REACH_ROCE;
 }
 
 int nic_survey_port(struct nic *nic)
@@ -140,8 +137,8 @@ static uint32_t all_slots(const struct nic_needs *needs)
 
 static int make_slots(struct nic *nic, const struct nic_needs *needs)
 {
-	const uint32_t count = all_slots(needs);
-	size_t size = (size_t)count * needs->slot_size;
+	const uint32_t count = all_slots(needs), slot_size = slot_size_for(nic->eager);
+	size_t size = (size_t)count * slot_size;
 	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (memory == MAP_FAILED)
@@ -161,8 +158,8 @@ static int make_slots(struct nic *nic, const struct nic_needs *needs)
 	for (uint32_t i = count; i-- > 0;) {
 		struct receive_slot *slot = &nic->slots[i];
 
-		slot->sge = (struct ibv_sge){ (uintptr_t)memory + (uint64_t)i * needs->slot_size,
-					      needs->slot_size, nic->slot_mr->lkey };
+		slot->sge = (struct ibv_sge){ (uintptr_t)memory + (uint64_t)i * slot_size,
+					      slot_size, nic->slot_mr->lkey };
 		slot->wr =
 			(struct ibv_recv_wr){ .wr_id = (uint64_t)i << WORK_KIND_BITS | WORK_RECEIVE,
 					      .sg_list = &slot->sge,
@@ -195,8 +192,10 @@ static int make_queues(struct nic *nic, const struct nic_needs *needs)
 	nic->srq = verbs->create_srq(nic->pd, &srq);
 	if (!nic->srq || srq.attr.max_wr < needs->slot_count)
 		return nic_fail(nic, nic->srq ? ENOSPC : errno, "create a large enough SRQ");
-	if (nic->built_in)
+	if (nic->built_in) {
 		adv_device_reuse_receives(nic->srq);
+		nic->arrival_fd = adv_device_arrival_fd(nic->context); /* or it is only slower */
+	}
 
 	const int ret = needs->shares ? xrc_open(nic, needs->domain_file, needs->slot_count) : 0;
 
@@ -206,7 +205,9 @@ static int make_queues(struct nic *nic, const struct nic_needs *needs)
 int nic_open(struct nic *nic, const struct adv_verbs *verbs, struct ibv_device *device,
 	     const struct nic_needs *needs)
 {
-	*nic = (struct nic){ .verbs = verbs, .built_in = verbs == adv_device_verbs() };
+	*nic = (struct nic){ .verbs = verbs,
+			     .arrival_fd = -1,
+			     .built_in = verbs == adv_device_verbs() };
 	errno = 0;
 	nic->context = verbs->open_device(device);
 	if (!nic->context && nic->built_in && errno)
@@ -220,6 +221,9 @@ int nic_open(struct nic *nic, const struct adv_verbs *verbs, struct ibv_device *
 	possible.slot_count = min_u32(needs->slot_count, min_u32((uint32_t)nic->limits.max_srq_wr,
 								 (uint32_t)nic->limits.max_cqe /
 									 (needs->shares ? 4 : 2)));
+	nic->eager = nic_is_software(nic) ? EAGER_ON_SOFTWARE : EAGER_ON_ADAPTERS;
+	if (needs->eager)
+		nic->eager = needs->eager;
 	if (ret == 0)
 		ret = make_queues(nic, &possible);
 	if (ret) {

@@ -4,7 +4,9 @@
 #include "msg/verbs/cache.h"
 #include "msg/verbs/gids.h"
 #include "msg/verbs/xrc.h"
+#include "msg/wire/packet.h"
 #include "msg/wire/record.h"
+#include "util/number.h"
 
 /* The low bits of a wr_id. Above them a receive has its slot's number. */
 enum work_kind { WORK_RECEIVE, WORK_CONTROL, WORK_BULK, WORK_MARKER };
@@ -16,7 +18,8 @@ struct receive_slot {
 };
 
 struct nic_needs {
-	uint32_t slot_count, slot_size;
+	uint32_t slot_count;
+	uint32_t eager;	      /* 0 for what suits the device */
 	uint32_t completions; /* besides those of the slots, to begin with */
 	bool shares;
 	int domain_file;			       /* if it shares; -1 for a private domain */
@@ -38,6 +41,7 @@ struct nic {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
+	int arrival_fd; /* the built-in device's, else -1 */
 	struct ibv_mr *slot_mr;
 	void *slot_memory;
 	size_t slot_memory_size;
@@ -54,10 +58,15 @@ struct nic {
 	uint8_t mtu, read_depth;
 	struct gid_list gids;
 	struct ibv_device_attr limits;
-	uint32_t max_message;
+	uint32_t max_message, eager;
 	struct nic_xrc xrc;
 	struct cache cache;
 };
+
+static inline uint32_t slot_size_for(uint32_t eager)
+{
+	return round_up_u32(PACKET_OVERHEAD + eager, CACHE_LINE);
+}
 
 /* On failure nothing is left to close. */
 int nic_open(struct nic *nic, const struct adv_verbs *verbs, struct ibv_device *device,

@@ -1,4 +1,4 @@
-#include "diagnose/words.h"
+#include "util/words.h"
 
 #include "util/error.h"
 #include "util/parse.h"
@@ -12,8 +12,6 @@
 #include <strings.h>
 
 #define SPACES " \t\n\v\f\r"
-
-const char *const log_level_words[] = { "off", "error", "trace", NULL };
 
 const char *variable_value(const char *name)
 {

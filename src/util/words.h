@@ -8,9 +8,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Each list ends with NULL. */
-extern const char *const log_level_words[];
-
 /* NULL if it is unset or empty. */
 const char *variable_value(const char *name);
 /* Puts the name of what was being read before this thread's last error. Returns -EINVAL. */
@@ -20,7 +17,7 @@ int variable_switch(const char *name, bool *on);
 int variable_number(const char *name, uint64_t least, uint64_t most, uint64_t *number);
 
 bool word_is(const char *text, const char *word);
-/* Returns the word's place in the list. */
+/* Returns the word's place in the list, which ends with NULL. */
 int word_choose(const char *text, const char *const *words);
 /* In decimal, or in hexadecimal after 0x. */
 int word_number(const char *text, uint64_t least, uint64_t most, uint64_t *number);
