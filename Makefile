@@ -77,4 +77,4 @@ format:
 	@scripts/lint.sh --format
 
 clean:
-	rm -rf '$(BUILD)' '$(BUILD)-asan' '$(BUILD)-tsan' '$(BUILD)-fuzz' '$(BUILD)-strict' '$(BUILD)-deb'
+	rm -rf '$(BUILD)' $(foreach kind,asan tsan fuzz strict clang deb,'$(BUILD)-$(kind)')

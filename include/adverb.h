@@ -26,7 +26,7 @@
  *
  * FAST PATH. On an established connection, small sends, receives and a
  * non-blocking poll allocate nothing once their pools have grown to the load,
- * and this layer makes no system call per message. A long, quick run of tiny
+ * and this layer makes no system call per message. A long, quick run of short
  * sends to one peer shares packets; the last of them leave with the next poll,
  * or within about 2 ms by a thread that the library starts for that alone.
  *

@@ -29,6 +29,19 @@ build_strictly() {
 		ninja -C "$build-strict" --quiet
 }
 
+build_with_clang() {
+	CC=clang scripts/configure.sh "$build-clang" -Dtests=disabled -Db_lto=false -Dwerror=true &&
+		ninja -C "$build-clang" --quiet
+}
+
+# The libraries' headers serve any architecture, so compiling needs none of their arm64 builds.
+compile_for_arm64() {
+	find src -name '*.[cS]' -print0 | xargs -0 -n 1 -P "$(nproc)" aarch64-linux-gnu-gcc -c \
+		-o /dev/null -std=gnu11 -Wall -Wextra -Wconversion -Werror -Iinclude -Isrc \
+		-idirafter /usr/include -D_GNU_SOURCE -DADVERB_VERSION='""' \
+		-DADVERB_VERSION_{MAJOR,MINOR,PATCH}=0
+}
+
 tidy() {
 	ninja -C "$build" --quiet build.ninja >/dev/null &&
 		printf '%s\0' "${c_files[@]}" |
@@ -41,6 +54,9 @@ check black "${black[@]}" --check --diff "${python_files[@]}"
 check mypy mypy --strict --no-error-summary --cache-dir "$build/mypy" "${python_files[@]}"
 check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR .ci/run "${shell_files[@]}"
 check warnings build_strictly
+check ABI scripts/abi.sh check "$build-strict"
+check clang build_with_clang
+check arm64 compile_for_arm64
 check clang-tidy tidy
 
 if ((${#failed[@]} > 0)); then

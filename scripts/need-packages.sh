@@ -75,6 +75,10 @@ for job in "$@"; do
 		program clang-tidy
 		program shellcheck
 		program black
+		program clang
+		program abigail-tools abidiff
+		program gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
+		need libc6-dev-arm64-cross aarch64-linux-gnu-gcc -E -include stdio.h -x c /dev/null
 		program mypy
 		;;
 	bench)

@@ -12,7 +12,7 @@
  *   adv_service_confirm      ------->     ADV_SERVICE_ESTABLISHED
  *
  * Any thread may call. Calls return 0, unless they say otherwise, or a negative errno, and
- * adv_device_last_error() says why.
+ * adv_device_last_error() says why. The structs never change.
  */
 #ifndef ADVERB_CM_H
 #define ADVERB_CM_H

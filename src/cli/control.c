@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "diagnose/status.h"
 #include "util/clock.h"
+#include "util/local.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -11,7 +12,6 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 /* Without a byte from anyone. */
@@ -62,17 +62,14 @@ static bool is_stopped(pid_t pid)
 /* False unless it is this user's. One whose backlog is full is known only by its name. */
 static bool dial(const char *name, struct process *process)
 {
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	const int length = snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "%s", name);
+	const struct name address = local_name("%s", name);
 	struct ucred owner = { (pid_t)strtol(name + strlen(CONTROL_PREFIX), NULL, 10), .uid = -1U };
 	socklen_t size = sizeof(owner);
 	const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
 		die(EXIT_FAILURE, "cannot open a socket: %m");
-	if (connect(fd, (const struct sockaddr *)&address,
-		    (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length)) ==
-		    0 &&
+	if (connect(fd, &address.any, address.length) == 0 &&
 	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &owner, &size) == 0 && owner.uid == geteuid()) {
 		*process = (struct process){ owner.pid, fd, .is_stopped = is_stopped(owner.pid) };
 		return true;

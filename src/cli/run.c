@@ -1,7 +1,8 @@
 /* adverb run: become a program that finds the software device through its own libibverbs. */
 #include "cli/command.h"
 #include "cli/run/launch.h"
-#include "util/parse.h"
+#include "util/error.h"
+#include "util/words.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,11 +12,10 @@
 static bool take_traffic_variable(void)
 {
 	static const char name[] = "ADVERB_REQUIRE_TRAFFIC";
-	const char *value = getenv(name);
 	bool required = false;
 
-	if (value && *value && !parse_switch(value, &required))
-		die(EXIT_LAUNCHER_FAILED, "%s: '%s' is neither on nor off", name, value);
+	if (variable_switch(name, &required))
+		die(EXIT_LAUNCHER_FAILED, "%s", error_sentence());
 	unsetenv(name);
 	return required;
 }

@@ -9,11 +9,12 @@
 #include "cm/ip_header.h"
 #include "cm/manager.h"
 #include "util/error.h"
+#include "util/infiniband.h"
 #include "util/number.h"
 
 #include <string.h>
 
-enum { RETRY_MAX = 7, QP_NUMBER_MASK = 0xffffff };
+enum { RETRY_MAX = 7 };
 
 #define FIRST_REDIAL MILLISECOND
 
@@ -41,7 +42,7 @@ static int put_params(struct cm_message *message, const struct adv_cm_id *id,
 		      const struct adv_cm_params *params)
 {
 	message->terms = (struct cm_terms){
-		.qpn = params->qpn & QP_NUMBER_MASK,
+		.qpn = params->qpn & QPN_MASK,
 		.psn = id->psn,
 		.qkey = DATAGRAM_QKEY,
 		/* An XRC initiator serves no reads, and a target starts none. */

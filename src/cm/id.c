@@ -4,12 +4,13 @@
 #include "cm/channel.h"
 #include "cm/manager.h"
 #include "util/error.h"
+#include "util/infiniband.h"
 #include "util/random.h"
 
 #include <stdlib.h>
 
 enum { SPACE_IPOIB = 0x0002, SPACE_TCP = 0x0106, SPACE_UDP = 0x0111, SPACE_IB = 0x013f };
-enum { PSN_MASK = 0xffffff, ACK_TIMEOUT_MAX = 31 };
+enum { ACK_TIMEOUT_MAX = 31 };
 
 struct adv_cm_id *id_new(struct adv_cm_channel *channel, uint16_t port_space,
 			 enum ibv_qp_type qp_type)

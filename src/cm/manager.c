@@ -9,9 +9,9 @@
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/number.h"
-#include "util/parse.h"
 #include "util/random.h"
 #include "util/thread.h"
+#include "util/words.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -161,8 +161,7 @@ int manager_start_thread(void)
 	int ret = reactor_open(&manager->reactor);
 
 	if (ret == 0) {
-		manager->alarm.fd =
-			fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+		manager->alarm.fd = timerfd_open();
 		ret = manager->alarm.fd < 0 ? negative_errno() : 0;
 	}
 	if (ret == 0)
@@ -181,15 +180,11 @@ int manager_start_thread(void)
 static int read_timeout(void)
 {
 	const int64_t most = cm_duration(CM_TIMEOUT_MAX) / MILLISECOND;
-	const char *text = secure_getenv("ADVERB_CM_TIMEOUT_MS");
-	uint64_t milliseconds;
+	uint64_t milliseconds = (uint64_t)(cm_duration(CM_TIMEOUT_DEFAULT) / MILLISECOND);
 	uint8_t exponent = 0;
 
-	if (!text || !*text)
-		return CM_TIMEOUT_DEFAULT;
-	if (!parse_size(text, &milliseconds) || milliseconds < 1 || milliseconds > (uint64_t)most)
-		return fail(EINVAL, "ADVERB_CM_TIMEOUT_MS: '%s' is not a number from 1 to %d", text,
-			    (int)most);
+	if (variable_number("ADVERB_CM_TIMEOUT_MS", 1, (uint64_t)most, &milliseconds))
+		return -EINVAL;
 	while (cm_duration(exponent) < (int64_t)milliseconds * MILLISECOND)
 		exponent++;
 	return exponent;

@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-enum { FLOW_LABEL_MASK = 0xfffff };
-
 /* Hardware wants a GRH on an Ethernet port. Without one, the peer can only be on this host. */
 int address_check(const struct context *context, const struct ibv_ah_attr *attr)
 {

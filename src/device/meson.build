@@ -1,5 +1,6 @@
 device_sources = files(
   'address.c',
+  'addressee.c',
   'async.c',
   'builder.c',
   'channel.c',
@@ -26,6 +27,8 @@ device_sources = files(
   'mr.c',
   'open.c',
   'pd.c',
+  'post_receive.c',
+  'post_send.c',
   'process/clients.c',
   'process/events.c',
   'process/plug.c',

@@ -11,7 +11,6 @@
 #include "util/random.h"
 
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 enum { COMPLETION_VECTORS = 4 };
@@ -48,7 +47,7 @@ static void free_context(struct context *context)
 static int set_up(struct context *context)
 {
 	if (reactor_open(&context->reactor) == 0)
-		context->engine.wake_fd = fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+		context->engine.wake_fd = eventfd_open();
 	if (context->engine.wake_fd < 0)
 		return fail(errno, "cannot create the engine's descriptors: %m");
 

@@ -8,7 +8,6 @@
 struct request;
 
 enum {
-	PSN_MASK = (1 << 24) - 1,
 	SEND_FROM_BIND_CALL = 1 << 30, /* beside the IBV_SEND flags: it comes from ibv_bind_mw() */
 };
 
@@ -112,22 +111,26 @@ void qp_break(struct qp *qp, bool with_event);
 /* Drops its work, its completions and its connection. */
 void qp_reset(struct qp *qp);
 
-/* requester.c */
+/* post_send.c */
 int qp_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 /* The same without the short cut, which passes the instruments by. */
 int qp_post_send_in_turn(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr,
 			 struct ibv_send_wr **bad_wr);
 /* Posts `count` results of work_encode(), all or none. */
 int requester_post_encoded(struct qp *qp, const uint8_t *works, uint32_t count);
+
+/* requester.c */
 /* Sends what the QP's state now allows. */
 void requester_run(struct qp *qp);
 void requester_drain(struct qp *qp);
 void requester_flush(struct qp *qp);
 
-/* responder.c */
+/* post_receive.c */
 int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 int qp_post_receive_watched(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
 			    struct ibv_recv_wr **bad_wr);
+
+/* responder.c */
 /* Completes the receive of a whole message. Returns the completion, or NULL after an overrun. */
 struct ibv_wc *responder_complete(struct qp *qp, const struct request *request);
 void responder_flush(struct qp *qp);

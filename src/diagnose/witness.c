@@ -22,26 +22,21 @@ int witness_read(uint64_t *witness)
 	return 0;
 }
 
-socklen_t witness_address(uint64_t witness, struct sockaddr_un *address)
+struct name witness_name(uint64_t witness)
 {
-	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
-
-	const int length = snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1,
-				    "adverb/witness/%016" PRIx64, witness);
-
-	return offsetof(struct sockaddr_un, sun_path) + 1 + (socklen_t)length;
+	return local_name("adverb/witness/%016" PRIx64, witness);
 }
 
 bool witness_tell(uint64_t witness, enum testimony testimony)
 {
 	const uint8_t byte = (uint8_t)testimony;
 	const int saved = errno;
-	struct sockaddr_un address;
-	const socklen_t length = witness_address(witness, &address);
+	const struct name name = witness_name(witness);
 	int fd = witness ? fd_own(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0))
 			 : -1;
 	/* Not through libc, where it is a cancellation point. */
-	const bool told = fd >= 0 && syscall(SYS_sendto, fd, &byte, 1, 0, &address, length) == 1;
+	const bool told =
+		fd >= 0 && syscall(SYS_sendto, fd, &byte, 1, 0, &name.any, name.length) == 1;
 
 	fd_close(&fd);
 	errno = saved;

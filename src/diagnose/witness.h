@@ -1,10 +1,10 @@
 /* What a program's processes tell the `adverb run` that stays beside them, one byte at a time. */
 #pragma once
 
+#include "util/local.h"
+
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #define WITNESS_VARIABLE "ADVERB_WITNESS"
 
@@ -12,6 +12,6 @@ enum testimony { SAW_TRAFFIC, SAW_FINDING, SAW_BROKEN_CAPTURE, TESTIMONIES };
 
 /* The number in WITNESS_VARIABLE, or 0 if there is none. */
 int witness_read(uint64_t *witness);
-socklen_t witness_address(uint64_t witness, struct sockaddr_un *address);
+struct name witness_name(uint64_t witness);
 /* Returns whether it has been told. Never blocks, and keeps errno. */
 bool witness_tell(uint64_t witness, enum testimony testimony);

@@ -70,7 +70,7 @@ void datagram_send_to_group(struct interface *interface, const struct ip_address
 		datagram_forget_route(interface, &route->ah);
 		*route = (struct group_route){ *group, route_to(interface, &gid) };
 	}
-	send_by(interface, route->ah, GROUP_QPN, packet);
+	send_by(interface, route->ah, MULTICAST_QPN, packet);
 }
 
 /* Nodes of one host may differ in which of the two GIDs they send to. Only ours must work. */

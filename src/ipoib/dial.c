@@ -13,13 +13,7 @@
 #define SET_UP_PATIENCE (3 * SECOND)
 #define BAR (5 * SECOND)
 
-enum {
-	LEGACY_ATTEMPTS = 2,
-	ATTEMPTS = 3,
-	CROSSINGS_MAX = 100,
-	LISTENER_COOKIE = 1,
-	RNR_FOR_EVER = 7
-};
+enum { LEGACY_ATTEMPTS = 2, ATTEMPTS = 3, CROSSINGS_MAX = 100, LISTENER_COOKIE = 1 };
 
 struct our_terms {
 	uint8_t bytes[TERMS_SIZE];
@@ -40,7 +34,7 @@ static struct adv_service_offer offer_of(const struct channel *channel,
 	return (struct adv_service_offer){ .qpn = channel->sender.qp->qp_num,
 					   .retry_count = 1,
 					   .rnr_retry_count =
-						   channel->is_dialled ? 1 : RNR_FOR_EVER,
+						   channel->is_dialled ? 1 : RNR_RETRY_FOR_EVER,
 					   .srq = channel->sender.qp->srq != NULL,
 					   .data = terms->bytes,
 					   .length = TERMS_SIZE };

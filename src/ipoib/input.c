@@ -66,8 +66,8 @@ static void take_receive(struct interface *interface, const struct packet *packe
 		deliver(interface, packet->bytes, wc->byte_len);
 	} else if (!is_own_echo(interface, packet->bytes, wc)) {
 		counters->received_datagrams++;
-		counters->received_datagram_bytes += wc->byte_len - GRH_ROOM;
-		deliver(interface, packet->bytes + GRH_ROOM, wc->byte_len - GRH_ROOM);
+		counters->received_datagram_bytes += wc->byte_len - GRH_SIZE;
+		deliver(interface, packet->bytes + GRH_SIZE, wc->byte_len - GRH_SIZE);
 	}
 }
 

@@ -11,7 +11,6 @@
 
 enum {
 	SMALL_FRAME = 4096, /* up to this size a frame is copied, and its large buffer used again */
-	GRH_ROOM = 40,
 	GROUP_ROUTES = 16,
 	RECEIVER_MARKS = 4096,
 };

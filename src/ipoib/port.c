@@ -44,7 +44,7 @@ static int open_device(struct interface *interface)
 	interface->address =
 		(struct link_address){ interface->settings.is_connected, .gid = entry.gid };
 	interface->groups_go_over_ipv4 = ip_is_ipv4(&gid) && !(link && word_is(link, "shm"));
-	interface->datagram_mtu = min_u32(LINK_MTU, 128U << port.active_mtu) - FRAME_HEADER;
+	interface->datagram_mtu = min_u32(LINK_MTU, mtu_bytes(port.active_mtu)) - FRAME_HEADER;
 	interface->mtu = interface->settings.is_connected ? (uint32_t)interface->settings.mtu
 							  : interface->datagram_mtu;
 	return 0;
@@ -121,7 +121,7 @@ static int make_datagram_qp(struct interface *interface)
 
 	/* Room for any datagram: one that does not fit would take the QP to ERR. */
 	if (pool_open(&interface->datagrams, interface->pd, DATAGRAM_RECEIVES,
-		      GRH_ROOM + SMALL_FRAME))
+		      GRH_SIZE + SMALL_FRAME))
 		return negative_errno();
 	interface->datagrams.qp = interface->verbs->create_qp(interface->pd, &init);
 	if (!interface->datagrams.qp)

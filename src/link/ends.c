@@ -8,39 +8,7 @@
 enum {
 	IPV4_IN_GRH = GRH_SIZE - sizeof(struct iphdr),
 	ROCE_UD_OVERHEAD = 8 + 12 + 8 + 4, /* UDP, BTH, DETH and ICRC */
-	FLOW_LABEL_MASK = 0xfffff,
 };
-
-union ibv_gid gid_from_ipv4(struct in_addr address)
-{
-	union ibv_gid gid = { .raw = { [10] = 0xff, [11] = 0xff } };
-
-	memcpy(gid.raw + IPV4_IN_GID, &address, sizeof(address));
-	return gid;
-}
-
-bool gid_is_multicast(const union ibv_gid *gid)
-{
-	return gid->raw[0] == 0xff || (gid_is_ipv4(gid) && gid->raw[IPV4_IN_GID] >> 4 == 0xe);
-}
-
-bool gid_is_loopback(const union ibv_gid *gid)
-{
-	if (gid_is_ipv4(gid))
-		return gid->raw[IPV4_IN_GID] == IN_LOOPBACKNET;
-	return memcmp(gid, &in6addr_loopback, sizeof(*gid)) == 0;
-}
-
-struct gid_text gid_text(const union ibv_gid *gid)
-{
-	struct gid_text out;
-
-	if (gid_is_ipv4(gid))
-		inet_ntop(AF_INET, gid->raw + IPV4_IN_GID, out.text, sizeof(out.text));
-	else
-		inet_ntop(AF_INET6, gid->raw, out.text, sizeof(out.text));
-	return out;
-}
 
 static uint16_t ipv4_checksum(const uint8_t *header)
 {

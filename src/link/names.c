@@ -12,8 +12,6 @@
 #include <sys/stat.h>
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /*
@@ -28,37 +26,22 @@ enum {
 	SUBJECT_SIZE = 16,
 };
 
-PRINTF_LIKE(1, 2) static struct name make_name(const char *format, ...)
-{
-	struct name name = { .local.sun_family = AF_UNIX };
-	va_list args;
-
-	va_start(args, format);
-
-	int length =
-		vsnprintf(name.local.sun_path + 1, sizeof(name.local.sun_path) - 1, format, args);
-
-	va_end(args);
-	name.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-	return name;
-}
-
 struct name names_for(const char *fabric, const char *kind, const void *subject, uint32_t number)
 {
 	if (!subject)
-		return make_name("adverb/%s/%s/%06x", fabric, kind, number);
-	return make_name("adverb/%s/%s/%016" PRIx64 "/%06x", fabric, kind,
-			 digest_add(DIGEST_START, subject, SUBJECT_SIZE), number);
+		return local_name("adverb/%s/%s/%06x", fabric, kind, number);
+	return local_name("adverb/%s/%s/%016" PRIx64 "/%06x", fabric, kind,
+			  digest_add(DIGEST_START, subject, SUBJECT_SIZE), number);
 }
 
 struct name names_for_udp_port(uint16_t port)
 {
-	return make_name("adverb/udp/%u", port);
+	return local_name("adverb/udp/%u", port);
 }
 
 struct name names_for_control(pid_t pid, uint32_t random)
 {
-	return make_name(CONTROL_PREFIX "%d-%08x", pid, random);
+	return local_name(CONTROL_PREFIX "%d-%08x", pid, random);
 }
 
 static struct name name_of(const char *fabric, struct qpn_block block)
@@ -77,37 +60,6 @@ bool names_next_block(struct qpn_block *block)
 {
 	*block = names_block_of(max_u32(block->first + block->count, FIRST_WHOLE));
 	return block->first < END_SMALL;
-}
-
-int names_open(int type)
-{
-	int fd = fd_own(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-
-	return fd >= 0 ? fd : fail(errno, "cannot open a Unix socket: %m");
-}
-
-int names_bind(const struct name *name, int type)
-{
-	int fd = names_open(type);
-
-	if (fd < 0 || bind(fd, &name->any, name->length) == 0)
-		return fd;
-	fd_close(&fd);
-	return errno == EADDRINUSE ? -EADDRINUSE
-				   : fail(errno, "cannot bind an abstract Unix socket: %m");
-}
-
-int names_connect(const struct name *name)
-{
-	int fd = names_open(SOCK_SEQPACKET);
-
-	/* Not through libc, where it is a cancellation point. */
-	if (fd < 0 || syscall(SYS_connect, fd, &name->any, name->length) == 0)
-		return fd;
-	fd_close(&fd);
-	return errno == ECONNREFUSED
-		       ? -ECONNREFUSED
-		       : fail(errno, "cannot reach the owner of %s: %m", name->local.sun_path + 1);
 }
 
 /* Starts at random, so that a dead process's numbers are seldom the next one's. */
@@ -132,7 +84,7 @@ static bool bind_any(int fd, const char *fabric, uint32_t first, uint32_t end,
 
 int names_claim(const char *fabric, struct qpn_block *block)
 {
-	int fd = names_open(SOCK_SEQPACKET);
+	int fd = local_open(SOCK_SEQPACKET);
 
 	if (fd < 0 || bind_any(fd, fabric, FIRST_WHOLE, FIRST_SMALL, block) ||
 	    bind_any(fd, fabric, FIRST_SMALL, END_SMALL, block))
@@ -146,7 +98,7 @@ int names_claim(const char *fabric, struct qpn_block *block)
 bool names_is_claimed(const char *fabric, struct qpn_block block)
 {
 	const struct name name = name_of(fabric, block);
-	int fd = names_bind(&name, SOCK_SEQPACKET);
+	int fd = local_bind(&name, SOCK_SEQPACKET);
 
 	if (fd < 0)
 		return fd == -EADDRINUSE;
@@ -158,7 +110,7 @@ int names_dial(const char *fabric, struct qpn_block block)
 {
 	const struct name name = name_of(fabric, block);
 
-	return names_connect(&name);
+	return local_connect(&name);
 }
 
 uint64_t names_domain(const char *fabric)

@@ -6,17 +6,7 @@
 #pragma once
 
 #include "link/rights.h"
-
-#include <sys/socket.h>
-#include <sys/un.h>
-
-struct name {
-	union {
-		struct sockaddr any;
-		struct sockaddr_un local;
-	};
-	socklen_t length;
-};
+#include "util/local.h"
 
 /* `subject` is 16 bytes that say which thing of this kind, or NULL. */
 struct name names_for(const char *fabric, const char *kind, const void *subject, uint32_t number);
@@ -28,10 +18,6 @@ struct name names_for_udp_port(uint16_t port);
 struct name names_for_control(pid_t pid, uint32_t random);
 
 /* These return a non-blocking socket, or a negative errno. */
-int names_open(int type);
-/* -EADDRINUSE and -ECONNREFUSED come with no sentence. */
-int names_bind(const struct name *name, int type);
-int names_connect(const struct name *name);
 /* Binds the name of a free block, without listening. */
 int names_claim(const char *fabric, struct qpn_block *block);
 int names_dial(const char *fabric, struct qpn_block block);

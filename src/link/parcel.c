@@ -13,20 +13,6 @@ union fd_space {
 	char bytes[CMSG_SPACE(PARCEL_FDS_MAX * sizeof(int))];
 };
 
-int parcel_check_user(int socket, pid_t *pid)
-{
-	struct ucred owner;
-	socklen_t size = sizeof(owner);
-
-	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &owner, &size))
-		return fail(errno, "cannot learn who owns the peer: %m");
-	if (owner.uid != geteuid())
-		return fail(EACCES, "the peer belongs to user %u: shared memory serves one user",
-			    owner.uid);
-	*pid = owner.pid;
-	return 0;
-}
-
 int parcel_send(int socket, const void *bytes, size_t length, const int *fds, size_t fd_count)
 {
 	union fd_space space = { .bytes = { 0 } };

@@ -6,8 +6,6 @@
 
 enum { PARCEL_FDS_MAX = 128 };
 
-/* Refuses a socket whose other end is another user's. */
-int parcel_check_user(int socket, pid_t *pid);
 /* Returns 0 or a negative errno, with no sentence. */
 int parcel_send(int socket, const void *bytes, size_t length, const int *fds, size_t fd_count);
 /* Returns the length, or a negative errno with no sentence: -ECONNRESET at the end. The caller

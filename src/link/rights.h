@@ -6,6 +6,7 @@
 
 #include "link/refusal.h"
 #include "util/compiler.h"
+#include "util/infiniband.h"
 #include "util/number.h"
 
 #include <stdatomic.h>
@@ -13,13 +14,10 @@
 enum {
 	KEY_TAG_BITS = 14, /* a key is a region's index above a tag that changes with each use */
 	REGION_COUNT = 1 << (32 - KEY_TAG_BITS),
-	QPN_BITS = 24,
-	QPN_MASK = (1 << QPN_BITS) - 1,
 	QPN_SLOT_SHIFT = 17, /* a QPN's top 7 bits are its slot */
 	QPN_BLOCK_MAX = 1 << QPN_SLOT_SHIFT,
 	QPN_BLOCK_MIN = 2048,
 	FIRST_SHARED_SLOT = 96,
-	MULTICAST_QPN = QPN_MASK,
 	/* Beside the IBV_ACCESS flags: it is an MR and not a window, so its key is an lkey too. */
 	ACCESS_BY_LKEY = 1 << 30,
 };

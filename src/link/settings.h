@@ -1,10 +1,11 @@
 /* The environment variables that the links obey. */
 #pragma once
 
+#include "util/infiniband.h"
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { FABRIC_NAME_MAX = 64, ROCE_UDP_PORT = 4791 };
+enum { FABRIC_NAME_MAX = 64 };
 
 enum link_choice { LINK_AUTO, LINK_SHM, LINK_UDP };
 

@@ -1,6 +1,7 @@
 #include "msg/address.h"
 
 #include "util/error.h"
+#include "util/gid.h"
 #include "util/parse.h"
 
 #include <ifaddrs.h>
@@ -8,12 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-union socket_address {
-	struct sockaddr any;
-	struct sockaddr_in v4;
-	struct sockaddr_in6 v6;
-};
 
 static bool is_port(const char *text, bool may_be_zero)
 {
@@ -67,42 +62,42 @@ int address_resolve(const char *text, bool to_listen, struct addrinfo **results)
 	return 0;
 }
 
-static void format(const union socket_address *address, char text[ADV_ADDR_MAX])
+static void format(const struct socket_address *address, char text[ADV_ADDR_MAX])
 {
 	char host[INET6_ADDRSTRLEN + IF_NAMESIZE] = "?", port[8] = "?";
 	bool v6 = address->any.sa_family == AF_INET6;
 
-	getnameinfo(&address->any, sizeof(*address), host, sizeof(host), port, sizeof(port),
+	getnameinfo(&address->any, address->length, host, sizeof(host), port, sizeof(port),
 		    NI_NUMERICHOST | NI_NUMERICSERV);
 	snprintf(text, ADV_ADDR_MAX, "%s%s%s:%s", v6 ? "[" : "", host, v6 ? "]" : "", port);
 }
 
 /* A wildcard cannot be dialled from elsewhere. Takes an interface's address, else loopback. */
-static void replace_wildcard(union socket_address *address)
+static void replace_wildcard(struct socket_address *address)
 {
 	bool v6 = address->any.sa_family == AF_INET6;
 	struct ifaddrs *interfaces;
 
-	if (v6 ? !IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr)
-	       : address->v4.sin_addr.s_addr != 0)
+	if (v6 ? !IN6_IS_ADDR_UNSPECIFIED(&address->ipv6.sin6_addr)
+	       : address->ipv4.sin_addr.s_addr != 0)
 		return;
 	if (v6)
-		address->v6.sin6_addr = in6addr_loopback;
+		address->ipv6.sin6_addr = in6addr_loopback;
 	else
-		address->v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+		address->ipv4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
 	if (getifaddrs(&interfaces))
 		return;
 	for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
-		const union socket_address *found = (const void *)each->ifa_addr;
+		const struct socket_address *found = (const void *)each->ifa_addr;
 
 		if (!found || each->ifa_addr->sa_family != address->any.sa_family ||
 		    (each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP ||
-		    (v6 && IN6_IS_ADDR_LINKLOCAL(&found->v6.sin6_addr)))
+		    (v6 && IN6_IS_ADDR_LINKLOCAL(&found->ipv6.sin6_addr)))
 			continue;
 		if (v6)
-			address->v6.sin6_addr = found->v6.sin6_addr;
+			address->ipv6.sin6_addr = found->ipv6.sin6_addr;
 		else
-			address->v4.sin_addr = found->v4.sin_addr;
+			address->ipv4.sin_addr = found->ipv4.sin_addr;
 		break;
 	}
 	freeifaddrs(interfaces);
@@ -110,10 +105,9 @@ static void replace_wildcard(union socket_address *address)
 
 int address_of_listener(int socket, char text[ADV_ADDR_MAX])
 {
-	union socket_address address = { .v6 = { 0 } };
-	socklen_t size = sizeof(address);
+	struct socket_address address = socket_address_wildcard(AF_INET6, 0);
 
-	if (getsockname(socket, &address.any, &size))
+	if (getsockname(socket, &address.any, &address.length))
 		return fail(errno, "cannot learn the listening address: %m");
 	replace_wildcard(&address);
 	format(&address, text);
@@ -122,9 +116,8 @@ int address_of_listener(int socket, char text[ADV_ADDR_MAX])
 
 void address_of_peer(int socket, char text[ADV_ADDR_MAX])
 {
-	union socket_address address = { .v6 = { 0 } };
-	socklen_t size = sizeof(address);
+	struct socket_address address = socket_address_wildcard(AF_INET6, 0);
 
-	getpeername(socket, &address.any, &size);
+	getpeername(socket, &address.any, &address.length);
 	format(&address, text);
 }

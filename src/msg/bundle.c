@@ -5,7 +5,6 @@
 #include "util/thread.h"
 
 #include <poll.h>
-#include <sys/eventfd.h>
 
 enum {
 	BUNDLE_BYTES_MAX = 8 * KIB,
@@ -84,7 +83,7 @@ static void *watch(void *argument)
 
 COLD static bool start(struct bundler *bundler)
 {
-	bundler->wake_fd = fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	bundler->wake_fd = eventfd_open();
 	if (bundler->wake_fd < 0)
 		return false;
 	biased_lock_init(&bundler->lock);

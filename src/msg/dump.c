@@ -48,12 +48,11 @@ static void write_lane(struct page *page, const struct lane *lane)
 static void write_path(struct page *page, const struct conn *conn)
 {
 	static const char *const kinds[] = { "none", "UDP", "RoCEv2", "adapters", "shared memory" };
-	char gid[GID_TEXT_MAX];
 
 	write_on(page, "path: %s on %s, port %u %s, GID %s at index %u, MTU %u\n",
 		 kinds[conn->path.kind], nic_name(conn->nic), conn->nic->port,
-		 conn->nic->port_is_up ? "up" : "down", gid_format(&conn->path.gid, gid),
-		 conn->path.gid_index, 128U << conn->path.mtu);
+		 conn->nic->port_is_up ? "up" : "down", gid_text(&conn->path.gid).text,
+		 conn->path.gid_index, mtu_bytes(conn->path.mtu));
 	if (conn_shares(conn))
 		write_on(page, "shared link: XRC domain %016" PRIx64 ", SRQ %#x\n",
 			 conn->branch.peer_domain, conn->branch.peer_srq);

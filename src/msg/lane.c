@@ -193,6 +193,11 @@ void lane_take_ready(struct lane *lane, uint32_t epoch)
 	bulk_push(lane->conn);
 }
 
+static bool has_work_in_qp(const struct lane *lane)
+{
+	return lane->qp && lane->completed != lane->posted;
+}
+
 /* Destroying a QP drops its completions from the CQ, and their receive slots would be lost. */
 static void give_up_draining(struct timer *timer)
 {
@@ -202,7 +207,7 @@ static void give_up_draining(struct timer *timer)
 	progress_drain(lane->conn->ep, lane->conn->nic);
 	if (lane->state != LANE_DRAINING || lane->epoch != epoch)
 		return;
-	if (lane_is_shared(lane) && lane->qp && lane->completed != lane->posted)
+	if (lane_is_shared(lane) && has_work_in_qp(lane))
 		trunk_fail(lane->conn, "a peer on its shared link has stopped taking packets");
 	lane_drained(lane);
 }
@@ -214,8 +219,7 @@ static void drain_within(struct lane *lane, int64_t span)
 
 void lane_note_drain(struct lane *lane)
 {
-	if (lane_is_shared(lane) && lane->state == LANE_DRAINING &&
-	    (!lane->qp || lane->completed == lane->posted))
+	if (lane_is_shared(lane) && lane->state == LANE_DRAINING && !has_work_in_qp(lane))
 		drain_within(lane, 0);
 }
 
@@ -231,8 +235,7 @@ COLD void lane_break(struct lane *lane)
 		return;
 	lane->state = LANE_DRAINING;
 	if (lane_is_shared(lane))
-		drain_within(lane,
-			     lane->qp && lane->completed != lane->posted ? TRUNK_PATIENCE : 0);
+		drain_within(lane, has_work_in_qp(lane) ? TRUNK_PATIENCE : 0);
 	else if (conn->nic->is_gone || conn->nic->verbs->modify_qp(lane->qp, &error, IBV_QP_STATE))
 		drain_within(lane, 0);
 	else

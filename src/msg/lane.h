@@ -6,11 +6,10 @@
 #pragma once
 
 #include "msg/verbs/nic.h"
+#include "util/infiniband.h"
 #include "util/timer.h"
 
 struct conn;
-
-enum { PSN_MASK = 0xffffff };
 
 enum lane_state {
 	LANE_EMPTY,   /* it may be waiting for a socket, or for its next attempt */

@@ -8,6 +8,7 @@ msg_sources = msg_wire_sources + files(
   'bundle.c',
   'cancel.c',
   'conn.c',
+  'counters.c',
   'dial.c',
   'dump.c',
   'ending.c',

@@ -67,7 +67,7 @@ static int take_value(const struct setting *setting, const char *source, const c
 		return fail(EINVAL, "%s: %s is a path of 1 to %d bytes", source, setting->key,
 			    TUNE_PATH_MAX - 1);
 	if (setting->span && !parse_span(value, setting->span))
-		return fail(EINVAL, "%s: %s is a time from 1ms to 86400s, with its unit, not '%s'",
+		return fail(EINVAL, "%s: %s is a time from 1ms to 24h, with its unit, not '%s'",
 			    source, setting->key, value);
 	if (setting->number &&
 	    (!parse_size(value, setting->number) || *setting->number < setting->least ||

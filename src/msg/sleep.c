@@ -3,7 +3,6 @@
 #include "util/fd.h"
 
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
 #define SPIN (50 * MICROSECOND) /* about what falling asleep and being woken costs */
@@ -39,7 +38,7 @@ static int open_program_fd(struct adv_ep *ep)
 
 	ep->fd = fd_own(epoll_create1(EPOLL_CLOEXEC));
 	if (ep->fd >= 0)
-		ep->bell = fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+		ep->bell = eventfd_open();
 	if (ep->bell < 0 || epoll_ctl(ep->fd, EPOLL_CTL_ADD, ep->bell, &readable) ||
 	    epoll_ctl(ep->fd, EPOLL_CTL_ADD, ep->reactor.fd, &readable))
 		return negative_errno();
@@ -54,12 +53,12 @@ int sleep_set_up(struct adv_ep *ep)
 	if (ret == 0)
 		ret = open_program_fd(ep);
 	if (ret == 0) {
-		ep->wake.fd = fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+		ep->wake.fd = eventfd_open();
 		ret = ep->wake.fd < 0 ? negative_errno()
 				      : reactor_watch(&ep->reactor, &ep->wake, EPOLLIN, woken);
 	}
 	if (ret == 0) {
-		ep->alarm.fd = fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+		ep->alarm.fd = timerfd_open();
 		ret = ep->alarm.fd < 0
 			      ? negative_errno()
 			      : reactor_watch(&ep->reactor, &ep->alarm, EPOLLIN, alarm_rang);
@@ -121,7 +120,7 @@ static int doze(struct adv_ep *ep, int64_t until)
 
 	if (ep->locked) {
 		sleep_tell_sleepers(ep);
-		sleeper.fd = fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+		sleeper.fd = eventfd_open();
 		if (sleeper.fd < 0) /* nobody can wake it, so it must look for itself */
 			sleeper.until = min_i64(sleeper.until, clock_after(BLIND_NAP));
 		list_append(&ep->sleepers, &sleeper.node);

@@ -7,7 +7,9 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 static pthread_once_t fork_handlers_once = PTHREAD_ONCE_INIT;
@@ -93,6 +95,16 @@ void fd_close(int *fd)
 	pthread_setcancelstate(cancel_state, &cancel_state);
 	*fd = -1;
 	errno = saved_errno;
+}
+
+int eventfd_open(void)
+{
+	return fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+}
+
+int timerfd_open(void)
+{
+	return fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
 }
 
 NOINLINE void eventfd_signal(int fd)

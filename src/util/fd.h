@@ -11,6 +11,9 @@ void fd_close(int *fd);
 /* Installs the fork handlers now, for a caller that must order its own around them. */
 void fd_prepare_for_fork(void);
 
+/* These are owned and non-blocking, or -1 with errno set. The clock is CLOCK_MONOTONIC. */
+int eventfd_open(void);
+int timerfd_open(void);
 /* Adds one to an eventfd. Async-signal-safe, and no cancellation point. */
 void eventfd_signal(int fd);
 /* Empties a non-blocking eventfd or timerfd. */

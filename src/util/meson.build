@@ -4,7 +4,9 @@ util_library = static_library(
   'biased_lock.c',
   'error.c',
   'fd.c',
+  'gid.c',
   'json.c',
+  'local.c',
   'parse.c',
   'random.c',
   'reactor.c',
@@ -13,11 +15,11 @@ util_library = static_library(
   'timer.c',
   'words.c',
   include_directories: internal_includes,
-  dependencies: threads,
+  dependencies: [threads, ibverbs_headers],
   gnu_symbol_visibility: 'hidden',
 )
 util = declare_dependency(
   link_with: util_library,
   include_directories: internal_includes,
-  dependencies: threads,
+  dependencies: [threads, ibverbs_headers],
 )

@@ -15,7 +15,7 @@ test_every_operation_verified() {
 	local test op size
 	for test in latency stream; do
 		for op in send put get; do
-			for size in 0 13 9001 300001; do
+			for size in 0 13 9001 40001 300001; do
 				expect_result ".test == \"$test\" and .op == \"$op\" and .size == $size and
 					.iterations == 70 and .verified and (.shared_memory | not)" \
 					"$test" --op "$op" --size "$size" --iterations 70 --verify
@@ -38,7 +38,17 @@ test_every_operation_into_one_buffer() {
 
 test_back_pressure() {
 	expect_result .verified stream --size 8 --iterations 20000 --verify
-	ADVERB_TUNE=depth=1 expect_result .verified stream --size 20k --iterations 300 --verify
+	ADVERB_TUNE=depth=1 expect_result .verified stream --size 40k --iterations 300 --verify
+}
+
+test_sleeping_on_the_descriptor() {
+	local test size
+	for test in latency stream; do
+		for size in 8 40001; do
+			expect_result ".blocking and .verified" \
+				"$test" --size "$size" --iterations 500 --verify --blocking
+		done
+	done
 }
 
 test_verify_finds_one_missing_byte() {

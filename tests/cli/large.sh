@@ -15,7 +15,7 @@ test_tar_of_usr_lib() {
 	start sender sh -c 'exec "$@" <input' sh "$ADVERB" cat "$address"
 	exec 3>input
 	# Unreadable and changing files do not matter: the sum is of what tar gave.
-	{ tar -C /usr -cf - lib 2>/dev/null || true; } | tee copy >&3
+	{ tar -C /usr -cf - lib 2>/dev/null || true; } | head -c 5G | tee copy >&3
 
 	for end in sender receiver; do
 		(($(peak_kib "${pid_of[$end]}") < MEMORY_LIMIT_KIB)) || fail "the $end grew too large"

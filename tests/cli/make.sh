@@ -64,9 +64,10 @@ pretend() {
 need_lint=(env PATH=bin "$SOURCE/scripts/need-packages.sh" lint)
 
 pretend_some_lint_tools() {
-	pretend clang-format true
-	pretend black true
-	pretend mypy true
+	local tool
+	for tool in clang-format black mypy clang abidiff aarch64-linux-gnu-gcc; do
+		pretend "$tool" true
+	done
 }
 
 test_missing_packages_are_installed() {

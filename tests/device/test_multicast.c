@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SLOT = 2 * KIB, LENGTH = KIB, MEMBERS = 3, MULTICAST_QPN = 0xffffff, MLID = 0xc001 };
+enum { SLOT = 2 * KIB, LENGTH = KIB, MEMBERS = 3, MLID = 0xc001 };
 
 /* IP over InfiniBand's broadcast group, one that differs only in the middle, and 239.1.2.3. */
 static const union ibv_gid groups[] = {

@@ -47,7 +47,7 @@ static void ask(void)
 	assert_true(route_through(node.context, 0, &route));
 	inet_pton(AF_INET6, "ff12:401b:ffff::ffff:ffff", &route.grh.dgid);
 	node.ah = made(verbs->create_ah(node.pd, &route));
-	send_frame(discovery_encode(node.bytes, &message, NULL), GROUP_QPN);
+	send_frame(discovery_encode(node.bytes, &message, NULL), MULTICAST_QPN);
 	node.ah = unicast;
 }
 
@@ -167,7 +167,7 @@ static uint32_t cross_as(uint32_t qpn)
 
 static void cross_from_above(void)
 {
-	const uint32_t id = cross_as(GROUP_QPN - 1);
+	const uint32_t id = cross_as(MULTICAST_QPN - 1);
 
 	await(ADV_SERVICE_REPLY);
 	assert_ok(adv_service_confirm(manager, id, NULL, 0));

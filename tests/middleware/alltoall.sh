@@ -35,7 +35,7 @@ test_xrc_takes_two_for_each_host() {
 }
 
 test_large_messages_add_one_for_each_peer() {
-	expect_qps xrc 20k ". == 2 * $hosts + $ranks - 1"
+	expect_qps xrc 100k ". == 2 * $hosts + $ranks - 1"
 }
 
 test_the_example() {

@@ -6,6 +6,7 @@ endif
 middleware_environment = {
   'ADVERB': adverb_program.full_path(),
   'EXAMPLES': meson.project_build_root() / 'examples',
+  'SOURCE': meson.project_source_root(),
 }
 middleware_needs = [adverb_program, preload_library] + examples
 middleware_scripts = ['alltoall', 'libfabric', 'ucx']
@@ -15,7 +16,7 @@ if open_mpi.found()
   mpi_check = executable('mpi_check', 'mpi_check.c', dependencies: open_mpi)
   middleware_environment += {'MPI_CHECK': mpi_check.full_path()}
   middleware_needs += mpi_check
-  middleware_scripts += 'mpi'
+  middleware_scripts += ['guides', 'mpi']
 endif
 
 foreach script : middleware_scripts

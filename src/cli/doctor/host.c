@@ -22,7 +22,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { DESCRIPTORS_PER_PEER = 6, DESCRIPTORS_WANTED = 4096 };
+enum { DESCRIPTORS_PER_PEER = 7, DESCRIPTORS_WANTED = 4096 };
 
 void try_device(struct diagnosis *diagnosis)
 {

@@ -1,6 +1,9 @@
 /* What traffic between hosts depends on. */
 #include "cli/doctor/trials.h"
 #include "device/inspect.h"
+#include "util/fd.h"
+#include "util/infiniband.h"
+#include "util/local.h"
 #include "util/number.h"
 #include "util/words.h"
 
@@ -12,10 +15,9 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-enum { USUAL_PORT = 4791, BUFFER_WANTED = 4 * MIB, SEGMENT = 1024, SEGMENTS = 4 };
+enum { BUFFER_WANTED = 4 * MIB, SEGMENT = 1024, SEGMENTS = 4 };
 
 /* Returns 0, or the errno of binding. */
 static int try_binding(uint16_t port)
@@ -35,28 +37,19 @@ static int try_binding(uint16_t port)
 static bool is_held_by_our_fabric(uint16_t port)
 {
 	const char *fabric = variable_value("ADVERB_FABRIC");
-	struct sockaddr_un name = { .sun_family = AF_UNIX };
-	const int length = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1,
-				    "adverb/%.64s/udp/%06x", fabric ? fabric : "default", port);
-	const int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	struct ucred holder;
-	socklen_t size = sizeof(holder);
-	const bool is_ours =
-		fd >= 0 &&
-		connect(fd, (const struct sockaddr *)&name,
-			(socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length)) ==
-			0 &&
-		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &holder, &size) == 0 &&
-		holder.uid == geteuid();
+	const struct name name =
+		local_name("adverb/%s/udp/%06x", fabric ? fabric : "default", port);
+	int fd = local_connect(&name);
+	pid_t holder;
+	const bool is_ours = fd >= 0 && local_check_user(fd, &holder) == 0;
 
-	if (fd >= 0)
-		close(fd);
+	fd_close(&fd);
 	return is_ours;
 }
 
 void try_udp_port(struct diagnosis *diagnosis)
 {
-	uint64_t number = USUAL_PORT;
+	uint64_t number = ROCE_UDP_PORT;
 
 	variable_number("ADVERB_UDP_PORT", 1, UINT16_MAX, &number);
 
@@ -114,7 +107,7 @@ void try_mtu(struct diagnosis *diagnosis)
 	if_indextoname(facts.gid.ndev_ifindex, interface);
 	conclude(diagnosis, facts.port.active_mtu == IBV_MTU_4096 ? GRADE_OK : GRADE_WARNING,
 		 "packets on %s, the interface of GID 0, carry up to %u bytes", interface,
-		 128U << facts.port.active_mtu);
+		 mtu_bytes(facts.port.active_mtu));
 	if (diagnosis->grade != GRADE_OK)
 		diagnosis->cure =
 			"give programs that path MTU between hosts; for 4096, raise the MTU "

@@ -33,11 +33,10 @@ static struct witness witness_open(void)
 	const uint64_t token = random_u64() | 1;
 	struct witness witness = { .fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
 						0) };
-	struct sockaddr_un name;
-	const socklen_t length = witness_address(token, &name);
+	const struct name name = witness_name(token);
 	char digits[2 * sizeof(token) + 1];
 
-	if (witness.fd < 0 || bind(witness.fd, (const struct sockaddr *)&name, length) < 0)
+	if (witness.fd < 0 || bind(witness.fd, &name.any, name.length) < 0)
 		die(EXIT_LAUNCHER_FAILED, "cannot watch the program: %m");
 	witness_read(&witness.outer);
 	snprintf(digits, sizeof(digits), "%016" PRIx64, token);

@@ -211,16 +211,14 @@ static void process_ended(struct watch *watch)
 
 static int watch_line(struct line *line)
 {
-	struct ucred other;
-	socklen_t size = sizeof(other);
+	pid_t other;
 
-	if (getsockopt(line->socket.fd, SOL_SOCKET, SO_PEERCRED, &other, &size) ||
-	    other.uid != geteuid())
+	if (local_check_user(line->socket.fd, &other))
 		return -ECONNREFUSED;
-	line->peer_captures = instrument_is_on(INSTRUMENT_CAPTURE) &&
-			      capture_file_is_claimed((uint64_t)other.pid);
+	line->peer_captures =
+		instrument_is_on(INSTRUMENT_CAPTURE) && capture_file_is_claimed((uint64_t)other);
 	/* A child made without libc's fork keeps the socket open, and would hide the death. */
-	line->process.fd = fd_own((int)syscall(SYS_pidfd_open, other.pid, 0));
+	line->process.fd = fd_own((int)syscall(SYS_pidfd_open, other, 0));
 	if (line->process.fd < 0 && errno == ESRCH)
 		return -ECONNREFUSED;
 
@@ -272,7 +270,7 @@ static struct line *find_line(enum door_kind kind, uint64_t service_id, const un
 static int call(enum door_kind kind, uint64_t service_id, const union ibv_gid *gid)
 {
 	struct service service = { .id = service_id, .gid = *gid };
-	int fd = name_socket(SOCK_SEQPACKET);
+	int fd = local_open(SOCK_SEQPACKET);
 
 	if (fd < 0)
 		return fd;
@@ -360,7 +358,7 @@ int door_open(struct door *door, enum door_kind kind, const struct service *serv
 {
 	struct name name = name_of_door(kind, service);
 
-	*door = (struct door){ .socket.fd = name_bind(&name, SOCK_SEQPACKET),
+	*door = (struct door){ .socket.fd = local_bind(&name, SOCK_SEQPACKET),
 			       .kind = kind,
 			       .relayed = relayed };
 	if (door->socket.fd < 0)

@@ -20,13 +20,8 @@ bool service_reaches(const struct service *service, const union ibv_gid *gid)
 /* Beside the longest fabric name, 32 bytes are left. */
 static struct name make_name(const char *kind, uint64_t number, const char *place)
 {
-	struct name name = { .local.sun_family = AF_UNIX };
-	int length = snprintf(name.local.sun_path + 1, sizeof(name.local.sun_path) - 1,
-			      "adverb/%s/cm/%s/%" PRIx64 "/%s", manager->settings.fabric, kind,
-			      number, place);
-
-	name.length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-	return name;
+	return local_name("adverb/%s/cm/%s/%" PRIx64 "/%s", manager->settings.fabric, kind, number,
+			  place);
 }
 
 static struct name name_service(const char *kind, const struct service *service)
@@ -65,21 +60,4 @@ struct name name_of_claim(const struct service *service, unsigned seat)
 struct name name_of_port_block(uint16_t first)
 {
 	return make_name("out", first, "all");
-}
-
-int name_socket(int type)
-{
-	int fd = fd_own(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-
-	return fd >= 0 ? fd : fail(errno, "the connection manager cannot open a socket: %m");
-}
-
-int name_bind(const struct name *name, int type)
-{
-	int fd = name_socket(type);
-
-	if (fd < 0 || bind(fd, &name->any, name->length) == 0)
-		return fd;
-	fd_close(&fd);
-	return fail(errno, "cannot take the name %s: %m", name->local.sun_path + 1);
 }

@@ -80,7 +80,7 @@ static int take_seat(const struct service *service, enum sharing sharing, unsign
 
 	for (*seat = sharing == SHARE_NEVER ? 0 : 1; *seat < end; ++*seat) {
 		struct name name = name_of_claim(service, *seat);
-		int fd = name_bind(&name, SOCK_DGRAM);
+		int fd = local_bind(&name, SOCK_DGRAM);
 
 		if (fd != -EADDRINUSE)
 			return fd;
@@ -94,7 +94,7 @@ static int take_seat(const struct service *service, enum sharing sharing, unsign
  */
 int port_claim(const struct service *service, enum sharing sharing)
 {
-	struct survey survey = { .probe = name_socket(SOCK_DGRAM),
+	struct survey survey = { .probe = local_open(SOCK_DGRAM),
 				 .seats = sharing == SHARE_NOW ? 1 : SEATS,
 				 .own = service };
 	int ret = survey.probe;
@@ -128,7 +128,7 @@ static struct port_block *claim_block(void)
 
 		struct name name = name_of_port_block(block->first);
 
-		block->fd = name_bind(&name, SOCK_DGRAM);
+		block->fd = local_bind(&name, SOCK_DGRAM);
 		if (block->fd >= 0) {
 			list_append(&manager->port_blocks, &block->in_manager);
 			return block;

@@ -17,7 +17,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 enum { REQUEST_MAX = FAULT_TEXT_MAX + 64, BACKLOG = 16 };
@@ -82,7 +81,7 @@ static void serve(int listener)
 
 	if (socket < 0 && errno != EAGAIN) /* out of descriptors */
 		nanosleep(&nap, NULL);
-	if (socket >= 0 && parcel_check_user(socket, &pid) == 0 &&
+	if (socket >= 0 && local_check_user(socket, &pid) == 0 &&
 	    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) == 0 &&
 	    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) == 0) {
 		const ssize_t length = recv(socket, request, sizeof(request) - 1, MSG_WAITALL);
@@ -126,9 +125,9 @@ static int start(void)
 
 	if (!made)
 		return fail(ENOMEM, "no memory for the device's steward");
-	*made = (struct steward){ .listener = names_bind(&name, SOCK_STREAM), .wake = -1 };
+	*made = (struct steward){ .listener = local_bind(&name, SOCK_STREAM), .wake = -1 };
 	if (made->listener >= 0 && listen(made->listener, BACKLOG) == 0)
-		made->wake = fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+		made->wake = eventfd_open();
 
 	int error = made->wake < 0 ? -negative_errno()
 				   : thread_start(&made->thread, "adverb-steward", run, made);

@@ -75,7 +75,7 @@ COLD void capture_work(struct ledger *ledger, uint32_t position)
 
 	const struct capture_way way = way_out(qp, position);
 
-	ledger->packets_captured += (max_u32(work->length, 1) - 1) / way.mtu + 1;
+	ledger->packets_captured += packets_for(work->length, way.mtu);
 	if (work_fetches(work->opcode))
 		capture_request(&way, &request, work->operands);
 	else
@@ -128,7 +128,7 @@ COLD void capture_served(struct qp *qp, const struct request *request, enum verd
 	capture_request(&way, request, work_is_atomic(request->opcode) ? operands : data);
 	capture_answer(&way, request, verdict, data);
 	if (verdict == VERDICT_DONE && request->offset + request->length == request->total) {
-		qp->captured.packets += (max_u32(request->total, 1) - 1) / way.mtu + 1;
+		qp->captured.packets += packets_for(request->total, way.mtu);
 		qp->captured.messages++;
 	}
 }

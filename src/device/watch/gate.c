@@ -88,7 +88,7 @@ static bool lets_through(struct ledger *ledger, struct work *work)
 
 	if (due && due > clock_now())
 		return hold_until(ledger, due);
-	for (; disturbs && ledger->packets_passed <= (max_u32(work->length, 1) - 1) / mtu;
+	for (; disturbs && ledger->packets_passed < packets_for(work->length, mtu);
 	     ledger->packets_passed++) {
 		const struct fate fate = rules_fate(&ledger->stream);
 

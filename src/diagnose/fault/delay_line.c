@@ -64,7 +64,7 @@ static bool open_alarm(struct delay_line *line)
 {
 	if (line->alarm.ready)
 		return true;
-	line->alarm.fd = fd_own(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+	line->alarm.fd = timerfd_open();
 	if (line->alarm.fd >= 0 && reactor_watch(line->reactor, &line->alarm, EPOLLIN, alarm_rang))
 		fd_close(&line->alarm.fd);
 	return line->alarm.ready != NULL;

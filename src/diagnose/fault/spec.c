@@ -4,6 +4,7 @@
 #include "diagnose/terms.h"
 #include "util/clock.h"
 #include "util/error.h"
+#include "util/infiniband.h"
 #include "util/parse.h"
 #include "util/words.h"
 
@@ -43,7 +44,6 @@ enum {
 	COUNTING_KEYS = BIT(KEY_NTH) | BIT(KEY_COUNT) | BIT(KEY_RATE),
 	TIMING_KEYS = BIT(KEY_AFTER) | BIT(KEY_FOR) | BIT(KEY_EVERY),
 	ERRNO_MAX = 255,
-	QPN_MAX = 0xffffff,
 };
 
 static const char *const key_words[] = { "loss",  "duplicate",	"reorder", "corrupt", "delay",
@@ -192,7 +192,7 @@ static int take_value(struct fault *fault, enum key key, const char *value, unsi
 	case KEY_DEVICE:
 		return store(choose_device(value, devices), &fault->device);
 	case KEY_QP:
-		ret = word_number(value, 1, QPN_MAX, &number);
+		ret = word_number(value, 1, QPN_MASK, &number);
 		fault->qpn = (uint32_t)number;
 		return ret;
 	default:

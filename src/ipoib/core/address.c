@@ -4,7 +4,7 @@
 
 #include <isa-l/crc.h>
 
-enum { FLAG_RC = 0x80, QPN_MASK = 0xffffff, FULL_MEMBER = 0x8000 };
+enum { FLAG_RC = 0x80, FULL_MEMBER = 0x8000 };
 
 const struct ip_address ip_all_nodes = { { 0xff, 0x02, [15] = 1 } };
 const struct ip_address ip_broadcast = { { [10] = 0xff, 0xff, 0xff, 0xff, 0xff, 0xff } };
@@ -70,7 +70,7 @@ void link_address_encode(uint8_t bytes[LINK_ADDRESS_SIZE], const struct link_add
 
 static bool is_ordinary(uint32_t qpn)
 {
-	return qpn > 1 && qpn != GROUP_QPN;
+	return qpn > 1 && qpn != MULTICAST_QPN;
 }
 
 bool link_address_decode(const uint8_t bytes[LINK_ADDRESS_SIZE], struct link_address *address)

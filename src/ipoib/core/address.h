@@ -1,6 +1,7 @@
 /* The addresses and small formats of RFC 4391 and RFC 4755. Fields are big-endian. */
 #pragma once
 
+#include "util/infiniband.h"
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 #include <string.h>
@@ -12,7 +13,6 @@ enum {
 	CONNECTED_MTU = 65520,
 	IPV4_LEAST_MTU = 68,
 	IPV6_LEAST_MTU = 1280,
-	GROUP_QPN = 0xffffff,
 	LINK_QKEY = 0xb1b,
 	IPV4_AT = 12, /* in a struct ip_address */
 };

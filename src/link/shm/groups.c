@@ -38,7 +38,7 @@ static struct group *add(struct shm_link *link, struct list *groups, const char 
 	if (!group)
 		return fail_null(ENOMEM, "no memory for a multicast group");
 	*group = (struct group){ .gid = *gid,
-				 .socket = names_bind(&name, SOCK_DGRAM),
+				 .socket = local_bind(&name, SOCK_DGRAM),
 				 .stale = true };
 	if (group->socket < 0) {
 		free(group);
@@ -91,7 +91,7 @@ static bool add_member(struct group *group, uint32_t block)
 
 static void find_members(struct shm_link *link, struct group *group)
 {
-	int probe = names_open(SOCK_DGRAM);
+	int probe = local_open(SOCK_DGRAM);
 
 	if (probe < 0)
 		return;

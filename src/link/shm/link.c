@@ -10,7 +10,6 @@
 #include "util/random.h"
 
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -48,7 +47,9 @@ static void accept_requesters(struct watch *watch)
 /* Forked siblings have the same layout, so the kernel's own choice of address would not do. */
 static int map_guard_page(struct shm_link *link)
 {
-	uint64_t hint = UINT64_C(1) << 45 | (random_u64() & ((UINT64_C(1) << 45) - 1));
+	const uint64_t quarter =
+		(uintptr_t)__builtin_frame_address(0) / 4; /* of the address space */
+	const uint64_t hint = quarter + random_u64() % quarter;
 	void *page = mmap(pointer_from(hint & ~UINT64_C(0xffff)), 1, PROT_READ | PROT_WRITE,
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -110,7 +111,7 @@ int shm_link_open(const struct link_host *host, struct shm_link *link)
 int shm_link_arrival_fd(struct shm_link *link)
 {
 	if (link->arrival_fd < 0)
-		link->arrival_fd = fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+		link->arrival_fd = eventfd_open();
 	return link->arrival_fd < 0 ? fail(errno, "cannot create an event descriptor: %m")
 				    : link->arrival_fd;
 }

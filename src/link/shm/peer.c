@@ -5,6 +5,7 @@
 #include "link/shm/segments.h"
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/local.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -118,7 +119,7 @@ static void process_ended(struct watch *watch)
 static int watch_peer(struct shm_peer *peer)
 {
 	struct reactor *reactor = peer->link->host.reactor;
-	int ret = parcel_check_user(peer->socket.fd, &peer->pid);
+	int ret = local_check_user(peer->socket.fd, &peer->pid);
 
 	if (ret)
 		return ret;

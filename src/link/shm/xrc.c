@@ -17,7 +17,6 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -54,7 +53,7 @@ static int create(struct xrc_store *store)
 	store->fds[STORE_BLOCK] = names_claim(store->link->settings.fabric, &store->block);
 	if (store->fds[STORE_BLOCK] < 0)
 		return store->fds[STORE_BLOCK];
-	store->fds[STORE_BELL] = fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+	store->fds[STORE_BELL] = eventfd_open();
 	if (store->fds[STORE_BELL] < 0)
 		return fail(errno, "cannot make an XRC domain's eventfd: %m");
 	store->fds[STORE_MEMORY] =
@@ -69,7 +68,7 @@ static int join(struct xrc_store *store, int socket)
 	struct pollfd answer = { .fd = socket, .events = POLLIN };
 	struct notice notice;
 	pid_t pid;
-	int ready, ret = parcel_check_user(socket, &pid);
+	int ready, ret = local_check_user(socket, &pid);
 
 	if (ret)
 		return ret;
@@ -91,7 +90,7 @@ static int join(struct xrc_store *store, int socket)
 
 static int create_or_join(struct xrc_store *store, const struct name *name, int flags)
 {
-	int socket = names_connect(name);
+	int socket = local_connect(name);
 
 	if (socket >= 0) {
 		int ret = flags & O_EXCL ? fail(EINVAL, "the file has an XRC domain already")
@@ -104,7 +103,7 @@ static int create_or_join(struct xrc_store *store, const struct name *name, int 
 		return socket;
 	if (!(flags & O_CREAT))
 		return fail(EAGAIN, "the file has no XRC domain, and O_CREAT was not given");
-	socket = names_bind(name, SOCK_SEQPACKET);
+	socket = local_bind(name, SOCK_SEQPACKET);
 	if (socket < 0)
 		return socket == -EADDRINUSE ? -EAGAIN : socket;
 	store->fds[STORE_LISTENER] = socket;
@@ -167,7 +166,7 @@ static void hand_over(struct watch *watch)
 
 	while ((socket = fd_own(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC))) >=
 	       0) {
-		if (parcel_check_user(socket, &pid) == 0)
+		if (local_check_user(socket, &pid) == 0)
 			notice_send(
 				socket,
 				(struct notice){ .type = NOTICE_XRC_DOMAIN, .block = store->block },

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "adverb/device.h"
+#include "util/gid.h"
 
 enum { GIDS_MAX = 64 };
 
@@ -31,8 +32,3 @@ struct ip_route {
 int gid_route(const struct ibv_gid_entry *from, const union ibv_gid *to, struct ip_route *route);
 /* Whether it is an address of this network namespace. */
 bool gid_is_ours(const union ibv_gid *gid);
-
-enum { GID_TEXT_MAX = 48 };
-
-/* Returns `text`. */
-const char *gid_format(const union ibv_gid *gid, char text[GID_TEXT_MAX]);

@@ -6,8 +6,7 @@
 enum {
 	ACK_TIMEOUT_CODE = 18, /* about a second */
 	RETRIES = 7,
-	RNR_RETRIES_FOR_EVER = 7, /* a peer is never given up for not polling */
-	RNR_TIMER_CODE = 16,	  /* 2.56 ms */
+	RNR_TIMER_CODE = 16, /* 2.56 ms */
 	HOP_LIMIT = 64,
 };
 
@@ -82,7 +81,6 @@ struct path path_find(const struct nic *nic, const struct socket_ends *line,
 
 int path_survey(const struct nic *nic, struct path *path)
 {
-	char ours[GID_TEXT_MAX], theirs[GID_TEXT_MAX];
 	struct ip_route route;
 
 	path->mtu = nic->mtu;
@@ -97,10 +95,10 @@ int path_survey(const struct nic *nic, struct path *path)
 
 	if (ret)
 		return fail(-ret, "%s has no route from %s to %s: %m", nic_name(nic),
-			    gid_format(&path->gid, ours), gid_format(&path->peer_gid, theirs));
+			    gid_text(&path->gid).text, gid_text(&path->peer_gid).text);
 	if (route.mtu == 0)
 		return fail(EMSGSIZE, "the MTU of the route to %s is too small for RoCEv2",
-			    gid_format(&path->peer_gid, theirs));
+			    gid_text(&path->peer_gid).text);
 	path->gid_index = (uint8_t)entry->gid_index;
 	path->mtu = (uint8_t)min_u32(nic->mtu, route.mtu);
 	return 0;
@@ -133,7 +131,7 @@ int path_connect_qp(struct nic *nic, const struct path *path, struct ibv_qp *qp,
 		.sq_psn = psn,
 		.timeout = ACK_TIMEOUT_CODE,
 		.retry_cnt = RETRIES,
-		.rnr_retry = RNR_RETRIES_FOR_EVER,
+		.rnr_retry = RNR_RETRY_FOR_EVER, /* a peer is never given up for not polling */
 		.max_rd_atomic = (uint8_t)min_u32(nic->read_depth, peer->read_depth),
 	};
 

@@ -1,4 +1,5 @@
 #include "msg/wire/record.h"
+#include "util/infiniband.h"
 
 #include <errno.h>
 
@@ -12,8 +13,6 @@ enum {
 	OFFER_SIZE = 40,
 	SHARED_OFFER_SIZE = 52,
 	GOODBYE_CAUSE = 13,
-	MTU_CODE_MAX = 5,
-	QP_NUMBER_MAX = 0xffffff,
 };
 
 static void encode_reach(uint8_t *at, const struct reach *reach)
@@ -137,8 +136,9 @@ static bool decode_offer(const uint8_t *body, size_t size, struct offer *offer, 
 	if (size >= SHARED_OFFER_SIZE)
 		offer->shared = (struct shared_offer){ get_le32(body + 40), get_le32(body + 44),
 						       get_le32(body + 48) };
-	return offer->qp.qpn <= QP_NUMBER_MAX && offer->qp.psn <= QP_NUMBER_MAX &&
-	       offer->qp.mtu >= 1 && offer->qp.mtu <= MTU_CODE_MAX && offer->qp.read_depth >= 1;
+	return offer->qp.qpn <= QPN_MASK && offer->qp.psn <= PSN_MASK &&
+	       offer->qp.mtu >= IBV_MTU_256 && offer->qp.mtu <= IBV_MTU_4096 &&
+	       offer->qp.read_depth >= 1;
 }
 
 static size_t encode_goodbye(uint8_t *body, const struct goodbye *goodbye)

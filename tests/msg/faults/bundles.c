@@ -69,6 +69,35 @@ MSG_TEST(bundled_messages_fill_posted_receives_in_order)
 	assert_int_not_equal(node_counter(sender, "bundles_sent"), 0);
 }
 
+MSG_TEST(a_bundle_is_never_longer_than_the_receiver_takes)
+{
+	enum { COUNT = 40 };
+	static const struct {
+		const char *tune;
+		size_t length;
+		bool is_bundled;
+	} cases[] = { { "eager=1k", 400, true },
+		      { "eager=1k", 1024, false },
+		      { "eager=5000", 2048, true },
+		      { "eager=64k", 2048, true },
+		      { "eager=64k", 2049, false } };
+
+	for_each(each, cases) {
+		struct node *receiver = node_open(TUNE(each->tune)),
+			    *sender = node_join(receiver, TUNE(ALWAYS));
+
+		for (uint64_t first = 0; first < UINT64_C(12) * COUNT; first += COUNT) {
+			for (uint64_t tag = first; tag < first + COUNT; tag++)
+				assert_int_equal(send_with(sender, tag, each->length, NULL), 0);
+			for (uint64_t tag = first; tag < first + COUNT; tag++)
+				expect_message(receive_next(receiver, each->length), tag,
+					       each->length);
+			expect_done(sender, adv_flush(sender->ep, sender->peer, NULL, NULL), 0);
+		}
+		assert_int_equal(node_counter(sender, "bundles_sent") > 0, each->is_bundled);
+	}
+}
+
 MSG_TEST(a_large_send_and_a_close_come_after_the_open_bundle)
 {
 	struct node *receiver = node_open(NULL), *sender = node_join(receiver, TUNE(ALWAYS));

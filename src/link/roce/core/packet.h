@@ -135,9 +135,3 @@ static inline uint32_t psn_widen(uint32_t psn, uint32_t near)
 {
 	return near + (uint32_t)((int32_t)((psn - near) << (32 - PSN_BITS)) >> (32 - PSN_BITS));
 }
-
-/* An empty message takes one too. `mtu` is a power of two. */
-static inline uint32_t packets_for(uint32_t length, uint32_t mtu)
-{
-	return length == 0 ? 1 : ((length - 1) >> __builtin_ctz(mtu)) + 1;
-}

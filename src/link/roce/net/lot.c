@@ -182,7 +182,7 @@ int lot_seize(const struct link_settings *settings)
 		int socket = names_dial(settings->fabric, block);
 		pid_t pid;
 
-		if (socket >= 0 && parcel_check_user(socket, &pid) == 0)
+		if (socket >= 0 && local_check_user(socket, &pid) == 0)
 			lot = seize_from(pid, &name);
 		fd_close(&socket);
 	}

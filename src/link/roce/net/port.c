@@ -23,7 +23,7 @@ static void welcome(struct watch *listener)
 
 	while ((newcomer = fd_own(
 			accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))) >= 0) {
-		if (parcel_check_user(newcomer, &pid) == 0)
+		if (local_check_user(newcomer, &pid) == 0)
 			parcel_send(newcomer, "", 1, &port->lot, 1);
 		fd_close(&newcomer);
 	}
@@ -32,12 +32,12 @@ static void welcome(struct watch *listener)
 /* -EAGAIN if no holder has answered. */
 static int ask_holders(const struct link_settings *settings, const struct name *name)
 {
-	struct pollfd answer = { .fd = names_connect(name), .events = POLLIN };
+	struct pollfd answer = { .fd = local_connect(name), .events = POLLIN };
 	int lot = -1, ret = -EAGAIN;
 	pid_t pid;
 	char byte;
 
-	if (answer.fd >= 0 && parcel_check_user(answer.fd, &pid))
+	if (answer.fd >= 0 && local_check_user(answer.fd, &pid))
 		ret = fail(EADDRINUSE, "another user has UDP port %u: choose one with --udp-port",
 			   settings->udp_port);
 	else if (answer.fd >= 0 && poll(&answer, 1, ANSWER_PATIENCE_MS) > 0)
@@ -67,7 +67,7 @@ static int get_lot(const struct link_settings *settings, enum port_need need)
 	const struct timespec nap = clock_timespec(MILLISECOND);
 
 	for (const int64_t start = clock_now();; nanosleep(&nap, NULL)) {
-		int listener = names_bind(&name, SOCK_SEQPACKET), lot = listener;
+		int listener = local_bind(&name, SOCK_SEQPACKET), lot = listener;
 
 		if (listener >= 0)
 			lot = found_port(settings, listener);

@@ -19,7 +19,7 @@ static struct name name_of(const char *fabric, struct qpn_block block)
 int relay_open(const char *fabric, struct qpn_block block)
 {
 	const struct name name = name_of(fabric, block);
-	int fd = names_bind(&name, SOCK_DGRAM);
+	int fd = local_bind(&name, SOCK_DGRAM);
 
 	if (fd == -EADDRINUSE)
 		return fail(EADDRINUSE, "another process has the name %s", name.local.sun_path + 1);

@@ -20,26 +20,6 @@ static enum ibv_mtu largest_within(uint32_t ip_mtu, uint32_t headers)
 	return mtu;
 }
 
-static bool ask(int socket, const union ibv_gid *source, const union ibv_gid *destination,
-		uint32_t interface, struct route *route)
-{
-	const struct socket_address to =
-		socket_address_of_gid(destination, ROCE_UDP_PORT, interface);
-	struct socket_address from = source ? socket_address_of_gid(source, 0, interface)
-					    : socket_address_wildcard(to.any.sa_family, 0);
-	const bool is_ipv4 = gid_is_ipv4(destination);
-	socklen_t size = sizeof(route->ip_mtu);
-
-	if (bind(socket, &from.any, from.length) || connect(socket, &to.any, to.length) ||
-	    getsockname(socket, &from.any, &from.length) ||
-	    getsockopt(socket, is_ipv4 ? SOL_IP : SOL_IPV6, is_ipv4 ? IP_MTU : IPV6_MTU,
-		       &route->ip_mtu, &size))
-		return false;
-	route->source = socket_address_gid(&from);
-	route->mtu = largest_within(route->ip_mtu, is_ipv4 ? UDP_OVER_IPV4 : UDP_OVER_IPV6);
-	return true;
-}
-
 int route_find(const union ibv_gid *source, const union ibv_gid *destination, uint32_t interface,
 	       struct route *route)
 {
@@ -51,7 +31,10 @@ int route_find(const union ibv_gid *source, const union ibv_gid *destination, ui
 
 	if (socket < 0)
 		return socket;
-	if (!ask(socket, source, destination, interface, route))
+	if (gid_learn_route(socket, source, destination, interface, &route->source, &route->ip_mtu))
+		route->mtu = largest_within(
+			route->ip_mtu, gid_is_ipv4(destination) ? UDP_OVER_IPV4 : UDP_OVER_IPV6);
+	else
 		ret = fail(ENETUNREACH, "there is no route from %s to %s",
 			   source ? gid_text(source).text : "here", gid_text(destination).text);
 	fd_close(&socket);

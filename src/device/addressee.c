@@ -1,0 +1,80 @@
+/* Which QP an arriving request is for, and whether that QP expects it. */
+#include "device/qp.h"
+
+#include "device/explain/explain.h"
+#include "device/xrc.h"
+#include "diagnose/fault/rules.h"
+#include "link/upcalls.h"
+
+COLD static void establish(struct qp *qp)
+{
+	if (qp->is_proxy) {
+		xrc_establish(qp);
+		return;
+	}
+	qp->established = true;
+	qp_publish_rights(qp);
+	qp_raise(qp, IBV_EVENT_COMM_EST);
+}
+
+/* UC takes up the sequence again at the start of each message. */
+static bool expects(const struct qp *qp, struct destination to)
+{
+	return block_holds(to.from, qp->flow.peer_qpn) && !qp->flow.roce &&
+	       (!((to.psn ^ qp->expected_psn) & PSN_MASK) || to.transport == IBV_QPT_UC);
+}
+
+struct flow *responder_open_flow(struct context *context, uint32_t qpn)
+{
+	struct qp *qp = context_find_qp(context, qpn);
+
+	return qp && qp_receives(qp) ? &qp->flow : NULL;
+}
+
+static struct refusal why_unexpected(const struct qp *qp, struct destination to)
+{
+	if (!qp)
+		return (struct refusal){ .cause = REFUSAL_NO_QP };
+	if (port_is_down(qp->context->device->index))
+		return (struct refusal){ .cause = REFUSAL_PORT_DOWN };
+	if (!qp->is_proxy && qp->flow.transport != to.transport)
+		return (struct refusal){ REFUSAL_OTHER_TYPE, .amount = qp->flow.transport };
+	if (!qp_receives(qp))
+		return (struct refusal){ REFUSAL_OTHER_STATE, .amount = qp->state };
+	if (qp->flow.roce)
+		return (struct refusal){ .cause = REFUSAL_OTHER_LINK };
+	if (!block_holds(to.from, qp->flow.peer_qpn))
+		return (struct refusal){ REFUSAL_OTHER_PEER, .amount = qp->flow.peer_qpn };
+	return (struct refusal){ REFUSAL_OTHER_PSN, .amount = qp->attr.rq_psn };
+}
+
+COLD static struct qp *ignore(struct context *context, struct qp *qp, struct destination to)
+{
+	struct refusal refusal = why_unexpected(qp, to);
+
+	refusal.qpn = to.qpn;
+	context->rights->refusals.silent[to.qpn % REFUSALS_KEPT] = refusal;
+	if (to.transport == IBV_QPT_UC)
+		explain_drop(context, qp, DROP_NO_QP, "UC message",
+			     phrase_of("it %s", cause_phrase(&refusal).text).text);
+	return NULL;
+}
+
+struct qp *responder_find(struct context *context, struct destination to, enum verdict *verdict)
+{
+	struct qp *qp = context_find_qp(context, to.qpn);
+
+	*verdict = VERDICT_UNANSWERED;
+	if (instruments_are_on() && port_is_down(context->device->index))
+		return ignore(context, qp, to);
+	if (unlikely(to.transport == IBV_QPT_XRC_SEND))
+		qp = xrc_find_proxy(context, to, verdict);
+	else if (unlikely(!qp || qp->flow.transport != to.transport ||
+			  !flow_has_one_peer(&qp->flow)))
+		return ignore(context, qp, to);
+	if (unlikely(!qp || !qp_receives(qp)) || (!to.is_remote && unlikely(!expects(qp, to))))
+		return ignore(context, qp, to);
+	if (unlikely(!qp->established))
+		establish(qp);
+	return qp;
+}

@@ -1,0 +1,47 @@
+/* Posting to a QP's own receive queue. */
+#include "device/qp.h"
+
+#include "device/check/check.h"
+#include "device/explain/explain.h"
+
+/* A program that has disconnected may well still be putting receives back. */
+COLD static void flush_latecomers(struct qp *qp)
+{
+	if (qp->failure && receive_queue_depth(&qp->own_receives) > 0)
+		explain_post_after_failure(qp, "receive");
+	responder_flush(qp);
+}
+
+HOT_PATH int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
+			     struct ibv_recv_wr **bad_wr)
+{
+	struct qp *qp = qp_of(ibv_qp);
+	struct biased_lock *lock = &qp->context->lock;
+	struct lock_seat *seat = biased_lock_acquire(lock);
+	int ret;
+
+	if (unlikely(qp->state == IBV_QPS_RESET || qp->cap.max_recv_sge == 0)) {
+		*bad_wr = wr;
+		ret = fail(EINVAL, "a receive cannot be posted to a QP %s",
+			   qp->cap.max_recv_sge == 0 ? "that has an SRQ or is of XRC" : "in RESET");
+	} else {
+		ret = receive_queue_post(&qp->own_receives, wr, bad_wr);
+	}
+	if (unlikely(qp->state == IBV_QPS_ERR))
+		flush_latecomers(qp);
+	biased_lock_release(lock, seat);
+	return -ret;
+}
+
+int qp_post_receive_watched(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
+			    struct ibv_recv_wr **bad_wr)
+{
+	struct qp *qp = qp_of(ibv_qp);
+	const int error = qp_post_receive(ibv_qp, wr, bad_wr);
+
+	if (instrument_is_on(INSTRUMENT_CHECK) && context_enter(qp->context)) {
+		check_cq_sizes(qp);
+		context_leave(qp->context);
+	}
+	return error;
+}
