@@ -1,5 +1,4 @@
-/* libfabric's tagged messages, in the loops of `adverb bench`: its own tools have no such stream.
- */
+/* libfabric's tagged messages, as a ping-pong or a stream: Debian has no tool for the stream. */
 #include <err.h>
 #include <limits.h>
 #include <rdma/fi_cm.h>
@@ -13,7 +12,7 @@
 #include "util/clock.h"
 #include "util/number.h"
 
-enum { TAG = 1, WINDOW = 32, RECEIVES_POSTED = 128, POLL_BATCH = 64, NAME_MAX_BYTES = 256 };
+enum { TAG = 1, WINDOW = 32, BATCH = 256, POLL_BATCH = 64, NAME_MAX_BYTES = 256 };
 
 struct end {
 	struct pair pair;
@@ -137,22 +136,31 @@ static void ping_pong(struct end *end, unsigned count)
 	settle_to(end, 0);
 }
 
-/* It ends when the receiver has said that it has everything. */
-static void stream(struct end *end, unsigned count)
+static void hear_from_receiver(struct end *end)
 {
-	for (; count > 0; count--) {
-		settle_to(end, (end->pair.leads ? WINDOW : RECEIVES_POSTED) - 1);
-		if (end->pair.leads)
-			post_send(end, end->size);
-		else
-			post_receive(end);
-	}
-	settle_to(end, 0);
 	if (end->pair.leads)
 		post_receive(end);
 	else
 		post_send(end, 0);
 	settle_to(end, 0);
+}
+
+/*
+ * Nothing holds injected messages back, and shm is many times slower once they come unexpected.
+ * So the receiver says when it is ready for a batch, and at last that it has everything.
+ */
+static void stream(struct end *end, unsigned count)
+{
+	for (unsigned batch; (batch = count < BATCH ? count : BATCH) > 0; count -= batch) {
+		for (unsigned i = 0; i < batch && !end->pair.leads; i++)
+			post_receive(end);
+		hear_from_receiver(end);
+		for (unsigned i = 0; i < batch && end->pair.leads; i++) {
+			settle_to(end, WINDOW - 1);
+			post_send(end, end->size);
+		}
+	}
+	hear_from_receiver(end);
 }
 
 int main(int argc, char **argv)

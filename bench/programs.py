@@ -140,9 +140,6 @@ class Programs:
     def ucx_latency(self) -> float:
         return self._ucx("tag_lat", 8, 30_000 if self.wire else 1_000_000, "overall_lat")
 
-    def ucx_blocking_latency(self) -> float:
-        return self._ucx("tag_lat", 8, 20_000, "overall_lat", "-E", "sleep")
-
     def ucx_rate(self, size: int, iterations: int) -> float:
         return self._ucx("tag_bw", size, iterations, "overall_mr")
 
@@ -169,9 +166,9 @@ class Programs:
         except (LookupError, ValueError) as error:
             raise MeasurementError(f"mpi_check printed no time: {output}") from error
 
-    def _ucx(self, test: str, size: int, iterations: int, column: str, *options: str) -> float:
+    def _ucx(self, test: str, size: int, iterations: int, column: str) -> float:
         command = [self.ucx_perftest, "-t", test, "-s", str(size), "-n", str(iterations)]
-        command += ["-w", str(iterations // 10), "-f", "-v", *options]
+        command += ["-w", str(iterations // 10), "-f", "-v"]
         output = self._client_output(["env", f"UCX_TLS={'tcp' if self.wire else 'sm'}", *command])
         table = [line for line in output.splitlines() if "," in line and "UCX" not in line]
         try:

@@ -178,8 +178,8 @@ ROWS = {
         "at most",
         None,
         lambda run: run.adverb_bench("latency_us", "latency", "--size=8", "--blocking"),
-        "UCX",
-        Programs.ucx_blocking_latency,
+        "two eventfds",
+        lambda run: run.helper("limits", "latency_us", "wake-up"),
     ),
     "rate": Row(
         "8 B message rate",
