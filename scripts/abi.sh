@@ -5,7 +5,7 @@
 set -euo pipefail
 
 build=$2 released=packaging/abi
-public=(--drop-private-types --suppressions "$released/private.suppr")
+public=(--suppressions "$released/private.suppr")
 
 # Macros, and enumerators that no signature names, leave no trace in a library.
 constants() {
@@ -21,19 +21,29 @@ constants() {
 
 if [[ $1 == record ]]; then
 	for library in libadverb libadverb-device; do
-		abidw "${public[@]}" --headers-dir include --no-corpus-path --no-comp-dir-path \
-			--no-show-locs --no-elf-needed --drop-undefined-syms --type-id-style hash \
+		abidw "${public[@]}" --headers-dir include --drop-private-types --no-corpus-path \
+			--no-comp-dir-path --no-show-locs --no-elf-needed --drop-undefined-syms \
+			--type-id-style hash \
 			--out-file "$released/$library.abi" "$(realpath "$build/$library.so")"
 	done
 	constants >"$released/constants.txt"
 	exit
 fi
 
+# No header filter here: the record has no source locations, so every type would count as private.
+matches() {
+	abidiff "${public[@]}" --no-added-syms --no-architecture "$1" "$(realpath "$build/$2.so")"
+}
+
 status=0
 for library in libadverb libadverb-device; do
-	abidiff "${public[@]}" --headers-dir2 include --no-added-syms --no-architecture \
-		"$released/$library.abi" "$(realpath "$build/$library.so")" || status=1
+	matches "$released/$library.abi" "$library" || status=1
 done
+sed "s/name='adv_event' size-in-bits='/&1/" "$released/libadverb.abi" >"$build/altered.abi"
+if matches "$build/altered.abi" libadverb >/dev/null; then
+	echo "abidiff does not notice a struct that changes its size." >&2
+	status=1
+fi
 if grep -Fvxf <(constants) "$released/constants.txt"; then
 	echo "These constants have changed, or gone." >&2
 	status=1

@@ -203,7 +203,7 @@ static void take_first_welcome(struct conn *conn, const struct hello *welcome)
 {
 	const struct nic_set *set = &conn->ep->nics;
 	const struct socket_ends ends = gids_of_socket(conn->line->watch.fd);
-	struct path path = { PATH_NONE };
+	struct path path = { .kind = PATH_NONE };
 
 	if (welcome->dialler_nic < set->count && welcome->acceptor_nic < welcome->nic_count) {
 		const struct reach ours = path_advertise(&set->nics[welcome->dialler_nic], &ends);

@@ -94,7 +94,8 @@ static void join(struct lane *lane)
 	}
 	lane->state = LANE_JOINED;
 	conn_send_record(conn, &(struct record){ .type = RECORD_READY,
-						 .offer = { (uint8_t)lane->kind, lane->epoch } });
+						 .offer = { .lane = (uint8_t)lane->kind,
+							    .epoch = lane->epoch } });
 }
 
 static int make_qp(struct lane *lane)
@@ -140,8 +141,10 @@ void lane_offer(struct lane *lane)
 	lane->epoch = max_u32(lane->epoch + 1, lane->peer_offer.epoch);
 
 	struct record record = { .type = RECORD_OFFER,
-				 .offer = { (uint8_t)lane->kind, lane->epoch, conn->inbox.received,
-					    path_address(conn->nic, &conn->path) } };
+				 .offer = { .lane = (uint8_t)lane->kind,
+					    .epoch = lane->epoch,
+					    .received = conn->inbox.received,
+					    .qp = path_address(conn->nic, &conn->path) } };
 
 	record.offer.qp.qpn = lane->qpn;
 	record.offer.qp.psn = lane->psn;

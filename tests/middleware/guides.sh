@@ -21,6 +21,7 @@ run_commands() {
 	ln -s "$SOURCE/README.md" "$SOURCE/examples" .
 	mkdir -p bin src
 	ln -s "$ADVERB" "$MPI_CHECK" bin
+	# shellcheck disable=SC2317 # the blocks call it
 	make() { env -u MAKEFLAGS "$(type -P make)" -C "$SOURCE" --dry-run "$@" >/dev/null; }
 	export -f make
 	export PATH=$PWD/bin:$PATH TMPDIR=$PWD OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -25,7 +25,7 @@ void tap_init(struct tap *tap, struct reactor *reactor, int device,
 	      void (*send)(struct tap *tap, const struct ends *ends, const uint8_t *bytes,
 			   uint32_t size))
 {
-	*tap = (struct tap){ .send = send, .line = { reactor, depart } };
+	*tap = (struct tap){ .send = send, .line = { .reactor = reactor, .deliver = depart } };
 	for (uint32_t i = 0; i < TAP_STREAMS; i++)
 		tap->streams[i] = (struct packet_stream){ .device = device, .number = i };
 }
