@@ -17,7 +17,7 @@ RIVALS = {
 }
 COLOURS = ("#d1242f", "#0969da", "#6e7781")
 LARGEST = 64 * MIB
-RUN_SECONDS = 0.04
+RUN_SECONDS = 0.08
 SAMPLES = 3
 PASSES_MAX = 40
 
@@ -87,6 +87,7 @@ def plot_commands(number: int, panel: Panel, curves: Curves) -> list[str]:
         *(" ".join(map(str, [size, *figures])) for size, figures in curves.items()),
         "END",
         f"set title '{panel.title}' offset 0,-0.7",
+        f"set key {'bottom right' if panel.is_stream else 'top left'} reverse Left samplen 2",
         f"plot {', '.join(lines)}",
     ]
 
@@ -102,7 +103,6 @@ def draw(panels: Sequence[tuple[Panel, Curves]], chart: Path) -> None:
         "set border 3",
         "set tics nomirror scale 0",
         "set lmargin 8",
-        "set key top left reverse Left samplen 2",
         f"set multiplot layout {len(panels) // 2},2",
     ]
     for number, (panel, curves) in enumerate(panels):

@@ -7,7 +7,11 @@
 #include <poll.h>
 
 enum {
-	BUNDLE_BYTES_MAX = 8 * KIB,
+	MESSAGE_MAX = 2 * KIB,
+	/* Each send that spans packets ends a GSO batch, so longer messages are worth gathering. */
+	MESSAGE_MAX_OVER_UDP = 12 * KIB,
+	BYTES_PER_GAP_OVER_UDP = 128,
+	LONGEST_IN_A_BUNDLE = 4, /* or one fewer, with their headers */
 	WORTHWHILE_MESSAGES = 4,
 	LEAST_SAMPLE = 16, /* sends, before their pace is judged */
 	TICK_MS = 1,
@@ -110,8 +114,21 @@ void bundler_stop(struct bundler *bundler)
 	fd_close(&bundler->wake_fd);
 }
 
+void bundle_set_limit(struct conn *conn)
+{
+	conn->bundle.message_max = conn->path.kind == PATH_UDP ? MESSAGE_MAX_OVER_UDP : MESSAGE_MAX;
+}
+
+/* Over UDP, sending takes long enough that no stream of long messages could meet a fixed pace. */
+static uint64_t longest_gap(const struct conn *conn, uint32_t length)
+{
+	const uint32_t more = conn->path.kind == PATH_UDP ? length / BYTES_PER_GAP_OVER_UDP : 0;
+
+	return conn->ep->tune.bundle * (1 + more);
+}
+
 /* Whether the sends since the last look came quickly, and in runs rather than one per poll. */
-static bool is_dense(struct conn *conn)
+static bool is_dense(struct conn *conn, uint32_t length)
 {
 	struct bundle *bundle = &conn->bundle;
 	const struct adv_ep *ep = conn->ep;
@@ -124,8 +141,9 @@ static bool is_dense(struct conn *conn)
 
 	int64_t now = in_runs || !sampled ? clock_now() : 0; /* a ping-pong is spared the clock */
 
-	bundle->streaming = now != 0 && (uint64_t)(now - bundle->marked_at) <
-						max_u32(messages, LEAST_SAMPLE) * ep->tune.bundle;
+	bundle->streaming =
+		now != 0 && (uint64_t)(now - bundle->marked_at) <
+				    max_u32(messages, LEAST_SAMPLE) * longest_gap(conn, length);
 	if (sampled) {
 		bundle->marked_messages = conn->outbox.messages;
 		bundle->marked_turns = ep->sending_turns;
@@ -140,11 +158,12 @@ NOINLINE bool bundle_open(struct conn *conn, uint32_t length)
 	struct bundle *bundle = &conn->bundle;
 	uint32_t room = min_u32(outbox_free_credits(conn), BUNDLE_MESSAGES);
 	const uint32_t entry = (uint32_t)bundle_entry_size(length);
-	const uint32_t capacity = min_u32(max_u32(BUNDLE_MESSAGES * entry, ADV_SMALL),
-					  min_u32(conn->small_max, BUNDLE_BYTES_MAX));
+	const uint32_t capacity =
+		min_u32(max_u32(BUNDLE_MESSAGES * entry, ADV_SMALL),
+			min_u32(conn->small_max, LONGEST_IN_A_BUNDLE * bundle->message_max));
 
 	if (room == 0 || capacity < 2 * entry || !outbox_is_clear(conn) ||
-	    !outbox_has_room(conn, capacity) || !is_dense(conn) ||
+	    !outbox_has_room(conn, capacity) || !is_dense(conn, length) ||
 	    (!bundler->started && !start(bundler)))
 		return false;
 

@@ -15,12 +15,13 @@
 
 struct conn;
 
-enum { BUNDLED_MESSAGE_MAX = 2048, BUNDLE_MESSAGES = 32 };
+enum { BUNDLE_MESSAGES = 32 };
 
 /* A connection's. While it is open its packet is the last in the outbox, and counts as posted. */
 struct bundle {
 	uint32_t room;		  /* messages; 0 unless open */
 	uint32_t count, capacity; /* messages so far; bytes */
+	uint32_t message_max;	  /* bytes; it depends on the path */
 	uint8_t *end, *limit;
 	uint8_t *packet; /* NULL unless open */
 	bool posted;	 /* by the thread; the program's next call does the accounts */
@@ -49,6 +50,8 @@ struct bundler {
 	pthread_t thread;
 };
 
+/* Once the connection has its path. */
+void bundle_set_limit(struct conn *conn);
 /* Opens a bundle if this send is part of a dense stream and nothing stands in its way. */
 bool bundle_open(struct conn *conn, uint32_t length);
 /* Posts the open bundle, and settles its account with the outbox. */

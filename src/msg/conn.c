@@ -229,6 +229,7 @@ void conn_establish(struct conn *conn, const struct hello *peer, uint8_t nic_ind
 	conn->nic_index = nic_index;
 	conn->peer_nic_index = peer_nic_index;
 	conn->path = *path;
+	bundle_set_limit(conn);
 	if (conn->nic->xrc.identity)
 		conn->branch.peer_domain = peer->xrc_domains[peer_nic_index];
 

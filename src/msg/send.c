@@ -166,7 +166,7 @@ NOINLINE static adv_op send_afresh(struct conn *conn, uint64_t tag, const void *
 				   size_t length, void *user)
 {
 	conn_close_bundle(conn);
-	if (length <= BUNDLED_MESSAGE_MAX && bundle_open(conn, (uint32_t)length) &&
+	if (length <= conn->bundle.message_max && bundle_open(conn, (uint32_t)length) &&
 	    bundle_add(&conn->ep->bundler, &conn->bundle, tag, bytes, (uint32_t)length))
 		return 0;
 	return adv_sendv(conn->ep, conn->handle, tag, &(struct iovec){ (void *)bytes, length }, 1,
@@ -177,7 +177,7 @@ HOT_PATH NOINLINE static adv_op send_alone(struct conn *conn, uint64_t tag, cons
 					   size_t length, void *user)
 {
 	if (unlikely(length > conn->small_max ||
-		     (conn->bundle.streaming && length <= BUNDLED_MESSAGE_MAX) ||
+		     (conn->bundle.streaming && length <= conn->bundle.message_max) ||
 		     !outbox_try_express(conn, tag, bytes, (uint32_t)length)))
 		return send_afresh(conn, tag, bytes, length, user);
 	conn->ep->counters.messages_sent++;
@@ -193,7 +193,7 @@ HOT_PATH EXPORT adv_op adv_send(struct adv_ep *ep, adv_peer to, uint64_t tag, co
 
 	if (unlikely(!conn || conn->handle != to))
 		return adv_sendv(ep, to, tag, &(struct iovec){ (void *)buf, len }, 1, user, opts);
-	if (conn->bundle.room > 0 && len <= BUNDLED_MESSAGE_MAX &&
+	if (conn->bundle.room > 0 && len <= conn->bundle.message_max &&
 	    bundle_add(&ep->bundler, &conn->bundle, tag, buf, (uint32_t)len))
 		return 0;
 	return send_alone(conn, tag, buf, len, user);

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 
 enum {
-	EAGER_ON_SOFTWARE = 32 * KIB, /* up to here, copies cost less than process_vm calls */
+	EAGER_ON_SOFTWARE = 48 * KIB, /* up to here, copies cost less than process_vm calls */
 	EAGER_ON_ADAPTERS = 8 * KIB,  /* their slots are locked memory */
 	REPOST_BATCH = 4,
 	READ_DEPTH_WANTED = 16,

@@ -2,6 +2,7 @@
 #include "faults/spy.h"
 #include "msg/wire/packet.h"
 #include "rig/rig.h"
+#include "support/harness.h"
 
 /* However slow the machine, these streams count as dense. */
 #define ALWAYS "bundle=1G"
@@ -72,19 +73,20 @@ MSG_TEST(bundled_messages_fill_posted_receives_in_order)
 MSG_TEST(a_bundle_is_never_longer_than_the_receiver_takes)
 {
 	enum { COUNT = 40 };
-	static const struct {
+	const size_t longest = on_udp() ? 12 * KIB : 2 * KIB;
+	const struct {
 		const char *tune;
 		size_t length;
 		bool is_bundled;
 	} cases[] = { { "eager=1k", 400, true },
 		      { "eager=1k", 1024, false },
 		      { "eager=5000", 2048, true },
-		      { "eager=64k", 2048, true },
-		      { "eager=64k", 2049, false } };
+		      { "eager=64k", longest, true },
+		      { "eager=64k", longest + 1, false } };
 
 	for_each(each, cases) {
 		struct node *receiver = node_open(TUNE(each->tune)),
-			    *sender = node_join(receiver, TUNE(ALWAYS));
+			    *sender = node_join(receiver, TUNE(ALWAYS ",eager=64k,window=1M"));
 
 		for (uint64_t first = 0; first < UINT64_C(12) * COUNT; first += COUNT) {
 			for (uint64_t tag = first; tag < first + COUNT; tag++)
