@@ -16,10 +16,11 @@ if open_mpi.found()
   mpi_check = executable('mpi_check', 'mpi_check.c', dependencies: open_mpi)
   middleware_environment += {'MPI_CHECK': mpi_check.full_path()}
   middleware_needs += mpi_check
-  middleware_scripts += ['guides', 'mpi']
+  middleware_scripts += 'mpi'
 endif
 
-foreach script : middleware_scripts
+# The guides speak of one host, so they stay out of the list that hosts/ runs again.
+foreach script : middleware_scripts + (open_mpi.found() ? ['guides'] : [])
   test(
     'middleware_' + script,
     find_program(script + '.sh'),
