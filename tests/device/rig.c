@@ -116,6 +116,21 @@ struct ibv_mr *region_create(struct ibv_pd *pd, size_t size, unsigned access)
 	return region_register(pd, bytes, size, access);
 }
 
+uint8_t *pages_apart(size_t size)
+{
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+	uint8_t *usual = mmap(NULL, size, PROT_NONE, flags, -1, 0);
+
+	require(usual != MAP_FAILED, "mmap: %m");
+	munmap(usual, size);
+
+	uint8_t *bytes =
+		mmap(usual - (UINT64_C(16) << 30), size, PROT_READ | PROT_WRITE, flags, -1, 0);
+
+	require(bytes != MAP_FAILED, "mmap: %m");
+	return bytes;
+}
+
 void region_destroy(struct ibv_mr *mr)
 {
 	void *bytes = mr->addr;

@@ -50,6 +50,8 @@ uint64_t device_counter(struct ibv_context *context, const char *name);
 /* Zeroed memory: the device's own on the mapped path, else ordinary pages. */
 struct ibv_mr *region_create(struct ibv_pd *pd, size_t size, unsigned access);
 void region_destroy(struct ibv_mr *mr);
+/* Far below other mappings, so that no other thread's mmap() fills a hole that a test makes. */
+uint8_t *pages_apart(size_t size);
 struct ibv_mr *region_register(struct ibv_pd *pd, void *bytes, size_t size, unsigned access);
 
 /* What one end tells the other. */

@@ -172,8 +172,7 @@ TEST(memory_must_be_mapped)
 
 	node_open(&node, KIB);
 
-	uint8_t *bytes =
-		mmap(NULL, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	uint8_t *bytes = pages_apart(3 * page);
 	struct ibv_mr *mr = region_register(node.pd, bytes + 1, page - 1, FULL_ACCESS);
 	const size_t bad[][2] = {
 		{ page, page }, { 1, page }, { 2 * page - 1, 2 }, { 0, 3 * page }

@@ -343,6 +343,9 @@ static void memory_mapped_anew(void)
 
 static void memory_unmapped(void)
 {
+	region_destroy(a.mr);
+	a.bytes = pages_apart(PAGE);
+	a.mr = region_register(a.pd, a.bytes, PAGE, IBV_ACCESS_LOCAL_WRITE);
 	assert_ok(munmap(a.bytes, PAGE));
 	fails(a_write(100));
 	assert_ok(verbs->dereg_mr(a.mr));
