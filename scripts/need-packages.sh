@@ -52,6 +52,7 @@ for job in "$@"; do
 		program jq
 		program procps pgrep
 		program bsdutils script
+		need netbase test -e /etc/hosts # libfabric looks up "localhost"
 		;;
 	interop)
 		program qemu-system-x86 qemu-system-x86_64
