@@ -85,6 +85,8 @@ static void access_until_failure(struct peer *parent, void *argument)
 		read_until_failure(&node, trial->length);
 	else
 		flood_until_failure(&flood);
+	/* The failure may have come early, and the parent still needs a process to stop. */
+	peer_await(parent);
 	node_close(&node);
 }
 
@@ -149,6 +151,7 @@ static void run_trial(struct trial trial, struct prng *prng)
 		peer_continue(&peer);
 	if (trial.at_the_brink)
 		peer_signal(&peer);
+	peer_signal(&peer);
 	peer_join(&peer);
 	assert_marks(node.bytes);
 	if (!node.mr)
