@@ -215,7 +215,7 @@ bool link_send_at_once(struct flow *flow, const void *bytes, uint32_t length, ui
 void link_collect(struct flow *flow)
 {
 	if (flow->roce)
-		roce_sweep(link_of(flow)->roce);
+		roce_collect(link_of(flow)->roce);
 	else
 		shm_link_collect(flow);
 }

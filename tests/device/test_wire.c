@@ -111,6 +111,34 @@ TEST(bad_packets_are_counted_and_change_nothing)
 	pair_close(&a, &b);
 }
 
+TEST(acknowledgement_behind_other_packets_saves_a_send_from_the_flush)
+{
+	for (uint32_t ahead = 1; ahead <= 64; ahead *= 2) {
+		struct node a, b;
+
+		pair_open(&a, &b, SIZE);
+		deliver(&a, &b, 1, 8);
+		post_receive(&b, 2, 0, 8);
+
+		struct packet stray = first_write_to(&a);
+
+		stray.service = SERVICE_UC;
+
+		const struct forgery forgery = forge(stray);
+
+		assert_true(
+			stays_empty(&a)); /* while it polls, the engine leaves the socket to it */
+		post(&a, IBV_WR_SEND, 2, 0, 8);
+		for (uint32_t i = 0; i < ahead; i++)
+			send_raw(forgery.bytes, forgery.size);
+		expect_success(&b, 2);
+		qp_move(b.qp, IBV_QPS_ERR); /* sends the acknowledgement, if it was kept back */
+		qp_move(a.qp, IBV_QPS_ERR);
+		expect_success(&a, 2);
+		pair_close(&a, &b);
+	}
+}
+
 static uint32_t edgy_length(struct prng *prng)
 {
 	static const uint32_t lengths[] = { 0, 8, 8, KIB, KIB, KIB + 4, 2 * KIB, SIZE };
@@ -223,6 +251,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sharers_of_the_port_come_stop_and_die_unnoticed),
 		cmocka_unit_test(bad_packets_are_counted_and_change_nothing),
+		cmocka_unit_test(acknowledgement_behind_other_packets_saves_a_send_from_the_flush),
 		cmocka_unit_test(no_request_reaches_past_its_key),
 		cmocka_unit_test(more_contexts_than_sockets_all_get_their_packets),
 	};

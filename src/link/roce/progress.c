@@ -15,7 +15,10 @@
 #define LONGEST_VIGIL (256 * MILLISECOND)
 #define RELAPSE (10 * MILLISECOND)
 
-enum { IDLE_POLLS_TO_SEND_ALL = 3, IDLE_POLLS_TO_QUIET = 4096, READS_AT_TIMEOUT = 16 };
+enum { IDLE_POLLS_TO_SEND_ALL = 3, IDLE_POLLS_TO_QUIET = 4096 };
+
+/* The kernel charges a socket's buffer at least this for each delivery, beside its bytes. */
+enum { DELIVERY_OVERHEAD = 256 };
 
 static bool engine_watches(const struct roce_link *link)
 {
@@ -39,25 +42,32 @@ static void hand_over(struct roce_link *link)
 		link->summary->busy = true; /* polls, at least, go on looking */
 }
 
-static bool receive(struct roce_link *link)
+/* Returns how many deliveries it took. */
+static uint32_t receive(struct roce_link *link)
 {
 	const uint32_t count =
 		intake_read(&link->intake, link->port.packets.fd, link->settings->udp_port);
 
 	if (count == 0)
-		return false;
+		return 0;
 	roce_begin(link);
 	roce_take(link, count, true);
-	return true;
+	return count;
+}
+
+/* Takes all that the socket holds now. A flood cannot keep it going beyond one bufferful. */
+static void catch_up(struct roce_link *link)
+{
+	for (uint32_t taken = 0, count; taken < link->port.buffer && (count = receive(link)) > 0;)
+		for (uint32_t i = 0; i < count; i++)
+			taken += link->intake.deliveries[i].size + DELIVERY_OVERHEAD;
 }
 
 static void expire(struct timer *timer)
 {
 	struct roce_link *link = container_of(timer, struct roce_link, timer);
 
-	/* It may be this process that was silent. */
-	for (int i = 0; i < READS_AT_TIMEOUT && receive(link); i++)
-		continue;
+	catch_up(link); /* it may be this process that was silent */
 	roce_begin(link);
 	timers_run(&link->core.timers, link->core.now);
 	roce_end(link, false);
@@ -108,7 +118,7 @@ static void keep_vigil(struct roce_link *link)
 
 static bool look(struct roce_link *link, bool send_all)
 {
-	const bool moved = receive(link);
+	const bool moved = receive(link) > 0;
 
 	if (moved && link->lapsed)
 		keep_vigil(link);
@@ -134,6 +144,13 @@ NOINLINE bool roce_progress(struct roce_link *link)
 NOINLINE bool roce_sweep(struct roce_link *link)
 {
 	return look(link, true);
+}
+
+NOINLINE void roce_collect(struct roce_link *link)
+{
+	catch_up(link);
+	roce_begin(link);
+	roce_end(link, true);
 }
 
 NOINLINE void roce_set_attention(struct roce_link *link, enum attention attention)

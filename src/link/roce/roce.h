@@ -30,6 +30,8 @@ void roce_send_datagrams(struct roce_link *link, struct flow *flow);
 
 bool roce_progress(struct roce_link *link);
 bool roce_sweep(struct roce_link *link);
+/* Takes every packet that has arrived, and sends all that was kept back. */
+void roce_collect(struct roce_link *link);
 void roce_set_attention(struct roce_link *link, enum attention attention);
 
 int roce_join(struct roce_link *link, const union ibv_gid *gid);
