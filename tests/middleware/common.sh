@@ -35,12 +35,16 @@ is_listening() {
 	has_ended "${pid_of[server]}" || [[ -n $("${on_server[@]}" ss -Hltn "sport = $1") ]]
 }
 
-# run_pair PORT COMMAND...: as the server, and with the address added as the client.
+# start_pair PORT COMMAND...: as the server, and with the address added as the client.
 # Their output is in server.out and client.out.
-run_pair() {
+start_pair() {
 	start server "${on_server[@]}" "${watched[@]}" "${@:2}" >server.out
 	await is_listening "$1"
 	start client "${on_client[@]}" "${watched[@]}" "${@:2}" "$HOST" >client.out
+}
+
+run_pair() {
+	start_pair "$@"
 	expect_status client 0
 	expect_status server 0
 }
