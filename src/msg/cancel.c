@@ -13,11 +13,12 @@ static bool take_from_queue(struct op *op)
 
 COLD void op_stop(struct op *op, int status, bool tell_peer)
 {
-	struct conn *conn = op->conn;
-
 	if (op->state >= OP_STOPPING)
 		return;
 	op_promote(op);
+
+	struct conn *conn = op->conn;
+
 	op->event.body.len = 0;
 	if (take_from_queue(op)) {
 		if (op->kind != OP_SERVE || !op->has_served)

@@ -36,7 +36,8 @@ struct transfer {
 
 /*
  * A plain receive, one buffer and no options, lives in the first two cache lines. It becomes a
- * full operation, with op_promote(), only if it does not end in the simplest way.
+ * full operation, with op_promote(), only if it does not end in the simplest way. Until then
+ * `conn`, `ignore` and `buffer` are what an earlier operation left.
  */
 struct op {
 	alignas(CACHE_LINE) struct list_node

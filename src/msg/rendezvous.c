@@ -256,7 +256,7 @@ const char *rendezvous_take_reply(struct conn *conn, const struct packet *packet
 
 	if (!op || op->state >= OP_STOPPING) /* the reply has crossed our cancel */
 		return NULL;
-	if (op->conn != conn || op->state != OP_STARTED ||
+	if (op->state != OP_STARTED || op->conn != conn ||
 	    op->kind != (packet->type == PACKET_WRITTEN ? OP_RECEIVE : OP_SEND))
 		return "a reply names an operation that does not expect it";
 	if (packet->type == PACKET_WRITTEN)

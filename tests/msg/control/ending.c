@@ -64,6 +64,30 @@ PAIR_TEST(pending_operations_fail_before_down_and_those_for_anyone_stay)
 	expect_message(anyone, 9, SMALL);
 }
 
+/* The receive takes the large send's place in the pool. A fault shows under AddressSanitizer. */
+PAIR_TEST(a_receive_ends_early_without_touching_an_earlier_connection)
+{
+	for (int by_cancel = 0; by_cancel < 2; by_cancel++) {
+		pass_message(a, b, LARGE);
+		disconnect(a, ADV_FOREVER);
+		expect_down(a, 0);
+		expect_down(b, 0);
+		node_connect(a, b);
+
+		const adv_op receive =
+			must(adv_recv(a->ep, a->peer, 1, buffer_blank(SMALL), SMALL, NULL, NULL));
+
+		if (by_cancel) {
+			assert_int_equal(expect_cancel(a, receive).flags, ADV_NO_EFFECT);
+			continue;
+		}
+		disconnect(a, ADV_FOREVER);
+		expect_resets_then_down(a, 1);
+		expect_down(b, 0);
+		node_connect(a, b);
+	}
+}
+
 /* Its device can take only one message while it is not polled. */
 static struct node *join_with_one_slot(struct node *server)
 {
