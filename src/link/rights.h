@@ -8,8 +8,7 @@
 #include "util/compiler.h"
 #include "util/infiniband.h"
 #include "util/number.h"
-
-#include <stdatomic.h>
+#include "util/ordering.h"
 
 enum {
 	KEY_TAG_BITS = 14, /* a key is a region's index above a tag that changes with each use */
@@ -21,11 +20,6 @@ enum {
 	/* Beside the IBV_ACCESS flags: it is an MR and not a window, so its key is an lkey too. */
 	ACCESS_BY_LKEY = 1 << 30,
 };
-
-#define load_relaxed(pointer) atomic_load_explicit(pointer, memory_order_relaxed)
-#define load_acquire(pointer) atomic_load_explicit(pointer, memory_order_acquire)
-#define store_relaxed(pointer, value) atomic_store_explicit(pointer, value, memory_order_relaxed)
-#define store_release(pointer, value) atomic_store_explicit(pointer, value, memory_order_release)
 
 /* The QP numbers of one context. `count` is a power of two that divides `first`. */
 struct qpn_block {

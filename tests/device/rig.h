@@ -92,7 +92,7 @@ void node_replace_qp(struct node *node, struct ibv_qp_init_attr *init);
 void node_replace_cq(struct node *node, int depth);
 /*
  * Call between touching a node's memory and a peer's one-sided access to it, in either order.
- * ThreadSanitizer cannot follow the order through another context, but it sees this one's lock.
+ * ThreadSanitizer cannot follow every order through another context, but it sees this one's lock.
  */
 void node_settle(const struct node *node);
 

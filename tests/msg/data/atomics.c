@@ -15,10 +15,7 @@ static struct region zeroed(struct node *owner, enum memory_kind kind, size_t le
 {
 	const struct region region = region_make(owner, kind, length, ALL_ACCESS);
 
-	/* ThreadSanitizer cannot follow the order from here through a peer to the device's thread.
-	 */
-	for (size_t i = 0; i < length / sizeof(uint64_t); i++)
-		__atomic_store_n((uint64_t *)region.bytes + i, 0, __ATOMIC_RELAXED);
+	memset(region.bytes, 0, length);
 	return region;
 }
 
@@ -61,6 +58,20 @@ MSG_TEST(atomics_return_the_old_value_and_change_one_word)
 						 i == 1 ? 0x0102030405060708 : 0);
 		}
 		nodes_close();
+	}
+}
+
+PAIR_TEST(the_device_of_an_owner_that_does_not_poll_carries_out_atomics)
+{
+	for_each(kind, memory_kinds) {
+		const struct region region = zeroed(b, *kind, sizeof(uint64_t));
+
+		expect_done(a, add(a, &region.key, 0, 1), 0); /* sharing=xrc makes that QP now */
+		b->paused = true;
+		memset(region.bytes, 0xff, sizeof(uint64_t));
+		assert_int_equal(expect_done(a, add(a, &region.key, 0, 3), 0).old, UINT64_MAX);
+		assert_int_equal(*(const uint64_t *)region.bytes, 2);
+		b->paused = false;
 	}
 }
 
