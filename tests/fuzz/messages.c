@@ -53,9 +53,26 @@ static void try_tickets(const uint8_t *bytes, size_t size)
 		check(remote.address + remote.length >= remote.address);
 }
 
+/* Chance seldom makes a header that passes, so the input is also tried as a body. */
+static void try_body(const uint8_t *bytes, size_t size)
+{
+	script = (struct script){ bytes, size };
+
+	const uint8_t type = choose(PACKET_OLD_VALUE + 1);
+	const size_t length = script.left;
+	uint8_t *packet = malloc(PACKET_HEADER + length); /* exact, so that an overrun shows */
+
+	check(packet);
+	packet_encode(packet, &(struct packet){ .type = type, .length = (uint32_t)length });
+	read_script(packet + PACKET_HEADER, length);
+	try_packet(packet, PACKET_HEADER + length);
+	free(packet);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	try_packet(data, size);
+	try_body(data, size);
 	try_record(data, size);
 	try_tickets(data, size);
 	return 0;

@@ -92,7 +92,8 @@ const char *large_request_decode(const uint8_t *body, struct large_request *requ
 
 	request->send_id = get_le64(body);
 	request->readable = readable;
-	if (!extent_decode(body + PACKET_ID, &request->source) || readable > 1)
+	if (!extent_decode(body + PACKET_ID, &request->source) ||
+	    request->source.length > INT64_MAX || readable > 1)
 		return "a request for a large message is malformed";
 	return NULL;
 }

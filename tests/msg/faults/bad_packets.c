@@ -78,24 +78,29 @@ PAIR_TEST(with_checksums_at_either_end_a_flipped_bit_is_caught_anywhere)
 
 PAIR_TEST(without_checksums_each_field_that_matters_is_checked)
 {
-	enum { GRANT_OFFSET = PACKET_HEADER + 8, GRANT_LENGTH = PACKET_HEADER + GRANT_START + 8 };
+	enum {
+		REQUEST_LENGTH = PACKET_HEADER + PACKET_ID + 8,
+		GRANT_OFFSET = PACKET_HEADER + 8,
+		GRANT_LENGTH = PACKET_HEADER + GRANT_START + 8,
+	};
 	static const struct damage damages[] = {
-		{ PACKET_EAGER, 0, 1 },			   /* magic */
-		{ PACKET_EAGER, 1, 2 },			   /* version */
-		{ PACKET_EAGER, 2, 0x40 },		   /* no such type */
-		{ PACKET_EAGER, 2, 2 },			   /* a request with the wrong body */
-		{ PACKET_EAGER, 3, 0x80 },		   /* flags */
-		{ PACKET_EAGER, 4, 1 },			   /* length */
-		{ PACKET_EAGER, 8, 1 },			   /* the bystander's place */
-		{ PACKET_EAGER, 11, 0x80 },		   /* another incarnation */
-		{ PACKET_EAGER, 12, 1 },		   /* a checksum after all */
-		{ PACKET_EAGER, 16, 1 },		   /* sequence */
-		{ PACKET_EAGER, 20, 1 },		   /* acknowledgement */
-		{ PACKET_EAGER, 22, 1 },		   /* credit */
-		{ PACKET_REQUEST, PACKET_HEADER + 28, 2 }, /* readable */
-		{ PACKET_GRANT, 26, 1 },		   /* an unknown operation */
-		{ PACKET_GRANT, GRANT_OFFSET + 3, 1 },	   /* starts beyond the message */
-		{ PACKET_GRANT, GRANT_LENGTH + 3, 1 },	   /* ends beyond it */
+		{ PACKET_EAGER, 0, 1 },			      /* magic */
+		{ PACKET_EAGER, 1, 2 },			      /* version */
+		{ PACKET_EAGER, 2, 0x40 },		      /* no such type */
+		{ PACKET_EAGER, 2, 2 },			      /* a request with the wrong body */
+		{ PACKET_EAGER, 3, 0x80 },		      /* flags */
+		{ PACKET_EAGER, 4, 1 },			      /* length */
+		{ PACKET_EAGER, 8, 1 },			      /* the bystander's place */
+		{ PACKET_EAGER, 11, 0x80 },		      /* another incarnation */
+		{ PACKET_EAGER, 12, 1 },		      /* a checksum after all */
+		{ PACKET_EAGER, 16, 1 },		      /* sequence */
+		{ PACKET_EAGER, 20, 1 },		      /* acknowledgement */
+		{ PACKET_EAGER, 22, 1 },		      /* credit */
+		{ PACKET_REQUEST, REQUEST_LENGTH + 7, 0x80 }, /* longer than any send */
+		{ PACKET_REQUEST, PACKET_HEADER + 28, 2 },    /* readable */
+		{ PACKET_GRANT, 26, 1 },		      /* an unknown operation */
+		{ PACKET_GRANT, GRANT_OFFSET + 3, 1 },	      /* starts beyond the message */
+		{ PACKET_GRANT, GRANT_LENGTH + 3, 1 },	      /* ends beyond it */
 		{ PACKET_WRITTEN, 26, 1 },
 		{ PACKET_WRITTEN, 2, PACKET_WRITTEN ^ PACKET_FINISHED }, /* not for a receive */
 		{ PACKET_FINISHED, 26, 1 },

@@ -265,8 +265,11 @@ static bool accepts_packet(const uint8_t *bytes, size_t size)
 	assert_in_range(packet.type, PACKET_EAGER, PACKET_OLD_VALUE);
 	if (packet.type == PACKET_GRANT)
 		return accepts_grant(bytes + PACKET_HEADER, packet.length);
-	if (packet.type == PACKET_REQUEST && !large_request_decode(bytes + PACKET_HEADER, &request))
+	if (packet.type == PACKET_REQUEST &&
+	    !large_request_decode(bytes + PACKET_HEADER, &request)) {
 		assert_true(range_fits(request.source.address, request.source.length, UINT64_MAX));
+		assert_true(request.source.length <= INT64_MAX);
+	}
 	return true;
 }
 
