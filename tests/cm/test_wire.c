@@ -20,14 +20,11 @@ static union ibv_gid gid_of(const char *host)
 	return gid_from_ipv4(address_of(host, 0).v4.sin_addr);
 }
 
-static void arrived(__attribute__((unused)) void *user, const uint8_t mad[MAD_SIZE],
-		    __attribute__((unused)) const union ibv_gid *local,
-		    __attribute__((unused)) const union ibv_gid *remote,
-		    __attribute__((unused)) uint32_t interface)
+static void arrived(__attribute__((unused)) void *user, const struct mad_datagram *datagram)
 {
 	struct cm_message message;
 
-	assert_true(cm_decode(mad, MAD_SIZE, &message));
+	assert_true(cm_decode(datagram->bytes + MAD_OFFSET, MAD_SIZE, &message));
 	if (message.type == awaited.type && message.receiver_id == awaited.receiver_id)
 		awaited = message;
 }

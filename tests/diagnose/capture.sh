@@ -24,7 +24,10 @@ expect_whole_conversation() {
 	dissect >summary
 	expect_in_order summary ConnectRequest ConnectReply ReadyToUse 'RC Send Only' \
 		'RDMA Read Request' 'RDMA Read Response Only' 'RDMA Write Only' DisconnectRequest
-	expect_equal "$(grep -c 'RDMA Write Only' summary)" 3
+	dissect -Y 'infiniband.bth.opcode == 10' -T fields -e infiniband.bth.psn >writes
+	# A wire repeats a packet whose answer is late.
+	[[ ${ADVERB_LINK:-} != udp ]] || sort -u -o writes writes
+	expect_equal "$(wc -l <writes)" 3
 	expect_equal "$(dissect -Y '_ws.malformed or (ip and not infiniband)')" ''
 	grep -aq 'rdma-ping-2:' run.pcap
 }
@@ -38,6 +41,16 @@ test_both_ends_share_one_file() {
 test_one_end_captures_both_ways() {
 	PINGS=3 serve_rping
 	PINGS=3 call_rping --pcap run.pcap
+	expect_whole_conversation
+}
+
+# Over UDP the two share QP1, so the client reads its own request and relays it.
+test_a_request_that_another_process_read_is_captured() {
+	PINGS=3 serve_rping --pcap run.pcap
+	pkill -STOP --parent "${pid_of[server]}"
+	PINGS=3 call_rping
+	sleep 0.5
+	pkill -CONT --parent "${pid_of[server]}"
 	expect_whole_conversation
 }
 

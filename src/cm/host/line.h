@@ -8,6 +8,7 @@
 
 #include "cm/core/exchange.h"
 #include "cm/host/names.h"
+#include "link/roce/management.h"
 #include "util/reactor.h"
 
 /* It has no padding, so two can be compared as bytes. */
@@ -18,7 +19,7 @@ struct host_addresses {
 
 /* A message from another host. */
 struct arrival {
-	uint8_t mad[CM_MAD_SIZE];
+	struct mad_datagram datagram;
 	struct host_addresses addresses;
 };
 

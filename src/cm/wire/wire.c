@@ -16,10 +16,12 @@ static void take(const struct arrival *arrival)
 {
 	struct host *host = host_get(&arrival->addresses);
 
+	management_capture(&arrival->datagram);
 	if (!host || faults_cut_off())
 		return;
 	host->peer.error = 0;
-	cm_receive(&manager->exchange, &host->peer, arrival->mad, CM_MAD_SIZE, clock_now());
+	cm_receive(&manager->exchange, &host->peer, arrival->datagram.bytes + MAD_OFFSET,
+		   CM_MAD_SIZE, clock_now());
 }
 
 struct wire_listener *wire_find_listener(uint64_t service_id, const union ibv_gid *local)
@@ -54,19 +56,21 @@ static bool relay(const struct arrival *arrival, const struct cm_message *messag
 	       line_relay(DOOR_FOR_ANSWERS, share, arrival) != -ECONNREFUSED;
 }
 
-static void arrived(__attribute__((unused)) void *user, const uint8_t mad[MAD_SIZE],
-		    const union ibv_gid *local, const union ibv_gid *remote, uint32_t interface)
+static void arrived(__attribute__((unused)) void *user, const struct mad_datagram *datagram)
 {
-	const union adv_cm_address sender = address_of_gid(remote);
-	struct arrival arrival = {
-		.addresses = { *local, *remote, address_is_link_local(&sender) ? interface : 0 }
+	const struct ends *ends = &datagram->ends;
+	const union adv_cm_address sender = address_of_gid(&ends->source);
+	const struct arrival arrival = {
+		.datagram = *datagram,
+		.addresses = { ends->destination, ends->source,
+			       address_is_link_local(&sender) ? ends->interface : 0 },
 	};
 	struct cm_message message;
 
-	if (gid_is_multicast(local) || !cm_decode(mad, MAD_SIZE, &message))
-		return;
-	memcpy(arrival.mad, mad, sizeof(arrival.mad));
-	if (!relay(&arrival, &message))
+	if (gid_is_multicast(&ends->destination) ||
+	    !cm_decode(datagram->bytes + MAD_OFFSET, MAD_SIZE, &message))
+		management_capture(datagram);
+	else if (!relay(&arrival, &message))
 		take(&arrival);
 }
 

@@ -27,18 +27,27 @@ struct management {
 	struct intake intake;
 };
 
+void management_capture(const struct mad_datagram *datagram)
+{
+	if (instrument_is_on(INSTRUMENT_CAPTURE))
+		capture_arrival(datagram->ends, datagram->bytes, MAD_DATAGRAM_SIZE);
+}
+
 static void take_packet(struct management *management, struct ends ends, const uint8_t *bytes,
 			uint32_t size)
 {
+	struct mad_datagram datagram = { .ends = ends };
 	struct packet packet;
 
-	if (instrument_is_on(INSTRUMENT_CAPTURE))
-		capture_arrival(ends, bytes, size);
-	if (packet_decode(bytes, size, &packet) == PACKET_GOOD && packet.service == SERVICE_UD &&
-	    packet.qpn == MANAGEMENT_QPN && packet.key == MANAGEMENT_QKEY &&
-	    packet.length == MAD_SIZE && icrc_check(&ends, bytes, size))
-		management->handler(management->user, packet.payload, &ends.destination,
-				    &ends.source, ends.interface);
+	if (size == MAD_DATAGRAM_SIZE && packet_decode(bytes, size, &packet) == PACKET_GOOD &&
+	    packet.service == SERVICE_UD && packet.qpn == MANAGEMENT_QPN &&
+	    packet.key == MANAGEMENT_QKEY && packet.length == MAD_SIZE &&
+	    icrc_check(&ends, bytes, size)) {
+		memcpy(datagram.bytes, bytes, MAD_DATAGRAM_SIZE);
+		management->handler(management->user, &datagram);
+	} else if (instrument_is_on(INSTRUMENT_CAPTURE)) {
+		capture_arrival(datagram.ends, bytes, size);
+	}
 }
 
 static void take_packets(struct watch *watch)

@@ -8,15 +8,20 @@
 #include "link/ends.h"
 #include "link/roce/net/port.h"
 
-enum { MAD_SIZE = 256, MANAGEMENT_QPN = 1 };
+enum { MAD_SIZE = 256, MANAGEMENT_QPN = 1, MAD_OFFSET = 20, MAD_DATAGRAM_SIZE = 280 };
 
 #define MANAGEMENT_QKEY UINT32_C(0x80010000)
 
 struct management;
 
-/* `local` is the address that the datagram was sent to. */
-typedef void management_handler(void *user, const uint8_t mad[MAD_SIZE], const union ibv_gid *local,
-				const union ibv_gid *remote, uint32_t interface);
+/* As it arrived: the BTH and DETH, the MAD, and the ICRC. */
+struct mad_datagram {
+	struct ends ends;
+	uint8_t bytes[MAD_DATAGRAM_SIZE];
+};
+
+/* The process that it turns out to be for calls management_capture(). */
+typedef void management_handler(void *user, const struct mad_datagram *datagram);
 /* The network has refused a datagram that was sent to `remote`: ECONNREFUSED, EHOSTUNREACH... */
 typedef void management_bounce(void *user, const union ibv_gid *remote, int error);
 
@@ -25,6 +30,8 @@ int management_open(const struct link_settings *settings, struct reactor *reacto
 		    management_handler *handler, management_bounce *bounce, void *user,
 		    enum port_need need, struct management **out);
 void management_close(struct management *management);
+/* Does nothing unless this process captures. */
+void management_capture(const struct mad_datagram *datagram);
 /* `interface` matters only for link-local addresses. */
 int management_send(struct management *management, const uint8_t mad[MAD_SIZE],
 		    const union ibv_gid *local, const union ibv_gid *remote, uint32_t interface);
