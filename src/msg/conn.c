@@ -160,7 +160,8 @@ static const char *what_is_late(const struct conn *conn)
 	if (conn->dial.retry.running && !conn->line && conn->dial.error == ECONNREFUSED)
 		return "nobody was listening before the time ran out";
 	return conn->reason[0] ? "no link came up in time"
-			       : "the peer did not answer in time: is it polling?";
+			       : "the peer did not answer in time: it is not polling, or is out of "
+				 "descriptors";
 }
 
 COLD void conn_time_out(struct conn *conn)

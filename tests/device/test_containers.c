@@ -1,7 +1,6 @@
 /* What containers and tight limits do to the device. */
 #include "echo.h"
 
-#include "support/census.h"
 #include "support/container.h"
 
 #include <arpa/inet.h>
@@ -85,39 +84,6 @@ static void work_without_locked_memory(struct peer *parent, void *unused)
 TEST(locked_memory_limit_of_zero_does_not_matter)
 {
 	run_apart(work_without_locked_memory, NULL);
-}
-
-/* With each number of spare descriptors, opening either works or says why not. */
-static void open_with_few_descriptors(struct peer *parent, void *unused)
-{
-	const struct census before = census_take();
-	struct rlimit original, limit;
-	struct ibv_context *context = NULL;
-
-	(void)parent;
-	(void)unused;
-	assert_ok(getrlimit(RLIMIT_NOFILE, &original));
-	limit = original;
-	for (limit.rlim_cur = 0; !context; limit.rlim_cur++) {
-		assert_ok(setrlimit(RLIMIT_NOFILE, &limit));
-		context = context_try_open();
-
-		const int code = errno;
-
-		assert_ok(setrlimit(RLIMIT_NOFILE, &original));
-		if (context) {
-			assert_ok(verbs->close_device(context));
-		} else {
-			assert_int_equal(code, EMFILE);
-			assert_non_null(strstr(adv_device_last_error(), strerror(EMFILE)));
-		}
-		census_await(before);
-	}
-}
-
-TEST(lack_of_descriptors_is_named_and_leaks_nothing)
-{
-	run_apart(open_with_few_descriptors, NULL);
 }
 
 /* Writes its own pattern to the other end, and reads it back. `*side` is 0 or 1. */
@@ -342,7 +308,6 @@ int main(int argc, char **argv)
 		cmocka_unit_test(full_dev_shm_does_not_matter),
 		cmocka_unit_test(memory_that_cannot_be_had_is_refused_with_the_cause),
 		cmocka_unit_test(locked_memory_limit_of_zero_does_not_matter),
-		cmocka_unit_test(lack_of_descriptors_is_named_and_leaks_nothing),
 		cmocka_unit_test(two_processes_with_one_pid_keep_apart_run_after_run),
 		cmocka_unit_test(peer_in_a_pid_namespace_is_reached_and_its_death_is_seen),
 		cmocka_unit_test(listed_gids_work_and_others_fail_at_once),

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <string.h>
 #include <unistd.h>
 
 struct ibv_sge piece_of(const struct ibv_mr *mr, size_t offset, size_t length)
@@ -111,6 +112,16 @@ struct ibv_wc completion_expect(const char *file, int line, const struct node *n
 			     " of %#x with %u",
 			     wc.wr_id, wc.qp_num, wc.status, id, node->qp->qp_num, status);
 	return wc;
+}
+
+void expect_unanswered_because(const struct node *node, const char *cause)
+{
+	post(node, IBV_WR_RDMA_WRITE, 1, 0, 8);
+	expect_status(node, 1, IBV_WC_RETRY_EXC_ERR);
+
+	const char *reason = adv_device_qp_failure(node->qp);
+
+	require(reason && strstr(reason, cause), "the reason is: %s", reason ? reason : "none");
 }
 
 bool stays_empty(const struct node *node)

@@ -36,6 +36,8 @@ struct ibv_wc completion_await(struct ibv_cq *cq);
 #define expect_success(node, id) expect_status(node, id, IBV_WC_SUCCESS)
 struct ibv_wc completion_expect(const char *file, int line, const struct node *node, uint64_t id,
 				enum ibv_wc_status status);
+/* A write gets no answer, and the device's reason contains `cause`. */
+void expect_unanswered_because(const struct node *node, const char *cause);
 /* Whether the CQ stays empty for a quiet spell. */
 bool stays_empty(const struct node *node);
 

@@ -8,6 +8,7 @@ test_support = declare_dependency(
     'pattern.c',
     'peer.c',
     'prng.c',
+    'shortage.c',
     include_directories: test_includes,
     dependencies: [util, cmocka],
   ),

@@ -11,7 +11,7 @@
 
 enum {
 	LAYOUT_MAGIC = 0x62766461, /* "advb" */
-	LAYOUT_VERSION = 4,
+	LAYOUT_VERSION = 5,
 	RING_SLOTS = 512,
 	RING_DATA = 256 * KIB,
 	RING_FRAGMENT = 16 * KIB,     /* lets the two copies overlap */
@@ -119,7 +119,8 @@ enum notice_type {
 	NOTICE_SEGMENT_OFFER,  /* with its descriptor */
 	NOTICE_SEGMENT_MAPPED,
 	NOTICE_SEGMENT_RETIRED,
-	NOTICE_XRC_DOMAIN, /* on the domain's own socket, with its descriptors */
+	NOTICE_XRC_DOMAIN,     /* on the domain's own socket, with its descriptors */
+	NOTICE_NO_DESCRIPTORS, /* instead of a welcome: I had no room for those of your hello */
 };
 
 /* The last is only in a welcome, and only if the program has one. */

@@ -61,6 +61,15 @@ bool peer_greet(struct shm_peer *peer, struct notice greeting, int ring_fd)
 static bool take_greeting(struct shm_peer *peer, const struct notice *greeting,
 			  int fds[GREETING_FDS])
 {
+	if (greeting->type == NOTICE_NO_DESCRIPTORS) {
+		peer->obstacle = OBSTACLE_IT_LACKS_DESCRIPTORS;
+		return false;
+	}
+	if (fds[GREETING_RING] < 0) {
+		peer->obstacle = OBSTACLE_WE_LACK_DESCRIPTORS;
+		peer_notify(peer, (struct notice){ .type = NOTICE_NO_DESCRIPTORS }, -1);
+		return false;
+	}
 	if (greeting->pid != peer->pid)
 		peer->pid = 0;
 	peer->guard = greeting->guard;
@@ -84,9 +93,10 @@ static int receive_notice(struct shm_peer *peer)
 	int fds[NOTICE_FDS_MAX];
 	int ret = notice_receive(peer->socket.fd, &notice, fds);
 
-	peer->is_foreign = ret == -EPROTO && !peer->board;
-	if (peer->is_foreign) /* so that it finds out too */
-		notice_send(peer->socket.fd, (struct notice){ 0 }, NULL, 0);
+	if (ret == -EPROTO && !peer->board) {
+		peer->obstacle = OBSTACLE_OTHER_LAYOUT;
+		peer_notify(peer, (struct notice){ 0 }, -1); /* so that it finds out too */
+	}
 	if (ret)
 		return ret;
 

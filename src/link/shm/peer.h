@@ -14,6 +14,14 @@ struct peer_role {
 	void (*lost)(struct shm_peer *peer);
 };
 
+/* Why greetings failed, if not because the peer had gone. */
+enum obstacle {
+	OBSTACLE_NONE,
+	OBSTACLE_OTHER_LAYOUT,
+	OBSTACLE_WE_LACK_DESCRIPTORS,
+	OBSTACLE_IT_LACKS_DESCRIPTORS,
+};
+
 struct shm_peer {
 	const struct shm_board *board; /* NULL until it has greeted us */
 	uint32_t always_fence;	       /* one of us has no heavy barriers */
@@ -25,8 +33,8 @@ struct shm_peer {
 	const struct peer_role *role;
 	struct watch socket, process;
 	int wake_fd, arrival_fd;
-	pid_t pid;	 /* 0 unless we both know it by this number */
-	bool is_foreign; /* its layout is another version's */
+	pid_t pid; /* 0 unless we both know it by this number */
+	enum obstacle obstacle;
 	uint64_t guard, witness;
 
 	struct notice greeting; /* ours, until the socket has taken it */

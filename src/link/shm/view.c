@@ -54,12 +54,18 @@ bool shm_link_explain_silence(const struct flow *flow, char *text, size_t size)
 
 	if (!sender || sender->state != SENDER_ENDED)
 		return false;
-	if (sender->peer.is_foreign)
+	if (sender->peer.obstacle == OBSTACLE_OTHER_LAYOUT)
 		snprintf(
 			text, size,
 			"the process of QP %#x has a build of adverb with another layout of shared "
 			"memory: use one build, or --link udp",
 			flow->peer_qpn);
+	else if (sender->peer.obstacle == OBSTACLE_WE_LACK_DESCRIPTORS)
+		snprintf(text, size, "this process is out of descriptors: raise 'ulimit -n'");
+	else if (sender->peer.obstacle == OBSTACLE_IT_LACKS_DESCRIPTORS)
+		snprintf(text, size,
+			 "the process of QP %#x is out of descriptors: raise its 'ulimit -n'",
+			 flow->peer_qpn);
 	else if (sender->peer.pid)
 		snprintf(text, size, "process %d has ended, or has closed the device",
 			 sender->peer.pid);

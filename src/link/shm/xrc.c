@@ -81,10 +81,12 @@ static int join(struct xrc_store *store, int socket)
 	if (ret)
 		return ret == -EPROTO ? fail(EPROTO, "the XRC domain is another version's")
 				      : -EAGAIN;
+	if (store->fds[STORE_FDS - 1] < 0)
+		return fail(EMFILE, "joining an XRC domain needs %d free descriptors", STORE_FDS);
 	store->block = names_block_of(notice.block.first & QPN_MASK);
 	store->targets = memfd_map(store->fds[STORE_MEMORY], TARGETS_SIZE, true);
-	if (notice.type != NOTICE_XRC_DOMAIN || !store->targets || store->fds[STORE_LISTENER] < 0)
-		return fail(EPROTO, "the XRC domain's descriptors did not arrive");
+	if (notice.type != NOTICE_XRC_DOMAIN || !store->targets)
+		return fail(EPROTO, "the XRC domain's memory cannot be mapped");
 	return 0;
 }
 

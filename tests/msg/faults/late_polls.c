@@ -64,6 +64,24 @@ MSG_TEST(closing_reports_a_send_whose_lazy_dial_could_not_start)
 	assert_int_equal(node_close(client, TEST_PATIENCE), -EMFILE);
 }
 
+MSG_TEST(a_caller_waits_while_its_server_is_out_of_descriptors)
+{
+	struct node *server = node_open(NULL), *client = node_open(NULL);
+	struct rlimit kept;
+
+	server->paused = true;
+	node_dial(client, node_address(server), NULL);
+	getrlimit(RLIMIT_NOFILE, &kept);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ STDERR_FILENO + 1, kept.rlim_max });
+	server->paused = false;
+	settle();
+	setrlimit(RLIMIT_NOFILE, &kept);
+	assert_int_equal(node_counter(server, "peers"), 0);
+	expect_up(client);
+	server->peer = await_event(server, ADV_EV_PEER_UP).peer;
+	pass_message(client, server, SMALL);
+}
+
 MSG_TEST(withheld_credits_do_not_slow_the_rest_to_the_clock)
 {
 	enum { DEPTH = 128, WITHHELD = 124, MATCHED = 100 };

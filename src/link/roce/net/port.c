@@ -29,23 +29,32 @@ static void welcome(struct watch *listener)
 	}
 }
 
+static int receive_lot(int socket)
+{
+	char byte;
+	int lot;
+
+	if (parcel_receive(socket, &byte, 1, &lot, 1, 0) < 0)
+		return -EAGAIN;
+	return lot >= 0 ? lot : fail(EMFILE, "sharing the UDP port needs more free descriptors");
+}
+
 /* -EAGAIN if no holder has answered. */
 static int ask_holders(const struct link_settings *settings, const struct name *name)
 {
 	struct pollfd answer = { .fd = local_connect(name), .events = POLLIN };
-	int lot = -1, ret = -EAGAIN;
+	int lot = -EAGAIN;
 	pid_t pid;
-	char byte;
 
 	if (answer.fd >= 0 && local_check_user(answer.fd, &pid))
-		ret = fail(EADDRINUSE, "another user has UDP port %u: choose one with --udp-port",
+		lot = fail(EADDRINUSE, "another user has UDP port %u: choose one with --udp-port",
 			   settings->udp_port);
 	else if (answer.fd >= 0 && poll(&answer, 1, ANSWER_PATIENCE_MS) > 0)
-		parcel_receive(answer.fd, &byte, 1, &lot, 1, 0);
+		lot = receive_lot(answer.fd);
 	else if (answer.fd != -ECONNREFUSED) /* they may all be stopped */
 		lot = lot_seize(settings);
 	fd_close(&answer.fd);
-	return lot >= 0 ? lot : ret;
+	return lot;
 }
 
 static int found_port(const struct link_settings *settings, int listener)
