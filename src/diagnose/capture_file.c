@@ -5,6 +5,7 @@
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/file_size.h"
 #include "util/number.h"
 
 #include <fcntl.h>
@@ -77,7 +78,8 @@ static int prepare(const char *path, bool afresh)
 
 	const ssize_t size = pread(writer, &found, sizeof(found), 0);
 
-	if (size == 0 && pwrite(writer, &file_header, sizeof(found), 0) != sizeof(found))
+	if (size == 0 && (!file_size_is_allowed(sizeof(found)) ||
+			  pwrite(writer, &file_header, sizeof(found), 0) != sizeof(found)))
 		return cannot_write(path);
 	if (size != 0 &&
 	    (size != sizeof(found) || memcmp(&found, &file_header, sizeof(found)) != 0))
@@ -170,10 +172,11 @@ static off_t reserve(struct record_header *header)
 
 	const struct timespec now = clock_timespec(clock_read(CLOCK_REALTIME));
 	off_t end = lseek(writer, 0, SEEK_END);
+	const off_t new_end = end + (off_t)sizeof(*header) + header->kept;
 
 	header->seconds = (uint32_t)now.tv_sec;
 	header->nanoseconds = (uint32_t)now.tv_nsec;
-	if (end >= 0 && ftruncate(writer, end + (off_t)sizeof(*header) + header->kept))
+	if (end >= 0 && (!file_size_is_allowed((uint64_t)new_end) || ftruncate(writer, new_end)))
 		end = -1;
 	lock_byte(F_OFD_SETLK, F_UNLCK, BYTE_APPENDING);
 	return end;

@@ -69,6 +69,27 @@ TEST(memory_that_cannot_be_had_is_refused_with_the_cause)
 	node_close(&node);
 }
 
+static void work_under_a_file_size_limit(struct peer *parent, void *unused)
+{
+	const size_t limit = 16 * MIB;
+	struct node node;
+
+	(void)parent;
+	(void)unused;
+	assert_ok(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ limit, limit }));
+	use_every_path();
+	node_open(&node, KIB);
+	assert_ok(verbs->dereg_mr(made(adv_device_alloc_mr(node.pd, limit, 0))));
+	assert_refused(adv_device_alloc_mr(node.pd, limit + 1, 0), EFBIG);
+	assert_non_null(strstr(adv_device_last_error(), "ulimit -f"));
+	node_close(&node);
+}
+
+TEST(file_size_limit_is_named_and_kills_nobody)
+{
+	run_apart(work_under_a_file_size_limit, NULL);
+}
+
 static void work_without_locked_memory(struct peer *parent, void *unused)
 {
 	(void)parent;
@@ -307,6 +328,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(full_dev_shm_does_not_matter),
 		cmocka_unit_test(memory_that_cannot_be_had_is_refused_with_the_cause),
+		cmocka_unit_test(file_size_limit_is_named_and_kills_nobody),
 		cmocka_unit_test(locked_memory_limit_of_zero_does_not_matter),
 		cmocka_unit_test(two_processes_with_one_pid_keep_apart_run_after_run),
 		cmocka_unit_test(peer_in_a_pid_namespace_is_reached_and_its_death_is_seen),

@@ -73,4 +73,13 @@ test_a_capture_that_breaks_fails_the_run() {
 	expect_said client 'cannot write the capture file'
 }
 
+test_a_capture_stops_at_the_file_size_limit() {
+	start server "$ADVERB" run -- rping -s -a 127.0.0.1 -C 200 -S 65000
+	await_cm_listener
+	start client prlimit --fsize=$((16 << 20)) "$ADVERB" run --pcap run.pcap -- \
+		rping -c -a 127.0.0.1 -C 200 -S 65000
+	expect_status client 125
+	expect_said client 'cannot write the capture file.*File too large'
+}
+
 run_tests "$@"

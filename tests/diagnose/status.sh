@@ -69,6 +69,7 @@ test_doctor_finds_and_cures() {
 	expect_said doctor '^ok +device: '
 	expect_equal "$(verdict 'copy path process_vm' "$WITHOUT_PROCESS_VM")" 'warning true'
 	expect_equal "$(verdict 'descriptor limit' prlimit --nofile=128)" 'warning true'
+	expect_equal "$(verdict 'copy path mapped' prlimit --fsize=65536)" 'error true'
 	expect_equal "$(verdict device env ADVERB_COPY=pigeon)" 'error true'
 }
 

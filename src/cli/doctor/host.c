@@ -4,6 +4,7 @@
 #include "diagnose/settings.h"
 #include "util/barrier.h"
 #include "util/error.h"
+#include "util/file_size.h"
 #include "util/number.h"
 #include "util/words.h"
 
@@ -38,7 +39,7 @@ void try_device(struct diagnosis *diagnosis)
 			 facts.device.max_qp);
 	if (diagnosis->grade != GRADE_OK)
 		diagnosis->cure =
-			"correct or unset the variable that it names; or else allow memfd_create, "
+			"correct the variable or limit that it names; or else allow memfd_create, "
 			"eventfd and abstract Unix sockets in the sandbox";
 }
 
@@ -57,6 +58,11 @@ void try_mapped(struct diagnosis *diagnosis)
 {
 	if (is_switched_off(diagnosis, "mapped"))
 		return;
+	if (!file_size_is_allowed(MIB)) {
+		conclude(diagnosis, GRADE_ERROR, "the limit on file size forbids shared memory");
+		diagnosis->cure = "run: ulimit -f unlimited";
+		return;
+	}
 
 	const int fd = memfd_create("adverb-doctor", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 

@@ -2,6 +2,7 @@
 
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/file_size.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -42,6 +43,10 @@ static int reserve(int fd, size_t length)
 
 int memfd_make(const char *name, size_t length, unsigned flags, void **memory)
 {
+	if (!file_size_is_allowed(length))
+		return fail(EFBIG, "%zu bytes of shared memory are more than 'ulimit -f' allows",
+			    length);
+
 	int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL |
 		    (flags & MEMFD_PEERS_WRITE ? 0 : F_SEAL_FUTURE_WRITE);
 	bool for_user = flags & MEMFD_USER_MEMORY;
