@@ -16,7 +16,8 @@
 /* Lets a script start the two ends together. */
 #define LISTENER_GRACE (500 * ADV_MS)
 #define REDIAL_PAUSE (20 * ADV_MS)
-#define WELCOME_TIMEOUT (30 * ADV_SEC)
+/* Longer than peer_timeout, so that a link that keeps breaking is reported with its cause. */
+#define WELCOME_TIMEOUT (31 * ADV_SEC)
 #define FAILURE_LINGER (2 * ADV_SEC)
 #define CLOSE_LINGER (10 * ADV_SEC)
 
