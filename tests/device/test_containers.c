@@ -31,6 +31,7 @@ static void use_every_path(void)
 		pair_open(&a, &b, SIZE);
 		deliver(&a, &b, 1, SIZE);
 		pattern_fill(a.bytes, SIZE, OURS, 0);
+		node_settle(&b);
 		transfer(&a, IBV_WR_RDMA_WRITE, SIZE);
 		node_settle(&b);
 		assert_pattern(b.bytes, SIZE, OURS, 0);

@@ -148,10 +148,10 @@ TEST(solving_for_the_id_lets_no_single_wrong_bit_pass)
 	for (uint32_t bit = 0; bit < 8 * PACKET_MAX; bit++) {
 		struct ends ends = frame->ends;
 
-		frame->bytes[bit / 8] ^= 1 << bit % 8;
+		frame->bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
 		assert_int_equal(icrc_check(&ends, frame->bytes, PACKET_MAX),
 				 bit / 8 == UNCOVERED_BYTE);
-		frame->bytes[bit / 8] ^= 1 << bit % 8;
+		frame->bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
 	}
 }
 

@@ -100,7 +100,7 @@ static void launch(const struct burst *burst, const uint8_t *bytes, uint32_t siz
 				       .packet_size = burst->packet_size };
 	memcpy(datagram->bytes, bytes, size);
 	if (chance(weather->damage))
-		datagram->bytes[prng_below(&network.prng, size)] ^= 1 << up_to(7);
+		datagram->bytes[prng_below(&network.prng, size)] ^= (uint8_t)(1 << up_to(7));
 	if (chance(weather->detours))
 		when += up_to(weather->longest_detour);
 	list_append(&datagrams, &datagram->node);
