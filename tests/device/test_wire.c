@@ -7,6 +7,7 @@
 
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { SIZE = 4 * KIB, FORGER_PORT = 5000, FIRST_PSN = 0xfffff0 };
@@ -228,6 +229,44 @@ TEST(sharers_of_the_port_come_stop_and_die_unnoticed)
 	peer_kill(&peers[4]);
 }
 
+static struct peer *_Atomic told_of_the_delay;
+
+/* Stands in for libc's, to hold up a process that has bound the port and not yet shared it. */
+EXPORT int setsockopt(int fd, int level, int optname, const void *optval, socklen_t optlen)
+{
+	struct peer *parent = told_of_the_delay;
+
+	if (parent && level == SOL_SOCKET && optname == SO_ATTACH_REUSEPORT_CBPF) {
+		peer_signal(parent);
+		pause_for(500 * MILLISECOND); /* longer than a newcomer waits for an answer */
+	}
+	return (int)syscall(SYS_setsockopt, fd, level, optname, optval, optlen);
+}
+
+static void bind_the_port_slowly(struct peer *parent, void *unused)
+{
+	struct node a, b;
+
+	(void)unused;
+	told_of_the_delay = parent;
+	pair_open(&a, &b, SIZE);
+	peer_await(parent);
+	pair_close(&a, &b);
+}
+
+TEST(newcomer_waits_for_a_process_that_is_still_binding_the_port)
+{
+	struct peer peer = peer_start(bind_the_port_slowly, NULL);
+	struct node a, b;
+
+	peer_await(&peer);
+	pair_open(&a, &b, SIZE);
+	deliver(&a, &b, 1, SIZE);
+	peer_signal(&peer);
+	peer_join(&peer);
+	pair_close(&a, &b);
+}
+
 TEST(more_contexts_than_sockets_all_get_their_packets)
 {
 	static struct node nodes[55][2];
@@ -250,6 +289,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sharers_of_the_port_come_stop_and_die_unnoticed),
+		cmocka_unit_test(newcomer_waits_for_a_process_that_is_still_binding_the_port),
 		cmocka_unit_test(bad_packets_are_counted_and_change_nothing),
 		cmocka_unit_test(acknowledgement_behind_other_packets_saves_a_send_from_the_flush),
 		cmocka_unit_test(no_request_reaches_past_its_key),

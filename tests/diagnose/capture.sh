@@ -46,7 +46,8 @@ test_one_end_captures_both_ways() {
 
 # Over UDP the two share QP1, so the client reads its own request and relays it.
 test_a_request_that_another_process_read_is_captured() {
-	PINGS=3 serve_rping --pcap run.pcap
+	PINGS=3 serve_rping --pcap run.pcap --log trace
+	await grep -q rdma_listen server.err
 	pkill -STOP --parent "${pid_of[server]}"
 	PINGS=3 call_rping
 	sleep 0.5

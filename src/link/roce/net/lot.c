@@ -139,6 +139,14 @@ static bool has_name(int socket, const struct name *name)
 	       found.length == name->length && memcmp(&found.any, &name->any, name->length) == 0;
 }
 
+/* A lot has its name before it has its sockets. */
+static bool is_filled(int lot)
+{
+	char byte;
+
+	return recv(lot, &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+}
+
 /* Only sockets: closing a copy of a file would drop this process's locks on it. */
 static bool is_socket(DIR *folder, const char *entry)
 {
@@ -163,7 +171,7 @@ static int seize_from(pid_t pid, const struct name *name)
 			continue;
 		lot = fd_own(
 			(int)syscall(SYS_pidfd_getfd, process, strtol(entry->d_name, NULL, 10), 0));
-		if (!has_name(lot, name))
+		if (!has_name(lot, name) || !is_filled(lot))
 			fd_close(&lot);
 	}
 	if (folder)
