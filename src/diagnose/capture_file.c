@@ -39,7 +39,7 @@ static const struct file_header file_header = {
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static char full_path[PATH_MAX];
 static int writer = -1, prober = -1; /* an opening does not see its own locks */
-static bool broken;
+static bool ended;		     /* by a failure, or by exit() */
 
 static bool lock_byte(int command, short type, uint64_t byte)
 {
@@ -135,9 +135,29 @@ int capture_file_open(const char *path, bool afresh)
 
 static void give_up(void)
 {
-	broken = true;
+	ended = true;
 	log_line("%s", error_sentence());
 	tell_launcher();
+}
+
+/* exit() may come from a signal handler, in the middle of this thread's own turn. */
+static void finish(__attribute__((unused)) int status, __attribute__((unused)) void *unused)
+{
+	const struct timespec limit = clock_timespec(clock_read(CLOCK_REALTIME) + SECOND);
+
+	if (pthread_mutex_timedlock(&mutex, &limit))
+		return;
+	ended = true;
+	pthread_mutex_unlock(&mutex);
+}
+
+/*
+ * The process's end would cut off another thread between reserving a record and writing it.
+ * Registered this late, the handler follows every library's destructors, which may still send.
+ */
+__attribute__((destructor)) static void finish_at_exit(void)
+{
+	on_exit(finish, NULL);
 }
 
 struct turn {
@@ -152,9 +172,9 @@ static bool take_turn(struct turn *turn)
 	turn->saved_errno = errno;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &turn->cancel_state);
 	pthread_mutex_lock(&mutex);
-	if (writer < 0 && !broken && open_both(memcpy(path, full_path, sizeof(path)), false))
+	if (writer < 0 && !ended && open_both(memcpy(path, full_path, sizeof(path)), false))
 		give_up();
-	return !broken;
+	return !ended;
 }
 
 static void end_turn(struct turn *turn)

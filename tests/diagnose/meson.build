@@ -1,4 +1,4 @@
-foreach topic : ['clients', 'faults']
+foreach topic : ['capture', 'clients', 'faults']
   program = executable(
     'test_' + topic,
     'test_@0@.c'.format(topic),
