@@ -86,6 +86,13 @@ foreach name : ['data', 'control', 'devices', 'faults', 'wire']
   test('msg-@0@-udp'.format(name), on_udp, args: msg_tests[name], suite: 'udp', timeout: 600)
 endforeach
 test('msg-data-udp-loss', on_udp, args: [with_loss, msg_tests['data']], suite: 'udp', timeout: 600)
+test(
+  'msg-data-udp-lost-refusals',
+  on_udp,
+  args: ['--lose', 'refusals', msg_tests['data']],
+  suite: 'udp',
+  timeout: 600,
+)
 
 # data/copy_paths.c checks that each of these runs takes the path that it is left.
 foreach name : ['data', 'faults']

@@ -119,8 +119,19 @@ MSG_TEST(a_bad_atomic_is_refused_and_fails_alone)
 		const adv_op refused = add(user, &dead.key, 0, 1),
 			     later = add(user, &good.key, 0, 1);
 
-		expect_done(user, refused, -EACCES);
-		assert_int_equal(expect_done(user, later, 0).old, 0);
+		const int status = await_done(user, refused).status;
+		const struct adv_event behind = await_done(user, later);
+
+		/* A QP refuses once and falls silent. If a wire loses that, the link just broke. */
+		if (on_udp() && !*has_two && status == -ECOMM) {
+			assert_true(behind.status == 0 || behind.status == -ECOMM);
+		} else {
+			assert_int_equal(status, -EACCES);
+			assert_int_equal(behind.status, 0);
+			assert_int_equal(behind.old, 0);
+		}
+		assert_int_equal(expect_done(user, add(user, &good.key, 0, 1), 0).old,
+				 behind.status == 0);
 		assert_int_equal(word_at(dead, 0), 0);
 		expect_connected(owner, user);
 		nodes_close();
