@@ -28,7 +28,7 @@ struct counters {
 struct nic_watches {
 	struct adv_ep *ep;
 	struct nic *nic;
-	struct watch completions, async_events, arrivals;
+	struct watch completions, async_events;
 };
 
 struct adv_ep {

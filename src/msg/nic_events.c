@@ -51,12 +51,6 @@ static void take_completion_events(struct watch *watch)
 	}
 }
 
-/* Peers signal once for each arming. */
-static void take_arrival(struct watch *watch)
-{
-	container_of(watch, struct nic_watches, arrivals)->nic->armed = false;
-}
-
 static void take_async_events(struct watch *watch)
 {
 	struct nic_watches *watches = container_of(watch, struct nic_watches, async_events);
@@ -111,16 +105,12 @@ int nic_events_watch(struct adv_ep *ep)
 		*watches = (struct nic_watches){ ep,
 						 nic,
 						 { .fd = nic->channel->fd },
-						 { .fd = nic->context->async_fd },
-						 { .fd = nic->arrival_fd } };
+						 { .fd = nic->context->async_fd } };
 		ret = reactor_watch(&ep->reactor, &watches->completions, EPOLLIN,
 				    take_completion_events);
 		if (ret == 0)
 			ret = reactor_watch(&ep->reactor, &watches->async_events, EPOLLIN,
 					    take_async_events);
-		if (ret == 0 && nic->arrival_fd >= 0)
-			ret = reactor_watch(&ep->reactor, &watches->arrivals, EPOLLIN | EPOLLET,
-					    take_arrival);
 	}
 	return ret ? fail(-ret, "cannot watch a device's descriptors: %m") : 0;
 }

@@ -192,10 +192,8 @@ static int make_queues(struct nic *nic, const struct nic_needs *needs)
 	nic->srq = verbs->create_srq(nic->pd, &srq);
 	if (!nic->srq || srq.attr.max_wr < needs->slot_count)
 		return nic_fail(nic, nic->srq ? ENOSPC : errno, "create a large enough SRQ");
-	if (nic->built_in) {
+	if (nic->built_in)
 		adv_device_reuse_receives(nic->srq);
-		nic->arrival_fd = adv_device_arrival_fd(nic->context); /* or it is only slower */
-	}
 
 	const int ret = needs->shares ? xrc_open(nic, needs->domain_file, needs->slot_count) : 0;
 
@@ -206,7 +204,6 @@ int nic_open(struct nic *nic, const struct adv_verbs *verbs, struct ibv_device *
 	     const struct nic_needs *needs)
 {
 	*nic = (struct nic){ .verbs = verbs,
-			     .arrival_fd = -1,
 			     .built_in = verbs == adv_device_verbs() };
 	errno = 0;
 	nic->context = verbs->open_device(device);

@@ -41,7 +41,6 @@ struct nic {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
-	int arrival_fd; /* the built-in device's, else -1 */
 	struct ibv_mr *slot_mr;
 	void *slot_memory;
 	size_t slot_memory_size;
