@@ -102,10 +102,9 @@ int nic_events_watch(struct adv_ep *ep)
 		struct nic *nic = &ep->nics.nics[i];
 		struct nic_watches *watches = &ep->watches[i];
 
-		*watches = (struct nic_watches){ ep,
-						 nic,
-						 { .fd = nic->channel->fd },
-						 { .fd = nic->context->async_fd } };
+		*watches = (struct nic_watches){
+			ep, nic, { .fd = nic->channel->fd }, { .fd = nic->context->async_fd }
+		};
 		ret = reactor_watch(&ep->reactor, &watches->completions, EPOLLIN,
 				    take_completion_events);
 		if (ret == 0)

@@ -2,11 +2,11 @@
 #include "link/names.h"
 #include "link/shm/groups.h"
 #include "link/shm/mail.h"
-#include "link/shm/memfd.h"
 #include "link/shm/receiver.h"
 #include "link/shm/sender.h"
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/memfd.h"
 #include "util/random.h"
 
 #include <stdlib.h>

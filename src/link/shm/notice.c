@@ -9,12 +9,12 @@ int notice_send(int socket, struct notice notice, const int *fds, size_t fd_coun
 	notice.magic = LAYOUT_MAGIC;
 	notice.version = LAYOUT_VERSION;
 	notice.word_size = sizeof(void *);
-	return parcel_send(socket, &notice, sizeof(notice), fds, fd_count);
+	return fds_send(socket, &notice, sizeof(notice), fds, fd_count);
 }
 
 int notice_receive(int socket, struct notice *notice, int fds[NOTICE_FDS_MAX])
 {
-	int length = parcel_receive(socket, notice, sizeof(*notice), fds, NOTICE_FDS_MAX, 0);
+	int length = fds_receive(socket, notice, sizeof(*notice), fds, NOTICE_FDS_MAX, 0);
 
 	if (length == sizeof(*notice) && notice->magic == LAYOUT_MAGIC &&
 	    notice->version == LAYOUT_VERSION && notice->word_size == sizeof(void *))

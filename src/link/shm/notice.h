@@ -1,8 +1,8 @@
 /* Notices, with their descriptors, on a Unix socket. */
 #pragma once
 
-#include "link/parcel.h"
 #include "link/shm/layout.h"
+#include "util/fd_passing.h"
 
 enum { NOTICE_FDS_MAX = 4 };
 

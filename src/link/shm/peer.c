@@ -1,11 +1,11 @@
 #include "link/shm/peer.h"
 
-#include "link/shm/memfd.h"
 #include "link/shm/notice.h"
 #include "link/shm/segments.h"
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/local.h"
+#include "util/memfd.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,8 +1,8 @@
 #include "link/shm/receiver.h"
 
-#include "link/shm/memfd.h"
 #include "link/shm/revoke.h"
 #include "util/fd.h"
+#include "util/memfd.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 #include "link/shm/segments.h"
 
-#include "link/shm/memfd.h"
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/memfd.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,12 +1,12 @@
 #include "link/shm/sender.h"
 
 #include "link/names.h"
-#include "link/shm/memfd.h"
 #include "link/shm/receiver.h"
 #include "link/shm/transmit.h"
 #include "link/upcalls.h"
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/memfd.h"
 
 #include <stdlib.h>
 

@@ -5,12 +5,12 @@
 #include "link/xrc.h"
 
 #include "link/names.h"
-#include "link/shm/memfd.h"
 #include "link/shm/notice.h"
 #include "link/shm/shm.h"
 #include "link/upcalls.h"
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/memfd.h"
 #include "util/random.h"
 
 #include <fcntl.h>

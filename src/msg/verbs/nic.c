@@ -203,8 +203,7 @@ static int make_queues(struct nic *nic, const struct nic_needs *needs)
 int nic_open(struct nic *nic, const struct adv_verbs *verbs, struct ibv_device *device,
 	     const struct nic_needs *needs)
 {
-	*nic = (struct nic){ .verbs = verbs,
-			     .built_in = verbs == adv_device_verbs() };
+	*nic = (struct nic){ .verbs = verbs, .built_in = verbs == adv_device_verbs() };
 	errno = 0;
 	nic->context = verbs->open_device(device);
 	if (!nic->context && nic->built_in && errno)

@@ -1,11 +1,11 @@
 #include "link/roce/net/lot.h"
 
-#include "link/parcel.h"
 #include "link/roce/core/packet.h"
 #include "link/roce/net/intake.h"
 #include "link/roce/net/socket.h"
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/fd_passing.h"
 
 #include <dirent.h>
 #include <linux/filter.h>
@@ -17,7 +17,7 @@
 /* The shared slots have one socket between them. The listener is parked last. */
 enum { SOCKETS = FIRST_SHARED_SLOT + 1, LOT_FDS = SOCKETS + 1, LOT_VERSION = 1 };
 
-_Static_assert((int)LOT_FDS <= (int)PARCEL_FDS_MAX, "one parcel holds the lot");
+_Static_assert((int)LOT_FDS <= (int)PASSED_FDS_MAX, "one message holds them all");
 
 static bool steer(int socket)
 {
@@ -86,7 +86,7 @@ static int park(int entrance, uint16_t port, int listener)
 
 	int ret = bind_sockets(fds, port);
 
-	if (ret == 0 && parcel_send(entrance, &version, sizeof(version), fds, LOT_FDS))
+	if (ret == 0 && fds_send(entrance, &version, sizeof(version), fds, LOT_FDS))
 		ret = fail(errno, "cannot park the sockets of UDP port %u: %m", port);
 	for (size_t i = 0; i < SOCKETS; i++)
 		fd_close(&fds[i]);
@@ -119,7 +119,7 @@ int lot_socket_for(int lot, uint32_t qpn, int *listener)
 	uint32_t version = 0;
 	int fds[LOT_FDS], ret = 0;
 
-	parcel_receive(lot, &version, sizeof(version), fds, LOT_FDS, MSG_PEEK);
+	fds_receive(lot, &version, sizeof(version), fds, LOT_FDS, MSG_PEEK);
 	if (version != LOT_VERSION)
 		ret = fail(EPROTO, "another version of adverb has the UDP port: use --udp-port");
 	else if (fds[wanted] < 0 || fds[SOCKETS] < 0)

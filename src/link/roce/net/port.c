@@ -1,11 +1,11 @@
 #include "link/roce/net/port.h"
 
-#include "link/parcel.h"
 #include "link/roce/net/lot.h"
 #include "link/roce/net/socket.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/fd_passing.h"
 
 #include <poll.h>
 
@@ -24,7 +24,7 @@ static void welcome(struct watch *listener)
 	while ((newcomer = fd_own(
 			accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))) >= 0) {
 		if (local_check_user(newcomer, &pid) == 0)
-			parcel_send(newcomer, "", 1, &port->lot, 1);
+			fds_send(newcomer, "", 1, &port->lot, 1);
 		fd_close(&newcomer);
 	}
 }
@@ -34,7 +34,7 @@ static int receive_lot(int socket)
 	char byte;
 	int lot;
 
-	if (parcel_receive(socket, &byte, 1, &lot, 1, 0) < 0)
+	if (fds_receive(socket, &byte, 1, &lot, 1, 0) < 0)
 		return -EAGAIN;
 	return lot >= 0 ? lot : fail(EMFILE, "sharing the UDP port needs more free descriptors");
 }

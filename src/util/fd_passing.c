@@ -1,4 +1,4 @@
-#include "link/parcel.h"
+#include "util/fd_passing.h"
 
 #include "util/error.h"
 #include "util/fd.h"
@@ -10,10 +10,10 @@
 
 union fd_space {
 	struct cmsghdr header;
-	char bytes[CMSG_SPACE(PARCEL_FDS_MAX * sizeof(int))];
+	char bytes[CMSG_SPACE(PASSED_FDS_MAX * sizeof(int))];
 };
 
-int parcel_send(int socket, const void *bytes, size_t length, const int *fds, size_t fd_count)
+int fds_send(int socket, const void *bytes, size_t length, const int *fds, size_t fd_count)
 {
 	union fd_space space = { .bytes = { 0 } };
 	struct iovec body = { (void *)bytes, length };
@@ -48,7 +48,7 @@ static void take_fds(struct msghdr *message, int *fds, size_t fd_count)
 	}
 }
 
-int parcel_receive(int socket, void *bytes, size_t length, int *fds, size_t fd_count, int flags)
+int fds_receive(int socket, void *bytes, size_t length, int *fds, size_t fd_count, int flags)
 {
 	union fd_space space;
 	struct iovec body = { bytes, length };

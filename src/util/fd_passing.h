@@ -4,11 +4,11 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-enum { PARCEL_FDS_MAX = 128 };
+enum { PASSED_FDS_MAX = 128 };
 
 /* Returns 0 or a negative errno, with no sentence. */
-int parcel_send(int socket, const void *bytes, size_t length, const int *fds, size_t fd_count);
+int fds_send(int socket, const void *bytes, size_t length, const int *fds, size_t fd_count);
 /* Returns the length, or a negative errno with no sentence: -ECONNRESET at the end. The caller
  * owns the descriptors; those that did not come are -1. The kernel drops the last ones, with no
  * error, if the process has no room for them. */
-int parcel_receive(int socket, void *bytes, size_t length, int *fds, size_t fd_count, int flags);
+int fds_receive(int socket, void *bytes, size_t length, int *fds, size_t fd_count, int flags);

@@ -1,4 +1,4 @@
-#include "link/shm/memfd.h"
+#include "util/memfd.h"
 
 #include "util/error.h"
 #include "util/fd.h"
