@@ -104,14 +104,6 @@ struct ibv_mr *adv_device_alloc_mr(struct ibv_pd *pd, size_t length, unsigned ac
 /* From now on the SRQ uses the receive posted last first, whose buffer is still in the cache. */
 int adv_device_reuse_receives(struct ibv_srq *srq);
 
-/*
- * A quicker wake-up for an event loop. From now on, unsignalled sends from this host may wait for a
- * poll of any CQ, and signal the descriptor that is returned, at least once after each arming of a
- * CQ. Watch it with EPOLLET beside the completion channel; never read or close it. Call this before
- * the first QP is connected. Returns -1 and sets errno on failure.
- */
-int adv_device_arrival_fd(struct ibv_context *context);
-
 /* Counter number `i` of a context and its static name; ENOENT past the last. Names are stable,
  * numbers are not. */
 int adv_device_counter(struct ibv_context *context, unsigned i, const char **name, uint64_t *value);

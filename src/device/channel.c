@@ -137,21 +137,3 @@ int cq_modify(struct ibv_cq *ibv_cq, struct ibv_modify_cq_attr *attr)
 		raise_event(cq);
 	return context_leave_with(cq->context, 0);
 }
-
-EXPORT int adv_device_arrival_fd(struct ibv_context *ibv_context)
-{
-	if (!adv_device_owns(ibv_context)) {
-		error_describe(EOPNOTSUPP, "the context is another device's");
-		return -1;
-	}
-
-	struct context *context = context_of(ibv_context);
-
-	if (!context_enter(context))
-		return -1;
-
-	const int fd = link_arrival_fd(context->link);
-
-	context->engine.program_hears = fd >= 0;
-	return context_leave_with(context, fd < 0 ? fd : 0) ? -1 : fd;
-}

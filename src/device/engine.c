@@ -62,7 +62,7 @@ NOINLINE void engine_note_poll(struct context *context, int completions)
 void engine_take_over(struct context *context)
 {
 	context->engine.lease_polls = 0;
-	if (!leased(&context->engine) && !context->engine.program_hears)
+	if (!leased(&context->engine))
 		return;
 	set_attention(context, ATTENTION_ASLEEP);
 

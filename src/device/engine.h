@@ -23,7 +23,6 @@ struct engine {
 	bool started, stopping;
 	bool ticking; /* it will look at the lease without being woken */
 	bool lease_seen;
-	bool program_hears; /* of arrivals, so each of its sleeps is a new one for peers */
 	int wake_fd;
 	pthread_t thread;
 };

@@ -280,11 +280,6 @@ void link_set_attention(struct link *link, enum attention attention)
 	shm_link_set_attention(&link->shm, attention);
 }
 
-int link_arrival_fd(struct link *link)
-{
-	return shm_link_arrival_fd(&link->shm);
-}
-
 bool link_keeps_some(const struct link *link)
 {
 	return load_relaxed(&link->summary.keeps_some);

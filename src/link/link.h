@@ -98,8 +98,6 @@ bool link_sweep(struct link *link);
 /* Set ATTENTION_ASLEEP anew before each sleep, and sleep only if a sweep then finds nothing. */
 void link_set_attention(struct link *link, enum attention attention);
 
-/* An eventfd that peers signal, in place of the engine's, for sends whose end they do not await. */
-int link_arrival_fd(struct link *link);
 /* Whether a sweep would send something that has been kept back. It needs no lock. */
 bool link_keeps_some(const struct link *link);
 

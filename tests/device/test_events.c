@@ -5,7 +5,6 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/epoll.h>
 #include <unistd.h>
 
 static void provoke_access_error(struct node *requester)
@@ -108,50 +107,11 @@ TEST(destroying_a_cq_waits_for_the_acknowledgement)
 	pair_close(&a, &b);
 }
 
-TEST(the_arrival_descriptor_ends_each_sleep_and_holds_up_no_signalled_send)
-{
-	const int sleeper = epoll_create1(EPOLL_CLOEXEC);
-	struct epoll_event edge = { .events = EPOLLIN | EPOLLET };
-	struct node a, b;
-
-	pair_open_apart(&a, &b, KIB);
-
-	const int arrivals = adv_device_arrival_fd(b.context);
-
-	assert_int_equal(adv_device_arrival_fd(b.context), arrivals);
-	assert_ok(epoll_ctl(sleeper, EPOLL_CTL_ADD, arrivals, &edge));
-	assert_ok(epoll_ctl(sleeper, EPOLL_CTL_ADD, b.channel->fd, &edge));
-	nodes_connect(&a, &b, connection_defaults());
-	deliver(&a, &b, 1, 8);
-	for (uint64_t id = 0; id < 20; id += 2) {
-		struct work unsignalled = work_for(&a, IBV_WR_SEND, id, 0, 8);
-
-		unsignalled.wr.send_flags = 0;
-		post_receive(&b, id, 0, 8);
-		post_receive(&b, id + 1, 8, 8);
-		assert_ok(ibv_req_notify_cq(b.cq, 0));
-		epoll_wait(sleeper, (struct epoll_event[2]){ 0 }, 2, 0);
-		assert_ok(work_post(&a, unsignalled));
-		assert_int_equal(epoll_wait(sleeper, &edge, 1, TEST_PATIENCE / MILLISECOND), 1);
-		post(&a, IBV_WR_SEND, id + 1, 8, 8);
-		expect_success(&a, id + 1);
-		expect_cq_event(&b);
-		expect_success(&b, id);
-		expect_success(&b, id + 1);
-	}
-	assert_int_equal(becomes_readable(arrivals, 0),
-			 device_counter(a.context, "bytes_udp") == 0);
-	close(sleeper);
-	pair_close(&a, &b);
-}
-
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(no_event_follows_a_destroyed_qp),
 		cmocka_unit_test(no_event_follows_a_destroyed_cq),
-		cmocka_unit_test(
-			the_arrival_descriptor_ends_each_sleep_and_holds_up_no_signalled_send),
 		cmocka_unit_test(destroying_a_qp_waits_for_the_acknowledgement),
 		cmocka_unit_test(destroying_a_cq_waits_for_the_acknowledgement),
 	};

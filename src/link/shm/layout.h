@@ -11,7 +11,7 @@
 
 enum {
 	LAYOUT_MAGIC = 0x62766461, /* "advb" */
-	LAYOUT_VERSION = 5,
+	LAYOUT_VERSION = 6,
 	RING_SLOTS = 512,
 	RING_DATA = 256 * KIB,
 	RING_FRAGMENT = 16 * KIB,     /* lets the two copies overlap */
@@ -123,8 +123,7 @@ enum notice_type {
 	NOTICE_NO_DESCRIPTORS, /* instead of a welcome: I had no room for those of your hello */
 };
 
-/* The last is only in a welcome, and only if the program has one. */
-enum { GREETING_BOARD, GREETING_WAKE, GREETING_RING, GREETING_ARRIVAL, GREETING_FDS };
+enum { GREETING_BOARD, GREETING_WAKE, GREETING_RING, GREETING_FDS };
 
 enum notice_flag {
 	NOTICE_HEAVY_BARRIERS = 1 << 0, /* greetings: util/barrier.h works here */

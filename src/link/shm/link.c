@@ -89,7 +89,7 @@ int shm_link_open(const struct link_host *host, struct shm_link *link)
 {
 	link->host = *host;
 	mail_init(link);
-	link->board_fd = link->doorbell_fd = link->arrival_fd = link->listener.fd = -1;
+	link->board_fd = link->doorbell_fd = link->listener.fd = -1;
 
 	int ret = set_up(link);
 
@@ -108,14 +108,6 @@ int shm_link_open(const struct link_host *host, struct shm_link *link)
 	return 0;
 }
 
-int shm_link_arrival_fd(struct shm_link *link)
-{
-	if (link->arrival_fd < 0)
-		link->arrival_fd = eventfd_open();
-	return link->arrival_fd < 0 ? fail(errno, "cannot create an event descriptor: %m")
-				    : link->arrival_fd;
-}
-
 void shm_link_close(struct shm_link *link)
 {
 	timer_stop(link->host.timers, &link->listener_pause);
@@ -129,7 +121,6 @@ void shm_link_close(struct shm_link *link)
 	memfd_unmap(link->guard_page, 1);
 	memfd_unmap(link->doorbell, sizeof(*link->doorbell));
 	memfd_unmap(link->board, sizeof(*link->board));
-	fd_close(&link->arrival_fd);
 	fd_close(&link->doorbell_fd);
 	fd_close(&link->board_fd);
 }

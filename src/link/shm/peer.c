@@ -34,9 +34,7 @@ bool peer_greet(struct shm_peer *peer, struct notice greeting, int ring_fd)
 	struct shm_link *link = peer->link;
 	const int fds[GREETING_FDS] = { [GREETING_BOARD] = link->board_fd,
 					[GREETING_WAKE] = link->host.wake_fd,
-					[GREETING_RING] = ring_fd,
-					[GREETING_ARRIVAL] = link->arrival_fd };
-	const bool has_arrival = greeting.type == NOTICE_WELCOME && link->arrival_fd >= 0;
+					[GREETING_RING] = ring_fd };
 
 	greeting.flags |= link->heavy_barriers ? NOTICE_HEAVY_BARRIERS : 0;
 	greeting.pid = link->pid;
@@ -44,8 +42,7 @@ bool peer_greet(struct shm_peer *peer, struct notice greeting, int ring_fd)
 	greeting.witness = link->settings.witness;
 	greeting.guard = (uintptr_t)link->guard_page;
 
-	int ret = notice_send(peer->socket.fd, greeting, fds,
-			      has_arrival ? GREETING_FDS : GREETING_ARRIVAL);
+	int ret = notice_send(peer->socket.fd, greeting, fds, GREETING_FDS);
 
 	/* All of a user's descriptors in flight count against this process's limit. */
 	if (ret != -ETOOMANYREFS)
@@ -78,11 +75,9 @@ static bool take_greeting(struct shm_peer *peer, const struct notice *greeting,
 	peer->always_fence =
 		!(peer->link->heavy_barriers && greeting->flags & NOTICE_HEAVY_BARRIERS);
 	peer->wake_fd = fds[GREETING_WAKE];
-	peer->arrival_fd = fds[GREETING_ARRIVAL];
-	fds[GREETING_WAKE] = fds[GREETING_ARRIVAL] = -1;
+	fds[GREETING_WAKE] = -1;
 	peer->board = memfd_map(fds[GREETING_BOARD], sizeof(struct shm_board), false);
 	return peer->board && fcntl(peer->wake_fd, F_SETFL, O_NONBLOCK) == 0 &&
-	       (peer->arrival_fd < 0 || fcntl(peer->arrival_fd, F_SETFL, O_NONBLOCK) == 0) &&
 	       peer->role->greeted(peer, greeting, fds[GREETING_RING]);
 }
 
@@ -145,12 +140,9 @@ static int watch_peer(struct shm_peer *peer)
 int peer_open(struct shm_peer *peer, struct shm_link *link, int socket,
 	      const struct peer_role *role)
 {
-	*peer = (struct shm_peer){ .link = link,
-				   .role = role,
-				   .socket.fd = socket,
-				   .process.fd = -1,
-				   .wake_fd = -1,
-				   .arrival_fd = -1 };
+	*peer = (struct shm_peer){
+		.link = link, .role = role, .socket.fd = socket, .process.fd = -1, .wake_fd = -1
+	};
 
 	int ret = watch_peer(peer);
 
@@ -170,7 +162,6 @@ void peer_close(struct shm_peer *peer)
 	reactor_discard(host->reactor, &peer->socket);
 	reactor_discard(host->reactor, &peer->process);
 	fd_close(&peer->wake_fd);
-	fd_close(&peer->arrival_fd);
 	memfd_unmap(peer->board, sizeof(struct shm_board));
 	peer->board = NULL;
 }
@@ -189,14 +180,4 @@ NOINLINE void peer_wake(struct shm_peer *peer, uint32_t sleep)
 		return;
 	peer->woken_sleep = sleep;
 	eventfd_signal(peer->wake_fd);
-}
-
-NOINLINE void peer_tell_arrival(struct shm_peer *peer, uint32_t sleep)
-{
-	if (peer->arrival_fd < 0) {
-		peer_wake(peer, sleep);
-	} else if (peer->told_sleep != sleep) {
-		peer->told_sleep = sleep;
-		eventfd_signal(peer->arrival_fd);
-	}
 }

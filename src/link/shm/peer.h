@@ -25,14 +25,14 @@ enum obstacle {
 struct shm_peer {
 	const struct shm_board *board; /* NULL until it has greeted us */
 	uint32_t always_fence;	       /* one of us has no heavy barriers */
-	uint32_t woken_sleep, told_sleep;
+	uint32_t woken_sleep;
 	struct qpn_block block;
 	struct shm_link *link;
 	struct list borrowed, lent; /* its segments that we map; ours that it maps */
 
 	const struct peer_role *role;
 	struct watch socket, process;
-	int wake_fd, arrival_fd;
+	int wake_fd;
 	pid_t pid; /* 0 unless we both know it by this number */
 	enum obstacle obstacle;
 	uint64_t guard, witness;
@@ -53,9 +53,6 @@ bool peer_notify(struct shm_peer *peer, struct notice notice, int fd);
 bool peer_hung_up(const struct shm_peer *peer);
 /* Wakes its engine, once for each of its sleeps. */
 void peer_wake(struct shm_peer *peer, uint32_t sleep);
-
-/* The same for a send whose end nobody awaits, which its program may prefer to hear of itself. */
-void peer_tell_arrival(struct shm_peer *peer, uint32_t sleep);
 
 /* Call after publishing to the peer. Returns which sleep it is in, or 0 if it will look. */
 static inline uint32_t peer_sleep(const struct shm_peer *peer)

@@ -42,7 +42,6 @@ struct shm_link {
 	struct watch listener;
 	struct timer listener_pause;
 	int board_fd, doorbell_fd;
-	int arrival_fd; /* -1 until the program asks for it */
 	void *guard_page;
 
 	pid_t pid;
@@ -69,7 +68,6 @@ bool shm_link_progress(struct shm_link *link);
 bool shm_link_sweep(struct shm_link *link);
 void shm_link_set_attention(struct shm_link *link, enum attention attention);
 
-int shm_link_arrival_fd(struct shm_link *link);
 void shm_link_fence_key(struct shm_link *link, uint32_t key);
 void shm_link_fence_qp(struct shm_link *link, uint32_t qpn);
 int shm_link_join(struct shm_link *link, const union ibv_gid *gid);

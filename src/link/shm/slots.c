@@ -46,11 +46,3 @@ COLD void slot_ring_doorbell(struct shm_sender *sender)
 {
 	atomic_fetch_or_explicit(&sender->doorbell->bits, sender->bell, memory_order_release);
 }
-
-NOINLINE void slot_wake_peer(struct shm_sender *sender, uint32_t sleep, uint8_t opcode)
-{
-	if (work_is_send(opcode) && !sender_awaits(sender))
-		peer_tell_arrival(&sender->peer, sleep);
-	else
-		peer_wake(&sender->peer, sleep);
-}

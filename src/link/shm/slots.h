@@ -29,7 +29,6 @@ bool slot_available(struct shm_sender *sender);
 /* Takes room in the data area for the next slot, and sets fragment->data_at. NULL if it is full. */
 uint8_t *slot_take_data(struct shm_sender *sender, struct slot_fragment *fragment, uint32_t length);
 void slot_ring_doorbell(struct shm_sender *sender);
-void slot_wake_peer(struct shm_sender *sender, uint32_t sleep, uint8_t opcode);
 
 /* Hands over the next slot, whose body is filled in. */
 static ALWAYS_INLINE void slot_publish(struct shm_sender *sender, struct flow *flow,
@@ -57,5 +56,5 @@ static ALWAYS_INLINE void slot_publish(struct shm_sender *sender, struct flow *f
 	uint32_t sleep = peer_sleep(&sender->peer);
 
 	if (unlikely(sleep))
-		slot_wake_peer(sender, sleep, label.opcode);
+		peer_wake(&sender->peer, sleep);
 }

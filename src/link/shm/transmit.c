@@ -301,12 +301,6 @@ static void await_all(struct shm_sender *sender)
 	full_barrier();
 	if (load_relaxed(&sender->channel->consumed) != sender->reaped)
 		sender->resume = true;
-
-	/* Only its program may have been told so far. */
-	const uint32_t sleep = sender_awaits(sender) ? peer_sleep(&sender->peer) : 0;
-
-	if (sleep)
-		peer_wake(&sender->peer, sleep);
 }
 
 HOT_PATH NOINLINE static enum outcome take_turn(struct flow *flow)
