@@ -1,7 +1,6 @@
 /* Completion channels, and the arming and moderation that decide when a CQ raises an event. */
 #include "device/cq.h"
 
-#include <adverb/device.h>
 #include <stdlib.h>
 
 static struct event_queue *events_of(struct ibv_comp_channel *channel)

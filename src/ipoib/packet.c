@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 
-/* Pages are touched only as they are used. A peer on this host copies from them in place. */
 int pool_open(struct pool *pool, struct ibv_pd *pd, uint32_t count, uint32_t size)
 {
 	const size_t stride = round_up_u32(size, CACHE_LINE);

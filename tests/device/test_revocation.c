@@ -221,11 +221,8 @@ TEST(flushed_send_buffer_is_ours_again)
 	pattern_fill(node.bytes, SIZE, SHARED, 0);
 	node_connect_to_peer(&node, &peer);
 	peer_await(&peer);
-	/* Gives the peer time to map the buffer, if it is going to. */
-	for (int i = 0; i < FLOOD_WINDOW / 2; i++) {
-		transfer(&node, IBV_WR_SEND, SIZE);
-		peer_await(&peer);
-	}
+	transfer(&node, IBV_WR_SEND, SIZE);
+	peer_await(&peer);
 	peer_stop(&peer);
 	post(&node, IBV_WR_SEND, 1, 0, SIZE);
 	qp_move(node.qp, IBV_QPS_ERR);

@@ -215,7 +215,7 @@ static void assert_path_taken(const struct node *node, enum ibv_wr_opcode opcode
 
 	if (taken == PATH_UNSPECIFIED)
 		return;
-	if (taken == PATH_PROCESS_VM && opcode == IBV_WR_SEND)
+	if (opcode == IBV_WR_SEND)
 		taken = PATH_RING;
 	for (enum path path = PATH_MAPPED; path <= PATH_RING; path++) {
 		const uint64_t bytes = device_counter(node->context, path_counter(path));

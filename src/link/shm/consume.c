@@ -2,7 +2,6 @@
 #include "link/shm/receiver.h"
 
 #include "link/shm/mail.h"
-#include "link/shm/segments.h"
 #include "link/upcalls.h"
 
 enum {
@@ -56,40 +55,6 @@ static unsigned take_tiny(struct shm_receiver *receiver, const struct shm_slot *
 	return likely(qp) ? carry_out(qp, &request, slot->payload) : verdict;
 }
 
-/* Once the requester has flushed the work, the bytes are its program's again. */
-static bool still_lent(const struct shm_peer *peer, const struct slot_fragment *fragment)
-{
-	const struct rights *rights = &peer->board->rights;
-
-	atomic_thread_fence(memory_order_acquire); /* the bytes are read before the rights are */
-	return key_is_live(rights, fragment->key) &&
-	       load_relaxed(&rights->qps[fragment->source_qpn - peer->block.first].epoch) ==
-		       fragment->source_epoch;
-}
-
-static unsigned take_from_segment(struct shm_peer *peer, struct qp *qp,
-				  const struct request *request,
-				  const struct slot_fragment *fragment)
-{
-	if (!work_is_send(request->opcode) || !block_holds(peer->block, fragment->source_qpn))
-		return GARBAGE;
-
-	uint8_t *bytes =
-		segment_borrowed(peer, fragment->key, fragment->address, fragment->length, false);
-
-	if (!bytes || !still_lent(peer, fragment))
-		return VERDICT_UNANSWERED;
-
-	enum verdict verdict = responder_place(qp, request, bytes);
-
-	if (verdict != VERDICT_DONE)
-		return verdict;
-	if (!still_lent(peer, fragment))
-		return VERDICT_UNANSWERED;
-	responder_commit(qp, request);
-	return VERDICT_DONE;
-}
-
 static unsigned take_datagram(struct shm_receiver *receiver, const struct shm_slot *slot,
 			      const struct request *request, const struct slot_fragment *fragment)
 {
@@ -136,8 +101,6 @@ HOT_PATH NOINLINE static unsigned take_fragment(struct shm_receiver *receiver,
 	switch (kind) {
 	case SLOT_DATA:
 		return carry_out(qp, &request, receiver->channel->data + fragment.data_at);
-	case SLOT_SEGMENT:
-		return take_from_segment(&receiver->peer, qp, &request, &fragment);
 	case SLOT_PLACED:
 		request.placed = true;
 		if (request.opcode != IBV_WR_RDMA_WRITE_WITH_IMM)

@@ -11,11 +11,10 @@
 
 enum {
 	LAYOUT_MAGIC = 0x62766461, /* "advb" */
-	LAYOUT_VERSION = 6,
+	LAYOUT_VERSION = 7,
 	RING_SLOTS = 512,
 	RING_DATA = 256 * KIB,
-	RING_FRAGMENT = 16 * KIB,     /* lets the two copies overlap */
-	SEGMENT_FRAGMENT = 256 * KIB, /* bounds the responder's work for one slot */
+	RING_FRAGMENT = 16 * KIB, /* lets the two copies overlap */
 	SLOT_PAYLOAD = 48,
 	APART = 2 * CACHE_LINE, /* processors fetch lines in pairs */
 };
@@ -38,7 +37,6 @@ struct shm_doorbell {
 enum slot_kind {
 	SLOT_TINY = 1, /* a whole plain send, in the slot */
 	SLOT_DATA,     /* a fragment in the ring's data area, or room there for a read's */
-	SLOT_SEGMENT,  /* a fragment of a send, where it lies in the requester's segment */
 	SLOT_PLACED,   /* the immediate data of a write that went directly */
 	SLOT_DATAGRAM, /* a GRH area and a whole UD message, in the data area */
 };
@@ -46,11 +44,11 @@ enum slot_kind {
 struct slot_fragment {
 	uint32_t offset, length, total;
 	uint32_t immediate;
-	uint32_t key;	  /* the rkey; for SLOT_SEGMENT, the segment's key */
-	uint32_t data_at; /* SLOT_DATA */
-	uint64_t address; /* remote; SLOT_SEGMENT: the offset in it; SLOT_DATAGRAM: its fate */
-	uint32_t source_qpn, source_epoch; /* SLOT_SEGMENT lends the bytes while these hold */
-	uint32_t srq_number;		   /* XRC */
+	uint32_t key;	     /* the rkey, or the Q_Key */
+	uint32_t data_at;    /* SLOT_DATA and SLOT_DATAGRAM */
+	uint64_t address;    /* remote; SLOT_DATAGRAM: its fate */
+	uint32_t source_qpn; /* SLOT_DATAGRAM */
+	uint32_t srq_number; /* XRC */
 };
 
 struct shm_slot {
@@ -117,7 +115,6 @@ enum notice_type {
 	NOTICE_WELCOME,	       /* the answer, with board, wake and doorbell descriptors */
 	NOTICE_SEGMENT_WANTED, /* please offer this segment */
 	NOTICE_SEGMENT_OFFER,  /* with its descriptor */
-	NOTICE_SEGMENT_MAPPED,
 	NOTICE_SEGMENT_RETIRED,
 	NOTICE_XRC_DOMAIN,     /* on the domain's own socket, with its descriptors */
 	NOTICE_NO_DESCRIPTORS, /* instead of a welcome: I had no room for those of your hello */

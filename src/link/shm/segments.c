@@ -22,9 +22,8 @@ struct segment {
 struct loan {
 	struct list_node in_peer;
 	uint32_t key;
-	bool mapped; /* if not, it has been offered or asked for */
 	bool writable;
-	uint8_t *memory; /* the borrower's mapping */
+	uint8_t *memory; /* the borrower's mapping; NULL while it is only asked for */
 	size_t length;
 	struct shm_peer *borrower; /* these three are the lender's */
 	struct segment *segment;
@@ -84,7 +83,11 @@ static void end_borrowing(struct shm_peer *peer, struct loan *loan)
 COLD static void offer(struct shm_peer *peer, uint32_t key)
 {
 	struct segment *segment = find_segment(peer->link, key);
-	struct loan *loan = segment ? add_loan(&peer->lent, key) : NULL;
+	const struct region *region = region_of(&peer->link->board->rights, key);
+	/* A region that is only for local use stays private. */
+	const bool may_lend = segment && load_relaxed(&region->access) &
+						 (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
+	struct loan *loan = may_lend ? add_loan(&peer->lent, key) : NULL;
 
 	if (!loan)
 		return;
@@ -101,21 +104,12 @@ COLD static void offer(struct shm_peer *peer, uint32_t key)
 		end_lending(loan);
 }
 
-bool segment_is_lent(struct shm_peer *peer, uint32_t key)
-{
-	struct loan *loan = find_loan(&peer->lent, key);
-
-	if (unlikely(!loan))
-		offer(peer, key);
-	return loan && loan->mapped;
-}
-
 uint8_t *segment_borrowed(struct shm_peer *peer, uint32_t key, uint64_t offset, uint64_t length,
 			  bool to_write)
 {
 	struct loan *loan = find_loan(&peer->borrowed, key);
 
-	if (!loan || !loan->mapped || !range_fits(offset, length, loan->length) ||
+	if (!loan || !loan->memory || !range_fits(offset, length, loan->length) ||
 	    (to_write && !loan->writable))
 		return NULL;
 	return loan->memory + offset;
@@ -137,15 +131,11 @@ static void take_offer(struct shm_peer *peer, const struct notice *notice, int f
 		return;
 	if (!loan)
 		loan = add_loan(&peer->borrowed, notice->key);
-	if (!loan || loan->mapped)
+	if (!loan || loan->memory)
 		return;
 	loan->writable = notice->flags & NOTICE_WRITABLE;
 	loan->length = notice->length;
 	loan->memory = memfd_map(fd, loan->length, loan->writable);
-	loan->mapped = loan->memory != NULL;
-	if (loan->mapped)
-		peer_notify(peer,
-			    (struct notice){ .type = NOTICE_SEGMENT_MAPPED, .key = loan->key }, -1);
 }
 
 /* Goes by the board, since a notice of retirement is dropped when the socket is full. */
@@ -158,20 +148,15 @@ static void return_retired(struct shm_peer *peer)
 
 bool segments_notice(struct shm_peer *peer, const struct notice *notice, int fd)
 {
-	struct loan *lent = find_loan(&peer->lent, notice->key);
 
 	return_retired(peer);
 	switch (notice->type) {
 	case NOTICE_SEGMENT_WANTED:
-		if (!lent && peer->link->settings.use_mapped)
+		if (!find_loan(&peer->lent, notice->key) && peer->link->settings.use_mapped)
 			offer(peer, notice->key);
 		return true;
 	case NOTICE_SEGMENT_OFFER:
 		take_offer(peer, notice, fd);
-		return true;
-	case NOTICE_SEGMENT_MAPPED:
-		if (lent)
-			lent->mapped = true;
 		return true;
 	default:
 		return notice->type == NOTICE_SEGMENT_RETIRED;

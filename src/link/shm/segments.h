@@ -6,8 +6,6 @@
 
 #include "link/shm/peer.h"
 
-/* Whether the peer has mapped our segment. If not, it is offered. */
-bool segment_is_lent(struct shm_peer *peer, uint32_t key);
 /* Where those bytes of the peer's segment are mapped here, or NULL. */
 uint8_t *segment_borrowed(struct shm_peer *peer, uint32_t key, uint64_t offset, uint64_t length,
 			  bool to_write);

@@ -4,11 +4,9 @@
 #include "link/names.h"
 #include "link/shm/datagram.h"
 #include "link/shm/direct.h"
-#include "link/shm/segments.h"
 #include "link/upcalls.h"
 
 enum {
-	SEGMENT_SEND_MIN = 256, /* below this, looking up the segment costs more than a copy */
 	FOLLOW_BY_RING_MAX = 4 * KIB, /* cheaper to queue behind ring work than to wait it out */
 	DIRECT_STEP = 1 * MIB,	      /* bounds how long a revocation waits */
 	TURN_BYTES = 2 * MIB,	      /* of direct copying, for one flow in one call */
@@ -93,7 +91,6 @@ static void put_fragment(struct slot_fragment *to, const struct slot_fragment *f
 	to->data_at = from->data_at;
 	to->address = from->address;
 	to->source_qpn = from->source_qpn;
-	to->source_epoch = from->source_epoch;
 	to->srq_number = from->srq_number;
 }
 
@@ -127,27 +124,6 @@ static enum outcome step_ring(struct shm_sender *sender, struct flow *flow, cons
 		return fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
 	sender->peer.link->counters.bytes_ring += fragment.length;
 	send_fragment(sender, flow, work, SLOT_DATA, &fragment);
-	return SENT;
-}
-
-static enum outcome step_segment(struct shm_sender *sender, struct flow *flow,
-				 const struct work *work)
-{
-	struct shm_link *link = sender->peer.link;
-	struct slot_fragment fragment = describe(flow, work, SEGMENT_FRAGMENT);
-	struct sge_list list = work_sges(flow, work);
-	void *bytes;
-
-	if (!sge_resolve_one(&list, 0, fragment.offset, fragment.length, &bytes))
-		return fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
-	fragment.key = work->sge[0].lkey;
-	fragment.address =
-		(uintptr_t)bytes - load_relaxed(&region_of(flow->rights, fragment.key)->base);
-	fragment.source_qpn = flow->qpn;
-	fragment.source_epoch =
-		load_relaxed(&flow->rights->qps[flow->qpn - link->block.first].epoch);
-	link->counters.bytes_mapped += fragment.length;
-	send_fragment(sender, flow, work, SLOT_SEGMENT, &fragment);
 	return SENT;
 }
 
@@ -186,24 +162,9 @@ NOINLINE static enum outcome step_direct(struct shm_sender *sender, struct flow 
 	return SENT;
 }
 
-static bool may_send_in_place(struct shm_sender *sender, const struct flow *flow,
-			      const struct work *work)
-{
-	if (work->length < SEGMENT_SEND_MIN || work->sge_count != 1 ||
-	    work->flags & IBV_SEND_INLINE || !sender->peer.link->settings.use_mapped)
-		return false;
-
-	uint32_t key = work->sge[0].lkey;
-
-	return load_relaxed(&region_of(flow->rights, key)->is_segment) &&
-	       segment_is_lent(&sender->peer, key);
-}
-
 static enum way choose_way(struct shm_sender *sender, const struct flow *flow,
 			   const struct work *work)
 {
-	if (work_is_send(work->opcode))
-		return may_send_in_place(sender, flow, work) ? WAY_SEGMENT : WAY_RING;
 	if (!flow_has_one_peer(flow) ||
 	    !(work_is_write(work->opcode) || work->opcode == IBV_WR_RDMA_READ))
 		return WAY_RING;
@@ -288,8 +249,6 @@ static enum outcome step(struct flow *flow, uint32_t *budget)
 	}
 	if (flow->way == WAY_RING)
 		return step_ring(sender, flow, work);
-	if (flow->way == WAY_SEGMENT)
-		return step_segment(sender, flow, work);
 	/* A direct copy must not overtake what is still in the ring. */
 	return follows_work ? NEEDS_ACKS : step_direct(sender, flow, work, budget);
 }

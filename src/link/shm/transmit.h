@@ -6,7 +6,6 @@
 /* How one work request travels. */
 enum way {
 	WAY_RING,	/* copied in and out of the channel */
-	WAY_SEGMENT,	/* a send that the responder reads in place */
 	WAY_MAPPED,	/* loads and stores on the responder's segment */
 	WAY_PROCESS_VM, /* process_vm_readv or process_vm_writev */
 };
