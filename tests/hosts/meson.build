@@ -1,3 +1,11 @@
+test(
+  'hosts-link',
+  on_udp,
+  args: executable('test_link', 'test_link.c', dependencies: [device_rig, roce_rig]),
+  suite: ['hosts', 'sanitize'],
+  timeout: 300,
+)
+
 # The stock programs do not bring the runtime that a sanitized preload needs.
 if get_option('b_sanitize') != 'none'
   subdir_done()

@@ -15,7 +15,7 @@
 #define LONGEST_VIGIL (256 * MILLISECOND)
 #define RELAPSE (10 * MILLISECOND)
 
-enum { IDLE_POLLS_TO_SEND_ALL = 3, IDLE_POLLS_TO_QUIET = 4096 };
+enum { IDLE_POLLS_TO_SEND_ALL = 3, IDLE_POLLS_TO_QUIET = 4096, READS_PER_EXPIRY = 2 };
 
 /* The kernel charges a socket's buffer at least this for each delivery, beside its bytes. */
 enum { DELIVERY_OVERHEAD = 256 };
@@ -48,28 +48,35 @@ static uint32_t receive(struct roce_link *link)
 	const uint32_t count =
 		intake_read(&link->intake, link->port.packets.fd, link->settings->udp_port);
 
-	if (count == 0)
+	if (count == 0) {
+		link->backlog = 0;
 		return 0;
+	}
+	for (uint32_t i = 0; i < count; i++)
+		link->backlog -=
+			min_u32(link->backlog, link->intake.deliveries[i].size + DELIVERY_OVERHEAD);
 	roce_begin(link);
 	roce_take(link, count, true);
 	return count;
 }
 
-/* Takes all that the socket holds now. A flood cannot keep it going beyond one bufferful. */
-static void catch_up(struct roce_link *link)
-{
-	for (uint32_t taken = 0, count; taken < link->port.buffer && (count = receive(link)) > 0;)
-		for (uint32_t i = 0; i < count; i++)
-			taken += link->intake.deliveries[i].size + DELIVERY_OVERHEAD;
-}
-
+/*
+ * An answer may be waiting in the socket, so timeouts wait until all that it holds has been read.
+ * That takes as many calls as it needs: under a flood, one long call would hold the lock against
+ * the program, which alone can post the receives that end the flood.
+ */
 static void expire(struct timer *timer)
 {
 	struct roce_link *link = container_of(timer, struct roce_link, timer);
 
-	catch_up(link); /* it may be this process that was silent */
+	if (!link->timers_wait)
+		link->backlog = link->port.buffer;
+	for (int i = 0; i < READS_PER_EXPIRY && link->backlog > 0; i++)
+		receive(link);
+	link->timers_wait = link->backlog > 0;
 	roce_begin(link);
-	timers_run(&link->core.timers, link->core.now);
+	if (!link->timers_wait)
+		timers_run(&link->core.timers, link->core.now);
 	roce_end(link, false);
 }
 
@@ -91,8 +98,12 @@ void roce_end(struct roce_link *link, bool send_all)
 	else
 		core_send_urgent(core);
 	store_relaxed(&link->summary->keeps_some, core_keeps_some(core));
-	if (timers_next(&core->timers) < (link->timer.running ? link->timer.due : NEVER)) {
-		timer_start(link->host.timers, &link->timer, timers_next(&core->timers), expire);
+
+	/* Never in the past, or the timers_run() that has called expire() would call it again. */
+	const int64_t due = max_i64(timers_next(&core->timers), core->now + 1);
+
+	if (due < (link->timer.running ? link->timer.due : NEVER)) {
+		timer_start(link->host.timers, &link->timer, due, expire);
 		if (link->attention == ATTENTION_ASLEEP)
 			eventfd_signal(link->host.wake_fd);
 	}
@@ -148,7 +159,8 @@ NOINLINE bool roce_sweep(struct roce_link *link)
 
 NOINLINE void roce_collect(struct roce_link *link)
 {
-	catch_up(link);
+	for (link->backlog = link->port.buffer; link->backlog > 0;)
+		receive(link);
 	roce_begin(link);
 	roce_end(link, true);
 }

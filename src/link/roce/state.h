@@ -16,6 +16,8 @@ struct roce_link {
 	struct outlet outlet;
 	struct list groups;
 	struct timer timer; /* the core's earliest */
+	uint32_t backlog;   /* the most bytes that may remain of what the socket held earlier */
+	bool timers_wait;   /* for the backlog to be read */
 	bool witnessed;
 
 	/* Who looks at the socket; see progress.c. */

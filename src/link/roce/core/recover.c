@@ -193,6 +193,8 @@ static void take_refusal(struct roce_connection *connection, uint32_t psn, uint8
 		path_note_loss(connection->path, connection->core->now);
 		go_back(connection);
 	} else {
+		/* The responder drops all that follows a refusal, so the next try is one packet. */
+		connection->sending.allowance = 1;
 		note_life(connection);
 		requester_refused(connection->flow, verdict);
 	}
