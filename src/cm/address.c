@@ -98,25 +98,16 @@ union ibv_gid listed_form(const union ibv_gid *gid)
 	return gid_is_ipv4(gid) && gid_is_loopback(gid) ? ipv4_loopback : *gid;
 }
 
-static const struct ibv_gid_entry *search(const struct gid_table *table, const union ibv_gid *gid)
+bool local_entry(const struct gid_table *table, const union ibv_gid *gid,
+		 struct ibv_gid_entry *entry)
 {
-	for (uint32_t i = 0; i < table->count; i++)
-		if (gid_equals(&table->entries[i].gid, gid))
-			return &table->entries[i];
-	return NULL;
-}
+	const union ibv_gid listed = listed_form(gid);
+	const int index = gids_find(table, &listed);
 
-const struct ibv_gid_entry *local_entry(struct gid_table *table, const union ibv_gid *gid)
-{
-	union ibv_gid listed = listed_form(gid);
-	const struct ibv_gid_entry *entry = search(table, &listed);
-
-	if (entry)
-		return entry;
-	gids_read(table);
-	entry = search(table, &listed);
 	/* The device takes 127/8 for local even while the loopback interface is down. */
-	return !entry && gid_equals(&listed, &ipv4_loopback) ? &table->entries[0] : entry;
+	if (index < 0)
+		return gid_equals(&listed, &ipv4_loopback) && gids_get(table, 0, entry);
+	return gids_get(table, (uint32_t)index, entry);
 }
 
 struct address_text address_text(const union adv_cm_address *address)

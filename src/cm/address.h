@@ -26,8 +26,9 @@ int address_check_usable(const union adv_cm_address *address);
 /* All of 127/8 stands for 127.0.0.1, the one that is listed. */
 union ibv_gid listed_form(const union ibv_gid *gid);
 
-/* The port's entry for a GID, or NULL. Reads the table again before saying no. */
-const struct ibv_gid_entry *local_entry(struct gid_table *table, const union ibv_gid *gid);
+/* The port's entry for a GID, if it has one. Reads the table again before saying no. */
+bool local_entry(const struct gid_table *table, const union ibv_gid *gid,
+		 struct ibv_gid_entry *entry);
 
 struct address_text {
 	char text[INET6_ADDRSTRLEN];

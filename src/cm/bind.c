@@ -99,18 +99,18 @@ void id_unbind(struct adv_cm_id *id)
 bool id_attach(struct adv_cm_id *id)
 {
 	union ibv_gid gid = address_gid(&id->source);
-	const struct ibv_gid_entry *entry = local_entry(&manager->gids, &gid);
+	struct ibv_gid_entry entry;
 
-	if (!entry)
+	if (!local_entry(&manager->gids, &gid, &entry))
 		return false;
 	id->device = devices_best();
 	if (!id->device)
 		return false;
-	id->gid_index = (uint8_t)entry->gid_index;
+	id->gid_index = (uint8_t)entry.gid_index;
 	if (address_is_link_local(&id->source) && !id->source.v6.sin6_scope_id)
-		id->source.v6.sin6_scope_id = entry->ndev_ifindex;
+		id->source.v6.sin6_scope_id = entry.ndev_ifindex;
 	if (address_is_link_local(&id->destination) && !id->destination.v6.sin6_scope_id)
-		id->destination.v6.sin6_scope_id = entry->ndev_ifindex;
+		id->destination.v6.sin6_scope_id = entry.ndev_ifindex;
 	return true;
 }
 
@@ -147,13 +147,14 @@ EXPORT int adv_cm_bind(struct adv_cm_id *id, const union adv_cm_address *address
 {
 	union ibv_gid gid = address_gid(address);
 	int ret = id_bind(id, address, false);
+	struct ibv_gid_entry first;
 
 	/*
 	 * The kernel ties no device to a loopback address. libfabric binds to a free port there to
 	 * find out, and if it gets one, offers no other address; yet it skips loopback otherwise.
 	 */
 	if (ret == 0 && gid_is_loopback(&gid) && !address_port(address) && !id_is_datagram(id) &&
-	    !gid_is_loopback(&manager->gids.entries[0].gid))
+	    gids_get(&manager->gids, 0, &first) && !gid_is_loopback(&first.gid))
 		id->device = NULL;
 	return ret;
 }

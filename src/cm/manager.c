@@ -206,6 +206,12 @@ int manager_open(void)
 	if (!manager)
 		return fail(ENOMEM, "no memory for the connection manager");
 	*manager = (struct manager){ .settings = settings, .alarm.fd = -1, .alarm_time = NEVER };
+	ret = gids_open(&manager->gids);
+	if (ret) {
+		free(manager);
+		manager = NULL;
+		return ret;
+	}
 	faults_watch_devices();
 	if (instrument_is_on(INSTRUMENT_CAPTURE)) /* for the other ends of our lines */
 		capture_file_claim((uint64_t)getpid());
@@ -272,6 +278,7 @@ void manager_unlock_and_tidy(void)
 		fd_close(&ended->alarm.fd);
 		reactor_close(&ended->reactor);
 	}
+	gids_close(&ended->gids);
 	free(ended);
 	pthread_setcancelstate(cancel_state, &cancel_state);
 }

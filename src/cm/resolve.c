@@ -15,10 +15,12 @@ enum { HOP_LIMIT = 64, DEFAULT_ACK_TIMEOUT = 17 };
 static int first_source(const struct adv_cm_id *id, union ibv_gid *source)
 {
 	union ibv_gid destination = address_gid(&id->destination);
+	struct ibv_gid_entry entry;
 
-	gids_read(&manager->gids);
-	for (uint32_t i = 0; i < manager->gids.count; i++) {
-		*source = manager->gids.entries[i].gid;
+	for (uint32_t i = 0, end = gids_end(&manager->gids); i < end; i++) {
+		if (!gids_get(&manager->gids, i, &entry))
+			continue;
+		*source = entry.gid;
 		if (gid_is_ipv4(source) == gid_is_ipv4(&destination))
 			return 0;
 	}
@@ -48,7 +50,7 @@ static int choose_route(struct adv_cm_id *id, struct route *route)
 		return link != LINK_SHM && find_route(id, route) == 0
 			       ? 0
 			       : first_source(id, &route->source);
-	if (link != LINK_UDP && local_entry(&manager->gids, &destination))
+	if (link != LINK_UDP && gid_is_local(&manager->gids, &destination))
 		return 0;
 	if (link == LINK_SHM)
 		return fail(EHOSTUNREACH,

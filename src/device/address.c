@@ -12,9 +12,8 @@ int address_check(const struct context *context, const struct ibv_ah_attr *attr)
 			    attr->port_num, PORT_NUMBER);
 	if (!attr->is_global)
 		return 0;
-	if (attr->grh.sgid_index >= context->gids.count)
-		return fail(EINVAL, "source GID index %u is not below %u", attr->grh.sgid_index,
-			    context->gids.count);
+	if (!gids_get(&context->gids, attr->grh.sgid_index, &(struct ibv_gid_entry){ 0 }))
+		return fail(EINVAL, "the port has no GID at source index %u", attr->grh.sgid_index);
 	return 0;
 }
 
@@ -25,12 +24,12 @@ struct ends address_ends(const struct context *context, const struct ibv_ah_attr
 	if (!attr->is_global)
 		return (struct ends){ .source = loopback, .destination = loopback };
 
-	const struct ibv_gid_entry *source =
-		&context->gids.entries[attr->grh.sgid_index % GID_TABLE_SIZE];
+	struct ibv_gid_entry source;
 
-	return (struct ends){ .source = source->gid,
+	gids_get(&context->gids, attr->grh.sgid_index, &source);
+	return (struct ends){ .source = source.gid,
 			      .destination = attr->grh.dgid,
-			      .interface = source->ndev_ifindex,
+			      .interface = source.ndev_ifindex,
 			      .flow_label = attr->grh.flow_label & FLOW_LABEL_MASK,
 			      .traffic_class = attr->grh.traffic_class,
 			      .hop_limit = attr->grh.hop_limit };

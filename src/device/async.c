@@ -14,6 +14,13 @@ void async_raise_port_change(struct context *context)
 	event_raise(&context->async_events, &context->device_events, PORT_CHANGE);
 }
 
+void async_raise_gid_change(struct gid_table *gids)
+{
+	struct context *context = container_of(gids, struct context, gids);
+
+	event_raise(&context->async_events, &context->device_events, IBV_EVENT_GID_CHANGE);
+}
+
 void async_raise_death(struct context *context)
 {
 	event_raise(&context->async_events, &context->device_events, IBV_EVENT_DEVICE_FATAL);
@@ -23,20 +30,21 @@ static void take_device_event(struct context *context, int kind, struct ibv_asyn
 {
 	bool was_down = context->port_seems_down;
 
-	*event = (struct ibv_async_event){ .event_type = IBV_EVENT_DEVICE_FATAL };
+	*event = (struct ibv_async_event){ .event_type = (enum ibv_event_type)kind };
+	if (kind != IBV_EVENT_DEVICE_FATAL)
+		event->element.port_num = PORT_NUMBER;
 	if (kind != PORT_CHANGE)
 		return;
 	while (!atomic_compare_exchange_weak(&context->port_seems_down, &was_down, !was_down))
 		continue;
 	event->event_type = was_down ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR;
-	event->element.port_num = PORT_NUMBER;
 }
 
 /* OBJECT_KINDS for the device and its port. */
 static enum object_kind subject_of(enum ibv_event_type type)
 {
 	if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_PORT_ACTIVE ||
-	    type == IBV_EVENT_PORT_ERR)
+	    type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_GID_CHANGE)
 		return OBJECT_KINDS;
 	if (type == IBV_EVENT_CQ_ERR)
 		return OBJECT_CQ;

@@ -22,6 +22,7 @@ device_sources = files(
   'face/extensions.c',
   'face/table.c',
   'gids.c',
+  'host_addresses.c',
   'inspect.c',
   'keys.c',
   'mr.c',

@@ -29,6 +29,7 @@ static void *map_table(size_t size)
 
 static void free_context(struct context *context)
 {
+	gids_close(&context->gids);
 	if (context->keys)
 		munmap(context->keys, REGION_COUNT * sizeof(struct key_slot));
 	if (context->xrc_srqs)
@@ -66,8 +67,7 @@ static int set_up(struct context *context)
 		return fail(ENOMEM, "no memory for a context's tables");
 	context->key_salt = (uint32_t)random_u64() | 1;
 	context->last_qp_index = (uint32_t)(random_u64() % context->block.count);
-	gids_read(&context->gids);
-	return 0;
+	return gids_open(&context->gids);
 }
 
 static void fill_in_verbs(struct context *context)

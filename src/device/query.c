@@ -122,9 +122,10 @@ int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_
 	if (check_port(port))
 		return EINVAL;
 	if (context_enter(context_of(context))) {
-		whole.active_mtu =
-			link_active_mtu(context_of(context)->link,
-					context_of(context)->gids.entries[0].ndev_ifindex);
+		struct ibv_gid_entry first;
+
+		gids_get(&context_of(context)->gids, 0, &first);
+		whole.active_mtu = link_active_mtu(context_of(context)->link, first.ndev_ifindex);
 		whole.qkey_viol_cntr = (uint32_t)context_of(context)->drops[DROP_WRONG_QKEY];
 		context_leave(context_of(context));
 	}
@@ -146,10 +147,9 @@ int query_gid(struct ibv_context *context, uint32_t port, uint32_t index,
 		return EINVAL;
 	if (flags)
 		return verbs_status(fail(EINVAL, "unknown query flags %#x", flags));
-	if (index >= gids->count)
+	if (!gids_get(gids, index, entry))
 		return verbs_status(fail(index < GID_TABLE_SIZE ? ENODATA : EINVAL,
-					 "GID index %u is not below %u", index, gids->count));
-	*entry = gids->entries[index];
+					 "the port has no GID at index %u", index));
 	return 0;
 }
 

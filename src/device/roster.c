@@ -131,6 +131,7 @@ void roster_prepare_for_fork(void)
 
 void roster_add(struct context *context)
 {
+	gids_follow(&context->gids, async_raise_gid_change);
 	pthread_mutex_lock(&mutex);
 	list_append(&contexts, &context->in_process);
 	async_raise_port_change(context); /* if there has been one since it was made */

@@ -3,7 +3,9 @@
 #include "link/roce/core/packet.h"
 #include "link/settings.h"
 
+#include <arpa/inet.h>
 #include <dlfcn.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -77,10 +79,95 @@ TEST(endless_flood_neither_prolongs_a_poll_nor_stops_timeouts)
 	pair_close(&a, &b);
 }
 
+static void run_ip(const char *commands)
+{
+	// NOLINTNEXTLINE(cert-env33-c)
+	FILE *batch = popen("unset LD_PRELOAD; ip -batch -", "w");
+
+	require(batch && fputs(commands, batch) >= 0 && pclose(batch) == 0, "ip failed");
+}
+
+static int gid_index_of(const struct node *node, const char *address)
+{
+	struct ibv_gid_entry entry;
+	union ibv_gid gid;
+
+	assert_int_equal(inet_pton(AF_INET6, address, &gid), 1);
+	for (int index = 0; index <= UINT8_MAX; index++)
+		if (verbs->query_gid_ex(node->context, PORT, (uint32_t)index, &entry, 0) == 0 &&
+		    gid_equals(&entry.gid, &gid))
+			return index;
+	return -1;
+}
+
+static void expect_gid_change(const struct node *node)
+{
+	struct ibv_async_event event;
+
+	assert_true(becomes_readable(node->context->async_fd, TEST_PATIENCE));
+	assert_ok(verbs->get_async_event(node->context, &event));
+	assert_int_equal(event.event_type, IBV_EVENT_GID_CHANGE);
+	assert_int_equal(event.element.port_num, PORT);
+	verbs->ack_async_event(&event);
+}
+
+TEST(addresses_come_and_go_and_the_others_keep_their_indices)
+{
+	struct node early, late;
+
+	node_open(&early, SIZE);
+
+	const int loopback = gid_index_of(&early, "::ffff:127.0.0.1");
+
+	run_ip("address add 203.0.113.1/24 dev wire\n");
+	expect_gid_change(&early);
+	run_ip("address add 192.0.2.1/24 dev wire\n");
+
+	const int first = gid_index_of(&early, "::ffff:203.0.113.1");
+	const int second = gid_index_of(&early, "::ffff:192.0.2.1");
+	struct ibv_qp_attr attr = connection_defaults();
+
+	assert_true(first > loopback && second > first);
+	expect_gid_change(&early);
+	run_ip("address del 203.0.113.1/24 dev wire\n");
+	expect_gid_change(&early);
+	node_open(&late, SIZE);
+	assert_int_equal(gid_index_of(&early, "::ffff:203.0.113.1"), -1);
+	assert_int_equal(gid_index_of(&late, "::ffff:192.0.2.1"), second);
+	assert_int_equal(gid_index_of(&late, "::ffff:127.0.0.1"), loopback);
+	assert_true(route_through(early.context, (uint32_t)second, &attr.ah_attr));
+	nodes_connect(&early, &late, attr);
+	deliver(&early, &late, 1, SIZE);
+	attr.ah_attr.grh.sgid_index = (uint8_t)first;
+	assert_refused(verbs->create_ah(early.pd, &attr.ah_attr), EINVAL);
+	pair_close(&early, &late);
+	run_ip("address del 192.0.2.1/24 dev wire\n");
+}
+
+TEST(among_too_many_addresses_those_with_a_subnet_get_gids)
+{
+	char commands[16 * KIB] = "", *at = commands;
+	struct node node;
+
+	for (int i = 0; i < 300; i++)
+		at += sprintf(at, "address add 10.96.%d.%d/32 dev wire\n", i / 100, i % 100);
+	sprintf(at, "address add 192.0.2.1/24 dev wire\n");
+	run_ip(commands);
+	node_open(&node, SIZE);
+	assert_true(gid_index_of(&node, "::ffff:10.96.2.0") > 200);
+	assert_int_equal(gid_index_of(&node, "::ffff:10.96.2.99"), -1);
+	assert_true(gid_index_of(&node, "::ffff:192.0.2.1") > 200);
+	assert_true(gid_index_of(&node, "::ffff:127.0.0.1") > 200);
+	node_close(&node);
+	run_ip("address flush dev wire to 10.96.0.0/16\naddress del 192.0.2.1/24 dev wire\n");
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(endless_flood_neither_prolongs_a_poll_nor_stops_timeouts),
+		cmocka_unit_test(addresses_come_and_go_and_the_others_keep_their_indices),
+		cmocka_unit_test(among_too_many_addresses_those_with_a_subnet_get_gids),
 	};
 
 	return run_device_tests(argc, argv, tests);

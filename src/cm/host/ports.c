@@ -65,9 +65,12 @@ static int find_clash(const struct survey *survey)
 	if (own->reach == REACH_ONE_ADDRESS)
 		return 0;
 	other.reach = REACH_ONE_ADDRESS;
-	gids_read(&manager->gids);
-	for (uint32_t i = 0; i < manager->gids.count; i++) {
-		other.gid = manager->gids.entries[i].gid;
+	for (uint32_t i = 0, end = gids_end(&manager->gids); i < end; i++) {
+		struct ibv_gid_entry entry;
+
+		if (!gids_get(&manager->gids, i, &entry))
+			continue;
+		other.gid = entry.gid;
 		if (service_reaches(own, &other.gid) && claimed(survey, &other))
 			return -EADDRNOTAVAIL;
 	}
