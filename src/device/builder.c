@@ -54,7 +54,8 @@ static struct ibv_send_wr *begin(struct ibv_qp_ex *extended, enum ibv_wr_opcode 
 		context_leave(qp->context);
 	}
 	if (instrument_is_on(INSTRUMENT_CHECK) && work_operation_bit(opcode) & ~builder->operations)
-		finding("QP %#x: the %s is posted, which its send_ops_flags did not ask for",
+		finding(FINDING_SEND_OPS,
+			"QP %#x: the %s is posted, which its send_ops_flags did not ask for",
 			qp->flow.qpn, opcode_phrase(opcode));
 	builder->building = true;
 	/* Only the setters of inline data make a request inline. */

@@ -55,7 +55,8 @@ static void check_field(struct ibv_cq_ex *extended, uint64_t flag, const char *n
 {
 	if (instrument_is_on(INSTRUMENT_CHECK) && flag &&
 	    !(cq_of_extended(extended)->reader.fields & flag))
-		finding("CQ %p: a completion's %s is read, which its wc_flags did not ask for",
+		finding(FINDING_WC_FLAGS,
+			"CQ %p: a completion's %s is read, which its wc_flags did not ask for",
 			(void *)extended, name);
 }
 

@@ -146,11 +146,11 @@ bool event_await_acknowledgements(struct event_queue *queue, struct event_source
 
 	if (left == 0)
 		return true;
-	if (instrument_is_on(INSTRUMENT_CHECK)) {
-		finding("%s would wait for ever for %u event(s) never acknowledged with %s",
-			destroyer, left, cure);
+	if (instrument_is_on(INSTRUMENT_CHECK) &&
+	    finding(FINDING_UNACKED_EVENT,
+		    "%s would wait for ever for %u event(s) never acknowledged with %s", destroyer,
+		    left, cure))
 		return false;
-	}
 	log_error("%s waits for %u event(s) to be acknowledged with %s", destroyer, left, cure);
 	return await_until(queue, source, NEVER) == 0;
 }

@@ -122,7 +122,8 @@ static int encode_remote(const struct qp *qp, const struct ibv_send_wr *wr, stru
 	if (work->length < ATOMIC_SIZE)
 		work->fault = IBV_WC_LOC_LEN_ERR;
 	if (work->length > ATOMIC_SIZE && instrument_is_on(INSTRUMENT_CHECK))
-		finding("QP %#x: the %s has a buffer of %u bytes, and an adapter takes exactly 8",
+		finding(FINDING_ATOMIC_LENGTH,
+			"QP %#x: the %s has a buffer of %u bytes, and an adapter takes exactly 8",
 			qp->flow.qpn, opcode_phrase(work->opcode), work->length);
 	work->length = ATOMIC_SIZE;
 	if (work_is_atomic(work->opcode)) {

@@ -4,6 +4,7 @@ diagnose_shared_sources = files(
   'fault/spec.c',
   'log.c',
   'settings.c',
+  'suppression.c',
   'terms.c',
   'witness.c',
 )

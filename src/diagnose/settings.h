@@ -8,6 +8,7 @@ enum { DEVICES_MAX = 16 };
 struct process_settings {
 	unsigned devices;
 	bool check;
+	uint64_t suppressed; /* a bit for each kind of finding */
 	const char *capture; /* a path, or NULL */
 	bool has_seed;
 	uint64_t seed;

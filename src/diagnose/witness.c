@@ -22,22 +22,32 @@ int witness_read(uint64_t *witness)
 	return 0;
 }
 
-struct name witness_name(uint64_t witness)
+struct name witness_name(uint64_t witness, enum witness_socket which)
 {
-	return local_name("adverb/witness/%016" PRIx64, witness);
+	struct name file = { .local.sun_family = AF_UNIX, .length = sizeof(file.local) };
+
+	if (which == WITNESS_ABSTRACT)
+		return local_name("adverb/witness/%016" PRIx64, witness);
+	/* Not in TMPDIR, which a program may change for its children. */
+	snprintf(file.local.sun_path, sizeof(file.local.sun_path),
+		 "/tmp/.adverb-witness-%016" PRIx64, witness);
+	return file;
 }
 
 bool witness_tell(uint64_t witness, enum testimony testimony)
 {
 	const uint8_t byte = (uint8_t)testimony;
 	const int saved = errno;
-	const struct name name = witness_name(witness);
 	int fd = witness ? fd_own(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0))
 			 : -1;
-	/* Not through libc, where it is a cancellation point. */
-	const bool told =
-		fd >= 0 && syscall(SYS_sendto, fd, &byte, 1, 0, &name.any, name.length) == 1;
+	bool told = false;
 
+	for (enum witness_socket which = 0; fd >= 0 && !told && which < WITNESS_SOCKETS; which++) {
+		const struct name name = witness_name(witness, which);
+
+		/* Not through libc, where it is a cancellation point. */
+		told = syscall(SYS_sendto, fd, &byte, 1, 0, &name.any, name.length) == 1;
+	}
 	fd_close(&fd);
 	errno = saved;
 	return told;

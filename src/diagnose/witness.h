@@ -12,6 +12,13 @@ enum testimony { SAW_TRAFFIC, SAW_FINDING, SAW_BROKEN_CAPTURE, TESTIMONIES };
 
 /* The number in WITNESS_VARIABLE, or 0 if there is none. */
 int witness_read(uint64_t *witness);
-struct name witness_name(uint64_t witness);
+
+/*
+ * The launcher has two sockets. The abstract one is seen whatever a process has mounted, and the
+ * one in the file system from any network namespace.
+ */
+enum witness_socket { WITNESS_ABSTRACT, WITNESS_FILE, WITNESS_SOCKETS };
+
+struct name witness_name(uint64_t witness, enum witness_socket which);
 /* Returns whether it has been told. Never blocks, and keeps errno. */
 bool witness_tell(uint64_t witness, enum testimony testimony);

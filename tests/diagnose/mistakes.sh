@@ -97,6 +97,39 @@ test_findings_in_a_child_fail_the_run() {
 	expect_status parent 122
 }
 
+test_each_finding_names_the_kind_that_suppresses_it() {
+	local name kinds
+	for name in "${!findings[@]}"; do
+		start found "$ADVERB" run --check -- "$MISTAKES" "$name"
+		expect_status found 122
+		kinds=$(sed -n 's/.*: check: .* \[\([-a-z]*\)\].*/\1/p' found.err | paste -sd,)
+		start suppressed "$ADVERB" run --check --log off --suppress "$kinds" -- "$MISTAKES" "$name"
+		expect_success suppressed
+	done
+}
+
+# leak_under STATUS [OPTION]...
+leak_under() {
+	start leaky "$ADVERB" run --check "${@:2}" -- "$MISTAKES" objects_leaked
+	expect_status leaky "$1"
+}
+
+test_suppressions_go_by_kind_and_by_program() {
+	leak_under 122 --suppress cq-size,leak:another,all:mistake
+	leak_under 0 --suppress ' CQ_size, Leak : ./mistakes '
+	leak_under 0 --suppress 'all:mis*' --suppress grh
+	ADVERB_SUPPRESS=leak leak_under 0
+	ADVERB_SUPPRESS=leak leak_under 122 --suppress grh
+	ADVERB_CHECK=on ADVERB_SUPPRESS=leak "$MISTAKES" objects_leaked
+}
+
+test_wrong_suppressions_are_refused() {
+	expect_refusal 2 "--suppress: 'leek' is not one of .*leak.* all$" "$ADVERB" run --suppress leek true
+	expect_refusal 2 "--suppress: 'leak:' names no program" "$ADVERB" run --suppress leak: true
+	expect_refusal 2 "--suppress: the list is empty" "$ADVERB" run --suppress '' true
+	expect_refusal 125 "ADVERB_SUPPRESS: 'leek'" env ADVERB_SUPPRESS=leek:other "$ADVERB" run true
+}
+
 test_the_device_is_silent_unless_asked() {
 	start linked "$MISTAKES" write_past_the_end
 	expect_success linked

@@ -69,6 +69,17 @@ test_traffic_counts_for_every_enclosing_run() {
 	"${watched[@]}" sh -c '"$@"; true' sh "${watched[@]}" "$ADVERB" cat "$address" <<<hello
 }
 
+test_traffic_counts_in_a_namespace_that_the_program_made() {
+	unshare -rn true 2>/dev/null || {
+		echo "skipped: no network namespace can be made here"
+		return
+	}
+	"${watched[@]}" unshare -rn bash -ec 'ip link set lo up; echo "$ADVERB_WITNESS" >token
+		"$ADVERB" cat --listen 127.0.0.1:0 2>&1 >/dev/null |
+			{ read -r line; "$ADVERB" cat "${line##* }" <<<hello; }'
+	[[ ! -e /tmp/.adverb-witness-$(<token) ]]
+}
+
 test_traffic_of_other_runs_does_not_count() {
 	start idle "${watched[@]}" sh -c 'touch started; until [ -e finished ]; do sleep 0.01; done'
 	await test -e started
@@ -126,7 +137,10 @@ test_both_stop_and_continue() {
 
 test_killing_the_launcher_kills_the_program() {
 	start_watched true
+	local token
+	token=$(grep -z ^ADVERB_WITNESS= "/proc/$(<pid)/environ" | tr -d '\0')
 	kill_hard program
+	rm -f "/tmp/.adverb-witness-${token#*=}"
 	await has_ended "$(<pid)"
 }
 

@@ -11,6 +11,7 @@
 	"  --devices N        make adverb0 to adverbN-1, up to 16\n" \
 	"  --log LEVEL        off; error, the default, to explain each failure; or trace\n" \
 	"  --check            report mistakes that pass by luck, and fail if there are any\n" \
+	"  --suppress LIST    findings to pass over, such as leak,cq-size:PROGRAM\n" \
 	"  --fault SPEC       inject a fault, such as loss=2%; see 'adverb fault --help'\n" \
 	"  --seed N           repeat the random faults of an earlier run\n" \
 	"  --pcap FILE        write all traffic to FILE, as RoCEv2 for Wireshark\n"

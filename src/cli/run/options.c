@@ -3,6 +3,7 @@
 #include "cli/run/launch.h"
 #include "diagnose/log.h"
 #include "diagnose/settings.h"
+#include "diagnose/suppression.h"
 #include "util/error.h"
 #include "util/words.h"
 
@@ -15,11 +16,11 @@ struct launch_option {
 	const char *variable;
 	/* Fails, described, if the value is wrong. NULL for a switch. */
 	int (*check)(const char *value);
-	bool needs_launcher; /* which `adverb env` is not */
+	bool needs_launcher;  /* which `adverb env` is not */
+	const char *gathered; /* what `check` has made of all its values, if it may be repeated */
 };
 
-/* All the --fault options, parted by semicolons. */
-static char faults[FAULT_TEXT_MAX];
+static char faults[FAULT_TEXT_MAX], suppressions[SUPPRESSIONS_TEXT_MAX];
 
 /* An empty one is most likely an unset shell variable. */
 static int check_name(const char *value)
@@ -58,37 +59,54 @@ static int check_seed(const char *value)
 	return word_number(value, 0, UINT64_MAX, &seed);
 }
 
-/* It is parsed once the number of devices is known. */
-static int gather_fault(const char *value)
+static int gather(char *list, size_t size, const char *separator, const char *value)
 {
-	const size_t used = strlen(faults), room = sizeof(faults) - used;
+	const size_t used = strlen(list), room = size - used;
 
-	if (value[strspn(value, " \t;")] == '\0')
-		return fail(EINVAL, "the spec is empty; try 'adverb fault --help'");
-	if (snprintf(faults + used, room, "%s%s", used ? ";" : "", value) >= (int)room)
-		return fail(EINVAL, "the faults take more than %d bytes", FAULT_TEXT_MAX - 1);
+	if (snprintf(list + used, room, "%s%s", used ? separator : "", value) >= (int)room)
+		return fail(EINVAL, "its values take more than %zu bytes", size - 1);
 	return 0;
 }
 
+/* It is parsed once the number of devices is known. */
+static int gather_fault(const char *value)
+{
+	if (value[strspn(value, " \t;")] == '\0')
+		return fail(EINVAL, "the spec is empty; try 'adverb fault --help'");
+	return gather(faults, sizeof(faults), ";", value);
+}
+
+static int gather_suppressions(const char *value)
+{
+	uint64_t kinds;
+
+	if (value[strspn(value, " \t,")] == '\0')
+		return fail(EINVAL, "the list is empty");
+	if (suppressions_parse(value, "", &kinds))
+		return -EINVAL;
+	return gather(suppressions, sizeof(suppressions), ",", value);
+}
+
 static const struct launch_option launch_options[] = {
-	{ "fabric", "ADVERB_FABRIC", check_name, false },
-	{ "link", "ADVERB_LINK", check_link, false },
-	{ "udp-port", "ADVERB_UDP_PORT", check_udp_port, false },
-	{ "devices", "ADVERB_DEVICES", check_devices, false },
-	{ "log", "ADVERB_LOG", check_log, false },
-	{ "check", "ADVERB_CHECK", NULL, false },
-	{ "fault", "ADVERB_FAULT", gather_fault, false },
-	{ "seed", "ADVERB_SEED", check_seed, false },
-	{ "pcap", "ADVERB_PCAP", check_name, false },
-	{ "require-traffic", "ADVERB_REQUIRE_TRAFFIC", NULL, true },
+	{ "fabric", "ADVERB_FABRIC", .check = check_name },
+	{ "link", "ADVERB_LINK", .check = check_link },
+	{ "udp-port", "ADVERB_UDP_PORT", .check = check_udp_port },
+	{ "devices", "ADVERB_DEVICES", .check = check_devices },
+	{ "log", "ADVERB_LOG", .check = check_log },
+	{ "check", "ADVERB_CHECK", .check = NULL },
+	{ "suppress", SUPPRESS_VARIABLE, .check = gather_suppressions, .gathered = suppressions },
+	{ "fault", "ADVERB_FAULT", .check = gather_fault, .gathered = faults },
+	{ "seed", "ADVERB_SEED", .check = check_seed },
+	{ "pcap", "ADVERB_PCAP", .check = check_name },
+	{ "require-traffic", "ADVERB_REQUIRE_TRAFFIC", .needs_launcher = true },
 };
 
 static void take_option(const struct launch_option *option, const char *value)
 {
 	if (option->check && option->check(value) < 0)
 		die(EXIT_USAGE, "--%s: %s", option->name, error_sentence());
-	if (option->check == gather_fault)
-		value = faults;
+	if (option->gathered)
+		value = option->gathered;
 	set_variable(option->variable, option->check ? value : "on");
 }
 

@@ -1,5 +1,5 @@
 /*
- * Staying beside the program. A device that finds ADVERB_WITNESS set sends a datagram to the socket
+ * Staying beside the program. A device that finds ADVERB_WITNESS set sends a datagram to a socket
  * of that name before its first data completes, and at its first finding, so all is known by the
  * time the program ends.
  */
@@ -9,6 +9,7 @@
 #include "diagnose/witness.h"
 #include "util/random.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
@@ -18,38 +19,56 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 struct witness {
-	int fd;
+	uint64_t token;
+	int fds[WITNESS_SOCKETS];
 	uint64_t outer; /* of a run that this one is part of, or 0 */
 	bool heard[TESTIMONIES];
 };
 
+/* It needs no file: without a /tmp to write to, only other network namespaces go unheard. */
 static struct witness witness_open(void)
 {
-	const uint64_t token = random_u64() | 1;
-	struct witness witness = { .fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
-						0) };
-	const struct name name = witness_name(token);
-	char digits[2 * sizeof(token) + 1];
+	struct witness witness = { .token = random_u64() | 1 };
+	/* The program may become another user. */
+	const mode_t mask = umask(0);
+	char digits[2 * sizeof(witness.token) + 1];
 
-	if (witness.fd < 0 || bind(witness.fd, &name.any, name.length) < 0)
-		die(EXIT_LAUNCHER_FAILED, "cannot watch the program: %m");
+	for (enum witness_socket which = 0; which < WITNESS_SOCKETS; which++) {
+		const struct name name = witness_name(witness.token, which);
+		const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+		if (fd < 0 || (bind(fd, &name.any, name.length) < 0 && which == WITNESS_ABSTRACT))
+			die(EXIT_LAUNCHER_FAILED, "cannot watch the program: %m");
+		witness.fds[which] = fd;
+	}
+	umask(mask);
 	witness_read(&witness.outer);
-	snprintf(digits, sizeof(digits), "%016" PRIx64, token);
+	snprintf(digits, sizeof(digits), "%016" PRIx64, witness.token);
 	set_variable(WITNESS_VARIABLE, digits);
 	return witness;
 }
 
+static void witness_remove_file(const struct witness *witness)
+{
+	const struct name name = witness_name(witness->token, WITNESS_FILE);
+	const int saved = errno;
+
+	unlink(name.local.sun_path);
+	errno = saved;
+}
+
 /* Findings stay here: an outer run learns of them from our exit status, if it cares to. */
-static void witness_check(struct witness *witness)
+static void witness_check(struct witness *witness, enum witness_socket which)
 {
 	uint8_t testimony;
 
-	while (recv(witness->fd, &testimony, 1, 0) == 1) {
+	while (recv(witness->fds[which], &testimony, 1, 0) == 1) {
 		if (testimony == SAW_TRAFFIC && !witness->heard[SAW_TRAFFIC])
 			witness_tell(witness->outer, SAW_TRAFFIC);
 		if (testimony < TESTIMONIES)
@@ -97,7 +116,9 @@ static void pass_on_signals(int signals, pid_t child)
 static int await_end(pid_t child, int signals, struct witness *witness)
 {
 	for (;;) {
-		struct pollfd ready[] = { { signals, POLLIN, 0 }, { witness->fd, POLLIN, 0 } };
+		struct pollfd ready[] = { { signals, POLLIN, 0 },
+					  { witness->fds[WITNESS_ABSTRACT], POLLIN, 0 },
+					  { witness->fds[WITNESS_FILE], POLLIN, 0 } };
 		int status;
 
 		poll(ready, ARRAY_SIZE(ready), -1);
@@ -107,7 +128,8 @@ static int await_end(pid_t child, int signals, struct witness *witness)
 
 		if (ended < 0)
 			die(EXIT_LAUNCHER_FAILED, "cannot wait for the program: %m");
-		witness_check(witness);
+		witness_check(witness, WITNESS_ABSTRACT);
+		witness_check(witness, WITNESS_FILE);
 		if (ended)
 			return status;
 	}
@@ -126,20 +148,22 @@ static noreturn void end_like(int status)
 
 void supervise(const char *program, bool require_traffic)
 {
-	struct witness witness = witness_open();
 	const pid_t launcher = getpid();
 	sigset_t all, inherited_mask;
 
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &inherited_mask);
 
+	struct witness witness = witness_open();
 	/* If it were ignored, the child's status would be lost. */
 	sighandler_t inherited_handler = signal(SIGCHLD, SIG_DFL);
 	int signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
 	pid_t child = signals < 0 ? -1 : fork();
 
-	if (child < 0)
+	if (child < 0) {
+		witness_remove_file(&witness);
 		die(EXIT_LAUNCHER_FAILED, "cannot start '%s': %m", program);
+	}
 	if (child == 0) {
 		/* SIGKILL is the one that cannot be passed on. */
 		prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
@@ -155,6 +179,7 @@ void supervise(const char *program, bool require_traffic)
 
 	int status = await_end(child, signals, &witness);
 
+	witness_remove_file(&witness);
 	if (status == 0 && witness.heard[SAW_FINDING])
 		die(EXIT_FINDINGS, "'%s' succeeded, but --check has findings", program);
 	if (status == 0 && witness.heard[SAW_BROKEN_CAPTURE])

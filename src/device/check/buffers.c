@@ -52,7 +52,8 @@ static bool check_fence(struct ledger *ledger, const struct work *work)
 		if (has_local_buffer(earlier) && work_fetches(earlier->opcode) &&
 		    buffers_overlap(earlier, work)) {
 			if (!is_fenced)
-				finding("QP %#x: the %s with wr_id %" PRIu64
+				finding(FINDING_FENCE,
+					"QP %#x: the %s with wr_id %" PRIu64
 					" takes its bytes from "
 					"an unfinished %s, and needs IBV_SEND_FENCE",
 					qp->flow.qpn, opcode_phrase(work->opcode), work->wr_id,
@@ -92,7 +93,8 @@ static void verify(struct ledger *ledger, uint32_t position)
 	const bool is_registered = digest_of(qp, work, &digest);
 
 	if (!is_registered || digest != ledger_entry(ledger, position)->digest)
-		finding("QP %#x: the buffer of the %s with wr_id %" PRIu64 " (%u bytes at %#" PRIx64
+		finding(FINDING_BUFFER_REUSE,
+			"QP %#x: the buffer of the %s with wr_id %" PRIu64 " (%u bytes at %#" PRIx64
 			") %s before its completion was polled",
 			qp->flow.qpn, opcode_phrase(work->opcode), work->wr_id, work->length,
 			(uint64_t)work->sge[0].addr,

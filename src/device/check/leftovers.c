@@ -16,12 +16,14 @@ static void check_events(struct context *context, const char *occasion)
 	list_for_each(struct cq, cq, &context->sets[OBJECT_CQ].objects, object.node) {
 		asynchronous += event_count_unacknowledged(queue, &cq->async_events);
 		if (cq_count_unacknowledged(cq) > 0)
-			finding("at %s, CQ %p has %u event(s) never acknowledged with "
+			finding(FINDING_UNACKED_EVENT,
+				"at %s, CQ %p has %u event(s) never acknowledged with "
 				"ibv_ack_cq_events",
 				occasion, (void *)cq, cq_count_unacknowledged(cq));
 	}
 	if (asynchronous > 0)
-		finding("at %s, %s has %u event(s) never acknowledged with ibv_ack_async_event",
+		finding(FINDING_UNACKED_EVENT,
+			"at %s, %s has %u event(s) never acknowledged with ibv_ack_async_event",
 			occasion, context->device->ibv.name, asynchronous);
 }
 
@@ -42,6 +44,6 @@ COLD void check_leftovers(struct context *context, const char *occasion)
 						 count > 1 ? "s" : "");
 	}
 	if (used > 0)
-		finding("at %s, objects of %s are leaked: %s", occasion, context->device->ibv.name,
-			list);
+		finding(FINDING_LEAK, "at %s, objects of %s are leaked: %s", occasion,
+			context->device->ibv.name, list);
 }

@@ -11,7 +11,8 @@
 COLD void check_attributes(const struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	if (mask & IBV_QP_QKEY && attr->qkey & PRIVILEGED_QKEY && geteuid() != 0)
-		finding("QP %#x: Q_Key %#x has its top bit set, which Linux allows only with "
+		finding(FINDING_QKEY,
+			"QP %#x: Q_Key %#x has its top bit set, which Linux allows only with "
 			"CAP_NET_RAW",
 			qp->flow.qpn, attr->qkey);
 	if (!(mask & IBV_QP_AV))
@@ -20,10 +21,12 @@ COLD void check_attributes(const struct qp *qp, const struct ibv_qp_attr *attr, 
 	const struct ends ends = address_ends(qp->context, &attr->ah_attr);
 
 	if (!attr->ah_attr.is_global)
-		finding("QP %#x: its address has no GRH (is_global), which a RoCE adapter refuses",
+		finding(FINDING_GRH,
+			"QP %#x: its address has no GRH (is_global), which a RoCE adapter refuses",
 			qp->flow.qpn);
 	else if (gid_is_ipv4(&ends.source) != gid_is_ipv4(&ends.destination))
-		finding("QP %#x: its GIDs, %s and %s, are of different IP versions", qp->flow.qpn,
+		finding(FINDING_IP_VERSION,
+			"QP %#x: its GIDs, %s and %s, are of different IP versions", qp->flow.qpn,
 			gid_text(&ends.source).text, gid_text(&ends.destination).text);
 }
 
@@ -41,12 +44,14 @@ COLD void check_agreement(const struct qp *qp, const struct work *work)
 	const uint32_t depth = terms >> TERMS_READ_DEPTH_SHIFT;
 
 	if (ours != theirs && work->length > min_u32(ours, theirs))
-		finding("QP %#x: its path MTU is %u and that of QP %#x is %u, so on an adapter "
+		finding(FINDING_PATH_MTU,
+			"QP %#x: its path MTU is %u and that of QP %#x is %u, so on an adapter "
 			"the %s of %u bytes fails",
 			qp->flow.qpn, ours, qp->flow.peer_qpn, theirs, opcode_phrase(work->opcode),
 			work->length);
 	if (work_fetches(work->opcode) && depth > 0 && qp->attr.max_rd_atomic > depth)
-		finding("QP %#x: its max_rd_atomic, %u, is above the max_dest_rd_atomic of QP %#x, "
+		finding(FINDING_READ_DEPTH,
+			"QP %#x: its max_rd_atomic, %u, is above the max_dest_rd_atomic of QP %#x, "
 			"%u",
 			qp->flow.qpn, qp->attr.max_rd_atomic, qp->flow.peer_qpn, depth);
 }

@@ -111,7 +111,8 @@ COLD void check_registration(struct context *context, struct key_slot *slot, uns
 	if (length == 0 || load_relaxed(&key_region(context, slot)->is_segment))
 		return;
 	if (access & IBV_ACCESS_LOCAL_WRITE && has_read_only_part(start, start + length))
-		finding("region %#x (%" PRIu64 " bytes at %#" PRIx64
+		finding(FINDING_READ_ONLY,
+			"region %#x (%" PRIu64 " bytes at %#" PRIx64
 			") has write access to read-only "
 			"memory, which an adapter refuses with EFAULT",
 			slot->mr.lkey, length, start);
@@ -138,7 +139,8 @@ COLD bool check_range(struct qp *qp, struct keyed_range range, const char *user)
 		syscall(SYS_msync, page_of(address), span_of(address, range.length), MS_ASYNC) == 0;
 
 	if (!is_mapped || !ends_are_marked(slot->mark, address, range.length))
-		finding("QP %#x: the %s uses %" PRIu64 " bytes at %#" PRIx64
+		finding(FINDING_UNMAPPED,
+			"QP %#x: the %s uses %" PRIu64 " bytes at %#" PRIx64
 			", which were unmapped%s "
 			"after region %#x was registered; an adapter would use the old pages",
 			qp->flow.qpn, user, range.length, address,

@@ -34,10 +34,12 @@ static void check_cq(const struct qp *qp, struct cq *cq)
 
 	cq->found_small = demand_of(qp, cq) > cq->capacity || outstanding > cq->capacity;
 	if (demand_of(qp, cq) > cq->capacity)
-		finding("CQ %p has %u entries, too few for the %u that the queues of QP %#x hold",
+		finding(FINDING_CQ_SIZE,
+			"CQ %p has %u entries, too few for the %u that the queues of QP %#x hold",
 			(void *)cq, cq->capacity, demand_of(qp, cq), qp->flow.qpn);
 	else if (cq->found_small)
-		finding("CQ %p has %u entries, too few for the %llu work requests that its QPs "
+		finding(FINDING_CQ_SIZE,
+			"CQ %p has %u entries, too few for the %llu work requests that its QPs "
 			"have "
 			"outstanding",
 			(void *)cq, cq->capacity, (unsigned long long)outstanding);

@@ -7,6 +7,7 @@
 #include "device/roster.h"
 #include "diagnose/capture_file.h"
 #include "diagnose/fault/rules.h"
+#include "diagnose/finding.h"
 
 #include <stdio.h>
 
@@ -37,6 +38,7 @@ static int obey(const struct process_settings *settings)
 		return negative_errno();
 	if (settings->capture)
 		instrument_turn_on(INSTRUMENT_CAPTURE);
+	findings_suppress(settings->suppressed);
 	if (settings->check)
 		instrument_turn_on(INSTRUMENT_CHECK);
 	rules_seed(settings->seed);
