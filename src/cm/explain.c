@@ -3,6 +3,7 @@
 #include "cm/address.h"
 #include "cm/manager.h"
 #include "diagnose/log.h"
+#include "diagnose/middleware.h"
 #include "util/error.h"
 
 #include <inttypes.h>
@@ -84,12 +85,24 @@ static void explain_refusal(const struct adv_cm_id *id, uint16_t reason)
 			  meaning_of(id, reason), reason);
 }
 
+/*
+ * When two ends of ofi_rxm connect at once, one refuses the other's request, saying why, and the
+ * other withdraws it. A program that has ended says nothing.
+ */
+static bool is_crossed_connect(const struct adv_cm_id *id, const struct cm_message *reject)
+{
+	const bool is_refused = reject->reason == CM_REJ_CONSUMER && reject->private_data[0] != 0;
+	const bool is_withdrawn = reject->reason == CM_REJ_TIMEOUT && id->connection->passive;
+
+	return (is_refused || is_withdrawn) && middleware_excuses(MIDDLEWARE_LIBFABRIC);
+}
+
 void explain_report(const struct adv_cm_id *id, enum cm_report report,
 		    const struct cm_message *cause)
 {
 	if (report == CM_REPORT_UNREACHABLE)
 		explain_silence(id);
-	else if (report == CM_REPORT_REJECTED)
+	else if (report == CM_REPORT_REJECTED && !is_crossed_connect(id, cause))
 		explain_refusal(id, cause->reason);
 	else if (report == CM_REPORT_LOOKED_UP && cause->reason != CM_SIDR_FOUND)
 		explain_refusal(id, cause->reason == CM_SIDR_NO_LISTENER ? CM_REJ_NO_LISTENER

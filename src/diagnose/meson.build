@@ -12,5 +12,6 @@ diagnose_sources = diagnose_shared_sources + files(
   'fault/delay_line.c',
   'fault/rules.c',
   'finding.c',
+  'middleware.c',
   'outcome.c',
 )

@@ -1,37 +1,35 @@
 #include "diagnose/outcome.h"
 
 #include "diagnose/log.h"
+#include "diagnose/middleware.h"
 #include "diagnose/terms.h"
 #include "util/error.h"
 
-#include <link.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { ARGUMENTS_MAX = 256 };
 
-static int is_middleware(struct dl_phdr_info *library, size_t size, void *unused)
+static bool is_worth_a_line(const char *name, int error, const char *cause)
 {
-	(void)size, (void)unused;
-	return strstr(library->dlpi_name, "/libfabric") || strstr(library->dlpi_name, "/libuct");
-}
-
-/* Some failures are plain answers. Others are how UCX and libfabric learn what a device has. */
-static bool is_worth_a_line(int error, const char *cause)
-{
-	if (error == EAGAIN || error == EINTR || error == ENODATA)
+	if (error == EAGAIN || error == EINTR || error == ENODATA) /* plain answers */
 		return false;
-	return !((error == EOPNOTSUPP || strstr(cause, "max_inline_data") ||
-		  error == EADDRNOTAVAIL) &&
-		 dl_iterate_phdr(is_middleware, NULL));
+	/* This is how they learn what a device has. */
+	if (error == EOPNOTSUPP || error == EADDRNOTAVAIL || strstr(cause, "max_inline_data"))
+		return !middleware_excuses(MIDDLEWARE_LIBFABRIC | MIDDLEWARE_UCX);
+	/* ofi_rxm offers buffers until one is refused, and rejects requests that were withdrawn. */
+	if (strstr(cause, "receive queue is full") ||
+	    (error == EINVAL && strcmp(name, "rdma_reject") == 0))
+		return !middleware_excuses(MIDDLEWARE_LIBFABRIC);
+	return true;
 }
 
 static void explain(const char *name, const char *arguments, int error, const char *cause,
 		    const void *topic)
 {
 	if (log_wants(LOG_LEVEL_TRACE) ||
-	    (log_wants(LOG_LEVEL_ERROR) && is_worth_a_line(error, cause)))
+	    (log_wants(LOG_LEVEL_ERROR) && is_worth_a_line(name, error, cause)))
 		log_limited_by(topic, "%s(%s) failed with %s: %s", name, arguments,
 			       errno_name(error), cause);
 }

@@ -2,15 +2,17 @@
 
 #include "diagnose/fault/rules.h"
 #include "diagnose/log.h"
+#include "diagnose/middleware.h"
 #include "diagnose/terms.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
+/* With no `topic` it is only kept. */
 static void record(struct qp *qp, const void *topic, const char *sentence)
 {
-	if (log_wants(LOG_LEVEL_ERROR))
+	if (topic && log_wants(LOG_LEVEL_ERROR))
 		log_limited_by(topic, "QP %#x: %s", qp->flow.qpn, sentence);
 	if (!qp->failure && !qp->is_proxy)
 		qp->failure = strdup(sentence);
@@ -154,6 +156,14 @@ static struct phrase why_failed(const struct qp *qp, const struct work *work,
 	}
 }
 
+/* UCX flushes an endpoint with an empty write as it closes it, and the peer may have left by then.
+ */
+static bool is_parting_flush(const struct work *work, enum ibv_wc_status status)
+{
+	return work->opcode == IBV_WR_RDMA_WRITE && work->length == 0 &&
+	       status == IBV_WC_RETRY_EXC_ERR && middleware_excuses(MIDDLEWARE_UCX);
+}
+
 COLD void explain_failed_work(struct qp *qp, enum ibv_wc_status status)
 {
 	const struct work *work = flow_work(&qp->flow, qp->flow.done);
@@ -162,7 +172,7 @@ COLD void explain_failed_work(struct qp *qp, enum ibv_wc_status status)
 	snprintf(sentence, sizeof(sentence), "%s %s (IBV_WC_%s, wr_id %" PRIu64 ")",
 		 describe(work->opcode, work->length, work->remote_address).text,
 		 why_failed(qp, work, status).text, status_name(status), work->wr_id);
-	record(qp, status_name(status), sentence);
+	record(qp, is_parting_flush(work, status) ? NULL : status_name(status), sentence);
 }
 
 static struct phrase why_waiting(const struct qp *qp)
