@@ -3,6 +3,7 @@ preload_sources = files(
   'libc/cm_device.c',
   'libc/dlsym.S',
   'libc/folders.c',
+  'libc/getenv.c',
   'libc/lookup.c',
   'libc/names.c',
   'libc/open.c',

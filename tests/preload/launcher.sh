@@ -181,6 +181,16 @@ test_env_prints_what_run_sets() {
 	expect_equal "$(env -i sh -c "export $settings; $(printf %q "$PROBE")")" $'adverb0\nadverb0'
 }
 
+test_cures_yield_to_the_users_settings() {
+	local progress=OMPI_MCA_btl_ofi_progress_mode
+	unset "$progress" UCX_FENCE_MODE
+	expect_equal "$("$ADVERB" run printenv $progress)" auto
+	expect_equal "$(env $progress=unspec "$ADVERB" run printenv $progress)" unspec
+	[[ " $("$ADVERB" env) " == *" $progress=auto "* ]]
+	expect_equal "$("$ADVERB" run "$GETENV" UCX_FENCE_MODE UCX_FENCE_MODES UCX_FENCE)" weak
+	expect_equal "$(UCX_FENCE_MODE=strong "$ADVERB" run "$GETENV" UCX_FENCE_MODE)" strong
+}
+
 test_env_leaves_plain_values_bare() {
 	[[ $(ADVERB_REQUIRE_TRAFFIC=on "$ADVERB" env --fabric job-7.a) == *"ADVERB_FABRIC=job-7.a"* ]]
 	[[ $(ADVERB_REQUIRE_TRAFFIC=on "$ADVERB" env) != *REQUIRE* ]]

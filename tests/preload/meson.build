@@ -34,6 +34,7 @@ if get_option('b_sanitize') != 'none'
 endif
 
 foreach variable, program : {
+  'GETENV': executable('getenv', 'getenv.c'),
   'PROBE': executable('probe', 'probe.c', dependencies: ibverbs),
   'SANITIZED_PROBE': executable(
     'sanitized_probe',

@@ -1,6 +1,7 @@
 /* The variables that put a program on the software device. */
 #include "cli/command.h"
 #include "cli/run/launch.h"
+#include "util/words.h"
 
 #include <adverb/device.h>
 #include <dlfcn.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #define PRELOAD_NAME "libadverb-preload.so"
+#define OPEN_MPI_PROGRESS "OMPI_MCA_btl_ofi_progress_mode"
 
 void set_variable(const char *name, const char *value)
 {
@@ -49,7 +51,7 @@ static void append_to_variable(const char *name, const char *item)
 const char *const *prepare_environment(void)
 {
 	static const char *const names[] = { "LD_LIBRARY_PATH", "LD_PRELOAD", "ASAN_OPTIONS",
-					     NULL };
+					     OPEN_MPI_PROGRESS, NULL };
 	char device[PATH_MAX], preload[PATH_MAX + sizeof(PRELOAD_NAME)];
 	Dl_info loaded;
 
@@ -65,6 +67,12 @@ const char *const *prepare_environment(void)
 		die(EXIT_LAUNCHER_FAILED, "cannot preload %s: its path has a colon", preload);
 	/* Or a program built with AddressSanitizer refuses to start behind a preload. */
 	append_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+	/*
+	 * Open MPI 5's btl ofi would pick ofi_rxd, on which its one-sided calls hang. That provider
+	 * has only manual progress. To exclude it by name would change mtl ofi's choice too.
+	 */
+	if (!variable_value(OPEN_MPI_PROGRESS))
+		set_variable(OPEN_MPI_PROGRESS, "auto");
 	if (!strchr(folder, ' ')) {
 		append_to_variable("LD_PRELOAD", preload);
 		return names + 1;
