@@ -44,6 +44,7 @@ threads = dependency('threads')
 isal = dependency('libisal')
 jansson = dependency('jansson')
 mnl = dependency('libmnl')
+cc.has_header('valgrind/memcheck.h', required: true)
 pmix = dependency('pmix', required: get_option('pmix'), include_type: 'system')
 ibverbs = dependency('libibverbs')
 # The device lands in other people's processes and must not bring a libibverbs along.

@@ -28,6 +28,7 @@ for job in "$@"; do
 		library libisal-dev libisal
 		library libjansson-dev jansson
 		library libmnl-dev libmnl
+		need valgrind cc -E -include valgrind/memcheck.h -x c /dev/null
 		;;
 	test)
 		library libcmocka-dev cmocka
@@ -35,6 +36,8 @@ for job in "$@"; do
 		library libpcap-dev libpcap
 		library librdmacm-dev librdmacm
 		program tshark
+		program valgrind
+		program infiniband-diags ibstatus
 		program rdmacm-utils rping
 		program ibverbs-utils ibv_rc_pingpong
 		program perftest ib_send_lat

@@ -7,6 +7,7 @@ device_sources = files(
   'check/buffers.c',
   'check/leftovers.c',
   'check/leniency.c',
+  'check/memcheck.c',
   'check/pages.c',
   'check/queues.c',
   'context.c',

@@ -2,6 +2,7 @@
 #include "adverb/device.h"
 #include "device/check/check.h"
 #include "device/memory.h"
+#include "util/valgrind.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -38,8 +39,10 @@ static int check_addresses(void *address, size_t length, uint64_t iova, unsigned
 	if (length == 0)
 		return 0;
 	/* With MS_ASYNC this does nothing but fail at a hole. */
-	if (!address || (!(access & ADV_ACCESS_UNCHECKED) &&
-			 msync((char *)address - lead, length + lead, MS_ASYNC) && errno == ENOMEM))
+	if (!address ||
+	    (!(access & ADV_ACCESS_UNCHECKED) &&
+	     WITHOUT_VALGRIND_REPORTS(msync((char *)address - lead, length + lead, MS_ASYNC)) &&
+	     errno == ENOMEM))
 		return fail(EFAULT, "not all of the %zu bytes at %p are mapped", length, address);
 	return 0;
 }

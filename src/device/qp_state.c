@@ -26,7 +26,8 @@ void qp_publish_rights(struct qp *qp)
 	bool open = qp_receives(qp);
 	bool was_open = load_relaxed(&rights->epoch) != 0;
 	/* The first request must come by the responder, which raises IBV_EVENT_COMM_EST. */
-	const bool is_watched = instrument_is_on(INSTRUMENT_CHECK | INSTRUMENT_CAPTURE);
+	const bool is_watched =
+		instrument_is_on(INSTRUMENT_CHECK | INSTRUMENT_CAPTURE | INSTRUMENT_VALGRIND);
 	const bool allows_direct = open && qp->established && !qp->flow.roce && !is_watched &&
 				   !port_is_down(context->device->index);
 	uint32_t access = allows_direct ? qp->attr.qp_access_flags : 0;

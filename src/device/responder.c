@@ -276,6 +276,8 @@ static enum verdict inspect(struct qp *qp, const struct request *request)
 	if (status != IBV_WC_SUCCESS)
 		return reject_receive(qp, *request, (struct refusal){ .cause = REFUSAL_INJECTED },
 				      status);
+	if (instrument_is_on(INSTRUMENT_VALGRIND) && work_fetches(request->opcode))
+		memcheck_fetched_range(qp, range);
 	if (!instrument_is_on(INSTRUMENT_CHECK))
 		return VERDICT_DONE;
 	check_before_arrival(qp);

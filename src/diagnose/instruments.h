@@ -14,6 +14,7 @@ enum instrument {
 	INSTRUMENT_CHECK = 1 << 1,
 	INSTRUMENT_CAPTURE = 1 << 2,
 	INSTRUMENT_FAULTS = 1 << 3,
+	INSTRUMENT_VALGRIND = 1 << 4,
 };
 
 extern _Atomic unsigned instruments;

@@ -10,12 +10,14 @@ foreach topic : ['capture', 'clients', 'faults']
 endforeach
 
 mistakes = executable('mistakes', 'mistakes.c', dependencies: device_rig)
+under_valgrind = executable('under_valgrind', 'under_valgrind.c', dependencies: device_rig)
 diagnose_script = {
   'env': cli_environment + {
     'MISTAKES': mistakes.full_path(),
+    'UNDER_VALGRIND': under_valgrind.full_path(),
     'WITHOUT_PROCESS_VM': without_process_vm.full_path(),
   },
-  'depends': [adverb_program, preload_library, mistakes, without_process_vm],
+  'depends': [adverb_program, preload_library, mistakes, under_valgrind, without_process_vm],
   'timeout': 300,
 }
 
@@ -29,9 +31,9 @@ if get_option('b_sanitize') != 'none'
 endif
 
 test('diagnose-stock-check', find_program('check.sh'), args: hasty_clock, suite: 'diagnose', kwargs: diagnose_script)
-foreach name : ['capture', 'faults', 'guide', 'status']
+foreach name : ['capture', 'faults', 'guide', 'status', 'valgrind']
   test('diagnose-stock-' + name, find_program(name + '.sh'), suite: 'diagnose', kwargs: diagnose_script)
 endforeach
-foreach name : ['capture', 'faults', 'mistakes', 'status']
+foreach name : ['capture', 'faults', 'mistakes', 'status', 'valgrind']
   test('diagnose-@0@-script-udp'.format(name), on_udp, args: files(name + '.sh'), suite: 'udp', kwargs: diagnose_script)
 endforeach

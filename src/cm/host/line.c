@@ -7,10 +7,10 @@
 #include "link/capture.h"
 #include "util/error.h"
 #include "util/fd.h"
+#include "util/valgrind.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -218,7 +218,7 @@ static int watch_line(struct line *line)
 	line->peer_captures =
 		instrument_is_on(INSTRUMENT_CAPTURE) && capture_file_is_claimed((uint64_t)other);
 	/* A child made without libc's fork keeps the socket open, and would hide the death. */
-	line->process.fd = fd_own((int)syscall(SYS_pidfd_open, other, 0));
+	line->process.fd = fd_own(pidfd_of(other));
 	if (line->process.fd < 0 && errno == ESRCH)
 		return -ECONNREFUSED;
 

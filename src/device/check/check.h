@@ -28,5 +28,10 @@ void check_cq_sizes(struct qp *qp);
 void check_attributes(const struct qp *qp, const struct ibv_qp_attr *attr, int mask);
 void check_agreement(const struct qp *qp, const struct work *work);
 
+/* memcheck.c, while INSTRUMENT_VALGRIND is on instead */
+void memcheck_posted_work(const struct qp *qp, const struct work *work);
+/* A peer's read or atomic is about to take these bytes. */
+void memcheck_fetched_range(const struct qp *qp, struct keyed_range range);
+
 /* leftovers.c */
 void check_leftovers(struct context *context, const char *occasion);

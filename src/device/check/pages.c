@@ -6,6 +6,7 @@
  */
 #include "device/check/check.h"
 #include "diagnose/finding.h"
+#include "util/valgrind.h"
 
 #include <inttypes.h>
 #include <linux/mempolicy.h>
@@ -25,6 +26,12 @@ static void *page_of(uint64_t address)
 static size_t span_of(uint64_t address, uint64_t length)
 {
 	return address % (uint64_t)getpagesize() + length;
+}
+
+static long sync_pages(uint64_t address, uint64_t length, int flags)
+{
+	return WITHOUT_VALGRIND_REPORTS(
+		syscall(SYS_msync, page_of(address), span_of(address, length), flags));
 }
 
 static int policy_at(uint64_t address)
@@ -48,7 +55,7 @@ static bool is_marked(enum mark mark, uint64_t address)
 	if (mark == MARK_POLICY)
 		return policy_at(address) != MPOL_DEFAULT;
 	if (mark == MARK_LOCK)
-		return syscall(SYS_msync, page_of(address), 1, MS_INVALIDATE) && errno == EBUSY;
+		return sync_pages(address, 1, MS_INVALIDATE) && errno == EBUSY;
 	return mark == MARK_NONE;
 }
 
@@ -135,8 +142,7 @@ COLD bool check_range(struct qp *qp, struct keyed_range range, const char *user)
 	if (slot->is_window)
 		slot = slot->bound_to;
 
-	const bool is_mapped =
-		syscall(SYS_msync, page_of(address), span_of(address, range.length), MS_ASYNC) == 0;
+	const bool is_mapped = sync_pages(address, range.length, MS_ASYNC) == 0;
 
 	if (!is_mapped || !ends_are_marked(slot->mark, address, range.length))
 		finding(FINDING_UNMAPPED,

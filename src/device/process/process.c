@@ -8,6 +8,7 @@
 #include "diagnose/capture_file.h"
 #include "diagnose/fault/rules.h"
 #include "diagnose/finding.h"
+#include "util/valgrind.h"
 
 #include <stdio.h>
 
@@ -41,6 +42,8 @@ static int obey(const struct process_settings *settings)
 	findings_suppress(settings->suppressed);
 	if (settings->check)
 		instrument_turn_on(INSTRUMENT_CHECK);
+	if (RUNNING_ON_VALGRIND)
+		instrument_turn_on(INSTRUMENT_VALGRIND);
 	rules_seed(settings->seed);
 	return settings->faults.count > 0 ? start_faults(&settings->faults) : 0;
 }

@@ -35,6 +35,8 @@ COLD void ledger_enter(struct qp *qp)
 							   flow_is_reliable(&qp->flow));
 
 	ledger_entry(ledger, qp->posted)->due = delay ? clock_after(delay) : 0;
+	if (instrument_is_on(INSTRUMENT_VALGRIND))
+		memcheck_posted_work(qp, work);
 	if (instrument_is_on(INSTRUMENT_CHECK))
 		check_posted_work(ledger, work);
 	if (status != IBV_WC_SUCCESS) {

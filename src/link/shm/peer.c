@@ -6,11 +6,11 @@
 #include "util/fd.h"
 #include "util/local.h"
 #include "util/memfd.h"
+#include "util/valgrind.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { NOTICES_PER_TURN = 16 };
@@ -131,7 +131,7 @@ static int watch_peer(struct shm_peer *peer)
 	ret = reactor_watch(reactor, &peer->socket, EPOLLIN, socket_ready);
 	/* A child made without libc's fork keeps the socket open, and would hide the death. */
 	if (ret == 0)
-		peer->process.fd = fd_own((int)syscall(SYS_pidfd_open, peer->pid, 0));
+		peer->process.fd = fd_own(pidfd_of(peer->pid));
 	if (peer->process.fd >= 0)
 		ret = reactor_watch(reactor, &peer->process, EPOLLIN, process_ended);
 	return ret ? fail(-ret, "cannot watch the peer: %m") : 0;

@@ -15,7 +15,7 @@ static const char *why_not_direct(const struct flow *flow, const struct link_vie
 	if (!sender || !view->qp)
 		return "the peer has not answered";
 	if (load_relaxed(&view->qp->terms) & TERMS_WATCHED)
-		return "the peer runs under --check or --pcap";
+		return "the peer runs under --check, --pcap or valgrind";
 	if (sender->peer.pid == 0)
 		return "the peer is in another pid namespace";
 	if (!sender->use_process_vm)

@@ -6,6 +6,7 @@
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/fd_passing.h"
+#include "util/valgrind.h"
 
 #include <dirent.h>
 #include <linux/filter.h>
@@ -37,8 +38,11 @@ static bool steer(int socket)
 		BPF_STMT(BPF_LD | BPF_IMM, FIRST_SHARED_SLOT),
 		BPF_STMT(BPF_RET | BPF_A, 0),
 	};
-	const struct sock_fprog program = { ARRAY_SIZE(code), code };
+	struct sock_fprog program;
 
+	memset(&program, 0, sizeof(program)); /* valgrind looks at the padding too */
+	program.len = ARRAY_SIZE(code);
+	program.filter = code;
 	return setsockopt(socket, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &program,
 			  sizeof(program)) == 0;
 }
@@ -159,7 +163,7 @@ static bool is_socket(DIR *folder, const char *entry)
 
 static int seize_from(pid_t pid, const struct name *name)
 {
-	int process = fd_own((int)syscall(SYS_pidfd_open, pid, 0)), lot = -1;
+	int process = fd_own(pidfd_of(pid)), lot = -1;
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/%d/fd", pid);
