@@ -5,6 +5,7 @@
 #include "diagnose/log.h"
 #include "diagnose/middleware.h"
 #include "util/error.h"
+#include "util/roce_adapter.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -29,8 +30,15 @@ static struct place destination_of(const struct adv_cm_id *id)
 
 static void explain_silence(const struct adv_cm_id *id)
 {
+	const union ibv_gid source = address_gid(&id->source);
+	char cause[256];
+
 	errno = id->connection->network_error;
-	if (errno)
+	if (!errno && id->distant && log_wants(LOG_LEVEL_ERROR) &&
+	    roce_adapter_explain(&source, manager->settings.udp_port, cause, sizeof(cause)))
+		log_error("cannot connect with %s: %s: choose another with --udp-port",
+			  destination_of(id).text, cause);
+	else if (errno)
 		log_error("cannot connect with %s: UDP port %u there is out of reach (%m): the "
 			  "host is "
 			  "down, or a route is missing, or a firewall refuses the port",

@@ -254,7 +254,7 @@ bool link_explain_silence(const struct flow *flow, char *text, size_t size)
 {
 	if (!flow->roce)
 		return shm_link_explain_silence(flow, text, size);
-	core_explain_silence(flow, text, size);
+	roce_explain_silence(flow, text, size);
 	return true;
 }
 

@@ -13,6 +13,7 @@ util_library = static_library(
   'random.c',
   'reactor.c',
   'resident.c',
+  'roce_adapter.c',
   'thread.c',
   'timer.c',
   'words.c',

@@ -3,7 +3,7 @@
 #include "link/roce/core/icrc.h"
 #include "roce/rig/host.h"
 
-enum { STEPS_MAX = 128, MEMORY_SIZE = 16 * KIB, MTU = 256, FIRST_PSN = QPN_MASK - 2 };
+enum { STEPS_MAX = 128, MEMORY_SIZE = 64 * KIB, MTU = 256, FIRST_PSN = QPN_MASK - 2 };
 enum move { RAW_BYTES, SEALED_BYTES, PACKET, POST, WAIT, MOVE_COUNT };
 
 static const enum ibv_qp_type transports[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_XRC_SEND };
@@ -64,6 +64,8 @@ static void hear_packet(const struct qp *qp)
 		packet.service = SERVICE_UD;
 		packet.qpn = host_qpn(0, HOST_QPS);
 	}
+	if (choose(16) == 1)
+		packet.service = SERVICE_CNP;
 	packet.operation = choose(OP_COUNT);
 	if (operation_is_response(packet.operation))
 		packet.psn = connection->sending.oldest;
@@ -132,6 +134,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 								 .expected_psn = FIRST_PSN,
 								 .read_depth = 2 });
 
+		qp->flow.roce->path->reorder_window = choose(2) * MILLISECOND;
 		qp->receives = 4;
 		qp->receive = receive;
 		qp->receive_size = sizeof(receive);

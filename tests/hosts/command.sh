@@ -6,12 +6,13 @@ source "$(dirname "$0")/../cli/harness.sh"
 source "$(dirname "$0")/common.sh"
 isolate "$@"
 need nft
+need rdma_client
 
 on1=(ip netns exec host1) on2=(ip netns exec host2)
 
-# hosts MTU: with no setting left in the environment.
+# hosts MTU [COUNT]: with no setting left in the environment.
 hosts() {
-	make_hosts 2 "$1"
+	make_hosts "${2:-2}" "$1"
 	unset ADVERB_LINK ADVERB_FABRIC
 	seq 1 1000000 >input
 }
@@ -54,6 +55,17 @@ test_cat_between_unequal_mtus() {
 	ip -n host2 link set wire mtu 1500
 	filter 1 counter
 	carry_to "${IPV4}1"
+}
+
+# Host 3 routes between the two, and answers what is too wide for it with ICMP.
+test_cat_through_a_narrow_router() {
+	hosts 9000 3
+	ip netns exec host3 sysctl -qw net.ipv4.ip_forward=1 net.ipv4.conf.{all,wire}.send_redirects=0
+	ip -n host3 route add "${IPV4}1" dev wire mtu 1500
+	ip -n host2 route add "${IPV4}1" via "${IPV4}3"
+	filter 1 counter
+	ADVERB_DEVICE=adverb0 carry_to "${IPV4}1"
+	[[ $(ip -n host2 route get "${IPV4}1") == *'mtu 1500'* ]]
 }
 
 test_bench() {
@@ -103,6 +115,28 @@ test_unreachable_host() {
 	hosts 1500
 	filter 1 'reject with icmp type host-unreachable'
 	expect_cause "${IPV4}1 is unreachable"
+}
+
+# with_adapter COMMAND...: on host 2, whose sysfs shows a RoCE adapter with its address.
+with_adapter() {
+	local port=net/wire/device/infiniband/mlx5_0/ports/1
+	mkdir -p "$port/gids" "$port/gid_attrs/types"
+	echo 0000:0000:0000:0000:0000:ffff:c633:6402 >"$port/gids/3"
+	echo 'RoCE v2' >"$port/gid_attrs/types/3"
+	ip netns exec host2 sh -c 'mount --bind net /sys/class/net && exec "$@"' sh "$@"
+}
+
+test_adapter_that_takes_the_port() {
+	local cause="adapter mlx5_0 has RoCE on, and takes UDP port 4791 at ${IPV4}2"
+	local on2=(with_adapter)
+	hosts 1500
+	filter 2 drop
+	[[ $(with_adapter "$ADVERB" doctor) == *"$cause"* ]]
+	[[ $(ADVERB_UDP_PORT=4792 with_adapter "$ADVERB" doctor) != *mlx5_0* ]]
+	expect_cause "$cause"
+	filter 1 drop
+	[[ $(ADVERB_CM_TIMEOUT_MS=8 with_adapter "$ADVERB" run -- \
+		rdma_client -s "${IPV4}1" 2>&1) == *"$cause"* ]]
 }
 
 test_narrow_way() {

@@ -79,12 +79,55 @@ TEST(endless_flood_neither_prolongs_a_poll_nor_stops_timeouts)
 	pair_close(&a, &b);
 }
 
+/* The kernel then refuses GSO with EINVAL, as gVisor does. */
+static void forbid_gso(void)
+{
+	for (int fd = 0; fd < 1024; fd++)
+		setsockopt(fd, SOL_SOCKET, SO_NO_CHECK, &(int){ 1 }, sizeof(int));
+}
+
+TEST(burst_that_the_kernel_refuses_goes_as_single_packets)
+{
+	struct node a, b;
+
+	pair_open_as(&a, &b, IBV_QPT_UC, SIZE); /* nothing is sent again */
+	forbid_gso();
+	for (uint64_t id = 1; id <= 3; id++)
+		deliver(&a, &b, id, SIZE / 4);
+	assert_int_equal(device_counter(b.context, "dropped_bad_icrc"), 0);
+	pair_close(&a, &b);
+}
+
 static void run_ip(const char *commands)
 {
 	// NOLINTNEXTLINE(cert-env33-c)
 	FILE *batch = popen("unset LD_PRELOAD; ip -batch -", "w");
 
 	require(batch && fputs(commands, batch) >= 0 && pclose(batch) == 0, "ip failed");
+}
+
+TEST(work_too_wide_for_a_narrowed_route_fails_without_a_timeout)
+{
+	struct ibv_qp_attr attr = connection_defaults();
+	struct node writer[2], reader[2];
+
+	attr.path_mtu = IBV_MTU_4096;
+	attr.timeout = 0; /* none */
+	pair_open_apart(&writer[0], &writer[1], SIZE);
+	pair_open_apart(&reader[0], &reader[1], SIZE);
+	nodes_connect(&writer[0], &writer[1], attr);
+	nodes_connect(&reader[0], &reader[1], attr);
+	run_ip("link set lo mtu 1500\n");
+	post(&reader[0], IBV_WR_RDMA_READ, 1, 0, SIZE - 4000);
+	expect_status(&reader[0], 1, IBV_WC_REM_OP_ERR);
+	post(&writer[0], IBV_WR_RDMA_WRITE, 1, 0, 1400);
+	post(&writer[0], IBV_WR_RDMA_WRITE, 2, 0, SIZE - 4000);
+	expect_success(&writer[0], 1);
+	expect_status(&writer[0], 2, IBV_WC_RETRY_EXC_ERR);
+	assert_non_null(strstr(adv_device_qp_failure(writer[0].qp), "too narrow"));
+	run_ip("link set lo mtu 65536\n");
+	pair_close(&writer[0], &writer[1]);
+	pair_close(&reader[0], &reader[1]);
 }
 
 static int gid_index_of(const struct node *node, const char *address)
@@ -166,6 +209,8 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(endless_flood_neither_prolongs_a_poll_nor_stops_timeouts),
+		cmocka_unit_test(burst_that_the_kernel_refuses_goes_as_single_packets),
+		cmocka_unit_test(work_too_wide_for_a_narrowed_route_fails_without_a_timeout),
 		cmocka_unit_test(addresses_come_and_go_and_the_others_keep_their_indices),
 		cmocka_unit_test(among_too_many_addresses_those_with_a_subnet_get_gids),
 	};

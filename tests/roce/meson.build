@@ -12,7 +12,7 @@ roce_rig = declare_dependency(
   dependencies: [test_support, ibverbs_headers],
 )
 
-foreach topic, suites : {'congestion': [], 'simulation': ['sanitize']}
+foreach topic, suites : {'congestion': [], 'foreign': ['sanitize'], 'simulation': ['sanitize']}
   test(
     'roce-' + topic,
     executable('test_' + topic, 'test_@0@.c'.format(topic), dependencies: roce_rig),

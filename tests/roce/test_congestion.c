@@ -14,11 +14,14 @@ struct trial {
 	bool cuts_bursts;
 	uint32_t senders;
 	unsigned loss;
+	int64_t latency, jitter; /* beyond a short wire's; jitter reorders packets */
+	uint32_t marking_queue;
 };
 
 /* As shares of what the receiver could take. */
 struct goodput {
 	double total, least;
+	uint64_t retransmits;
 };
 
 static struct transfer {
@@ -73,13 +76,17 @@ static void start(struct transfer *transfer, struct trial trial, uint32_t sender
 
 static struct goodput measure(struct trial trial)
 {
-	const int64_t span = (trial.cuts_bursts && trial.senders == 1 ? 30 : 80) * MILLISECOND;
-	struct goodput goodput = { 0, 1 };
+	const int64_t span = (trial.cuts_bursts && trial.senders == 1 ? 30 : 80) * MILLISECOND +
+			     200 * trial.latency;
+	struct goodput goodput = { .least = 1 };
 
 	network.prng = (struct prng){ 1 }; /* the figures are held to fixed bounds */
 	network_open(
 		(struct network_options){ .weather = { .loss = trial.loss,
-						       .latency = 10 * MICROSECOND,
+						       .latency = 10 * MICROSECOND + trial.latency,
+						       .detours = trial.jitter ? 1000 : 0,
+						       .longest_detour = trial.jitter,
+						       .marking_queue = trial.marking_queue,
 						       .cuts_bursts = trial.cuts_bursts,
 						       .bytes_per_microsecond = RATE,
 						       .queue_size = trial.queue_size },
@@ -97,6 +104,7 @@ static struct goodput measure(struct trial trial)
 
 		assert_false(qp->failed);
 		goodput.total += share;
+		goodput.retransmits += core_retransmits(&qp->flow);
 		goodput.least = share < goodput.least ? share : goodput.least;
 	}
 	network_close();
@@ -153,11 +161,59 @@ TEST(eight_senders_share_one_queue_and_keep_it_useful)
 	compare(SENDERS, 0, least_with_rivals);
 }
 
+TEST(reordering_leaves_most_of_the_goodput)
+{
+	static const int64_t ways[][2] = { { 0, 100 * MICROSECOND },
+					   { 5 * MILLISECOND, 100 * MICROSECOND },
+					   { 5 * MILLISECOND, 2 * MILLISECOND } };
+	bool good = true;
+
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(ways); i++) {
+		struct trial trial = { .opcode = i % 2 ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+				       .cuts_bursts = true,
+				       .mtu = 1024,
+				       .queue_size = ROOMY_QUEUE,
+				       .senders = 1,
+				       .latency = ways[i / 2][0] + ways[i / 2][1] };
+		const double in_order = measure(trial).total;
+
+		trial.latency = ways[i / 2][0];
+		trial.jitter = ways[i / 2][1];
+
+		const double ratio = measure(trial).total / in_order;
+
+		printf("%-5s with %4d us and up to %4d more: %.2f\n", i % 2 ? "read" : "write",
+		       (int)(trial.latency / MICROSECOND), (int)(trial.jitter / MICROSECOND),
+		       ratio);
+		good &= ratio > 0.4;
+	}
+	assert_true(good);
+}
+
+TEST(senders_that_are_told_of_congestion_slow_down_before_the_queue_is_full)
+{
+	struct trial trial = {
+		.opcode = IBV_WR_RDMA_WRITE, .mtu = 4096, .queue_size = 2 * MIB, .senders = SENDERS
+	};
+
+	assert_true(measure(trial).retransmits > 0);
+	trial.marking_queue = 512 * KIB;
+
+	const struct goodput goodput = measure(trial);
+
+	printf("%.2f, with %d packets sent again\n", goodput.total, (int)goodput.retransmits);
+	assert_true(goodput.total > 0.75);
+	assert_int_equal(goodput.retransmits, 0);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(one_percent_of_loss_each_way_leaves_much_of_the_goodput),
 		cmocka_unit_test(eight_senders_share_one_queue_and_keep_it_useful),
+		cmocka_unit_test(reordering_leaves_most_of_the_goodput),
+		cmocka_unit_test(
+			senders_that_are_told_of_congestion_slow_down_before_the_queue_is_full),
 	};
 
 	return run_test_program(argc, argv, tests);

@@ -46,6 +46,7 @@ static struct network_options choose_network(void)
 	weather->cuts_bursts = between(0, 1);
 	weather->bytes_per_microsecond = 125U << between(0, 5);
 	weather->queue_size = 128 * KIB << between(0, 4);
+	weather->marking_queue = perhaps_up_to(weather->queue_size);
 	return options;
 }
 
@@ -128,7 +129,8 @@ TEST(all_work_is_carried_out_once_and_completes_in_order)
 	       count, totals.packets_sent, totals.retransmits, totals.duplicates, refusals, wraps);
 	if (count >= MANY_SEEDS)
 		assert_true(totals.retransmits && totals.duplicates && totals.dropped_bad_icrc &&
-			    totals.dropped_out_of_sequence && refusals && wraps);
+			    totals.dropped_out_of_sequence && totals.packets_held &&
+			    totals.congestion_notifications && refusals && wraps);
 }
 
 int main(int argc, char **argv)

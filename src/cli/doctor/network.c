@@ -5,6 +5,7 @@
 #include "util/infiniband.h"
 #include "util/local.h"
 #include "util/number.h"
+#include "util/roce_adapter.h"
 #include "util/words.h"
 
 #include <errno.h>
@@ -54,7 +55,14 @@ void try_udp_port(struct diagnosis *diagnosis)
 	variable_number("ADVERB_UDP_PORT", 1, UINT16_MAX, &number);
 
 	const uint16_t port = (uint16_t)number;
+	char cause[256];
 
+	if (roce_adapter_explain(NULL, port, cause, sizeof(cause))) {
+		conclude(diagnosis, GRADE_WARNING, "%s", cause);
+		diagnosis->cure = "for the software device, give every host the same other port "
+				  "with --udp-port or ADVERB_UDP_PORT";
+		return;
+	}
 	if (is_held_by_our_fabric(port)) {
 		conclude(diagnosis, GRADE_OK, "%u is shared by this user's processes", port);
 		return;

@@ -3,7 +3,9 @@
 #include "link/roce/net/relay.h"
 #include "link/roce/state.h"
 #include "util/error.h"
+#include "util/roce_adapter.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { WINDOW_MAX = 1 * MIB };
@@ -25,9 +27,13 @@ static void send_batch(struct batch *batch)
 	outlet_send(&container_of(batch, struct roce_link, core.batch)->outlet, batch);
 }
 
-static void bounced(struct outlet *outlet, const union ibv_gid *destination, int error)
+static void bounced(struct outlet *outlet, const struct bounce *bounce)
 {
-	core_bounced(&container_of(outlet, struct roce_link, outlet)->core, destination, error);
+	struct roce_core *core = &container_of(outlet, struct roce_link, outlet)->core;
+
+	core_bounced(core, &bounce->destination, bounce->error);
+	if (bounce->widest)
+		core_narrowed(core, &bounce->destination, bounce->widest, clock_now());
 }
 
 static void take_here(struct roce_link *link, uint32_t count)
@@ -112,6 +118,17 @@ int roce_connect(struct roce_link *link, struct flow *flow, const struct course 
 		 uint32_t expected_psn)
 {
 	return core_connect(&link->core, flow, course, expected_psn);
+}
+
+void roce_explain_silence(const struct flow *flow, char *text, size_t size)
+{
+	const struct ends *ends = core_unanswered_ends(flow);
+	char cause[160];
+
+	if (ends && roce_adapter_explain(&ends->source, ends->port, cause, sizeof(cause)))
+		snprintf(text, size, "%s: choose another with --udp-port", cause);
+	else
+		core_explain_silence(flow, text, size);
 }
 
 /* This may be inside the core, so the room that it leaves to others is used later. */

@@ -23,6 +23,7 @@ struct management {
 	uint32_t psn;
 	bool sending;
 	int refusal; /* this host's, of the datagram that is being sent */
+	struct icrc_senders senders;
 	struct batch batch;
 	struct intake intake;
 };
@@ -42,7 +43,7 @@ static void take_packet(struct management *management, struct ends ends, const u
 	if (size == MAD_DATAGRAM_SIZE && packet_decode(bytes, size, &packet) == PACKET_GOOD &&
 	    packet.service == SERVICE_UD && packet.qpn == MANAGEMENT_QPN &&
 	    packet.key == MANAGEMENT_QKEY && packet.length == MAD_SIZE &&
-	    icrc_check(&ends, bytes, size)) {
+	    icrc_accept(&management->senders, &ends, bytes, size)) {
 		memcpy(datagram.bytes, bytes, MAD_DATAGRAM_SIZE);
 		management->handler(management->user, &datagram);
 	} else if (instrument_is_on(INSTRUMENT_CAPTURE)) {
@@ -64,14 +65,14 @@ static void take_packets(struct watch *watch)
 	}
 }
 
-static void bounced(struct outlet *outlet, const union ibv_gid *destination, int error)
+static void bounced(struct outlet *outlet, const struct bounce *bounce)
 {
 	struct management *management = container_of(outlet, struct management, outlet);
 
 	if (management->sending)
-		management->refusal = error;
+		management->refusal = bounce->error;
 	else
-		management->bounce(management->user, destination, error);
+		management->bounce(management->user, &bounce->destination, bounce->error);
 }
 
 static void send_batch(struct batch *batch)

@@ -22,6 +22,7 @@ const struct roce_counters *roce_counters(const struct roce_link *link);
 uint64_t roce_dropped_by_fault(const struct roce_link *link);
 int roce_connect(struct roce_link *link, struct flow *flow, const struct course *course,
 		 uint32_t expected_psn);
+void roce_explain_silence(const struct flow *flow, char *text, size_t size);
 void roce_halt(struct roce_link *link, struct flow *flow);
 void roce_disconnect(struct roce_link *link, struct flow *flow);
 void roce_transmit(struct roce_link *link, struct flow *flow);

@@ -61,7 +61,7 @@ void host_close(struct context *host)
 		core_disconnect(&host->qps[i].flow);
 	}
 	host->qp_count = 0;
-	require(list_empty(&core->paths) && !core_keeps_some(core) &&
+	require(list_empty(&core->paths) && core->held_bytes == 0 && !core_keeps_some(core) &&
 			timers_next(&core->timers) == NEVER,
 		"the core holds on to a connection that has gone");
 }

@@ -1,5 +1,6 @@
 #include "roce/rig/network.h"
 
+#include <netinet/ip.h>
 #include <stdlib.h>
 
 #define SYSTEM_CALL (2 * MICROSECOND)
@@ -84,6 +85,8 @@ static void arrive(struct timer *timer)
 	}
 	if (to->taking_until < network.now + weather->longest_stall && chance(weather->stalls))
 		fixed += up_to(weather->longest_stall);
+	if (weather->marking_queue && to->queued > weather->marking_queue)
+		datagram->ends.traffic_class |= IPTOS_ECN_CE;
 	to->queued += datagram->size + DATAGRAM_OVERHEAD;
 	timer_start(&network.timers, timer, occupy(&to->taking_until, fixed, datagram->size), take);
 }

@@ -15,7 +15,8 @@ struct weather {
 	unsigned detours; /* these take up to `longest_detour` more, and so are overtaken */
 	unsigned stalls;  /* the receiver does nothing for up to `longest_stall` */
 	int64_t latency, longest_detour, longest_stall;
-	bool cuts_bursts; /* as a real wire does, and veth does not */
+	uint32_t marking_queue; /* if not 0, what joins a longer queue is marked as congested */
+	bool cuts_bursts;	/* as a real wire does, and veth does not */
 	uint32_t bytes_per_microsecond, queue_size;
 };
 

@@ -2,9 +2,15 @@
 #pragma once
 
 #include "link/roce/core/core.h"
-#include "link/roce/core/path.h"
+#include "link/roce/core/reorder.h"
 
-enum { FULL_ALLOWANCE = 1 << 20 };
+enum { FULL_ALLOWANCE = 1 << 20, READ_PART_BYTES = 128 * KIB, READ_PART_PACKETS = 128 };
+
+/* The most that is asked for in one read request, and that is answered at once. */
+static inline uint32_t read_part_packets(uint32_t mtu)
+{
+	return min_u32(READ_PART_BYTES / mtu, READ_PART_PACKETS);
+}
 
 /*
  * PSNs are counted in 32 bits: oldest <= next <= newest. After a loss `next` goes back to `oldest`,
@@ -33,6 +39,12 @@ struct sending {
 	struct timer timer;
 };
 
+struct read_answer {
+	struct packet request;
+	uint32_t first, next, end; /* PSNs */
+	bool is_repeat;
+};
+
 struct roce_connection {
 	struct roce_core *core;
 	struct flow *flow; /* NULL for an XRC target, which lives for one packet */
@@ -42,8 +54,12 @@ struct roce_connection {
 	uint8_t service;
 
 	struct sending sending;
+	struct reorder responses;
 
 	struct sequence *sequence;
+	struct reorder requests;
+	struct read_answer answer; /* the latest that was paced */
+	struct timer answer_timer;
 	uint64_t retransmits;
 	struct list_mark owing;
 	int64_t owed_at;	 /* when it last came to owe one; 0 if never */
@@ -77,6 +93,8 @@ void send_resume(struct roce_connection *connection);
 /* Queues it on its path, if it has anything to send. */
 void send_when_possible(struct roce_connection *connection);
 void send_on_path(struct path *path);
+/* The size of the oldest packet in flight. */
+uint32_t send_oldest_size(const struct roce_connection *connection);
 /* Sends the last packet again: its answer tells whether anything was lost. */
 void send_probe(struct roce_connection *connection);
 /* Moves `oldest` and `next`, and the path's count with them. */
@@ -90,10 +108,32 @@ uint32_t send_request_end(const struct roce_connection *connection, const struct
 
 /* recover.c */
 void recover_take_response(struct roce_connection *connection, const struct packet *packet);
+void recover_overdue(struct reorder *responses, uint32_t psn, int64_t since);
 /* Something has gone out, after `idle` or not. */
 void recover_watch(struct roce_connection *connection, bool idle);
 
 /* respond.c */
 void respond_to(struct roce_connection *connection, const struct packet *packet,
 		enum packet_status status);
+/* Serves the requests that have been held, as far as their turn has come. */
+void respond_to_held(struct roce_connection *connection);
+void respond_overdue(struct reorder *requests, uint32_t psn, int64_t since);
 void respond_acknowledge(struct roce_connection *connection);
+void respond_refuse(struct roce_connection *connection, uint32_t psn, uint8_t syndrome);
+/* Any response acknowledges all that came before it. */
+void respond_settle(struct roce_connection *connection);
+struct packet respond_packet(const struct roce_connection *connection, enum operation operation,
+			     uint32_t psn);
+struct qp *respond_find_qp(const struct roce_connection *connection, const struct packet *packet,
+			   enum verdict *verdict);
+
+/* read.c */
+enum verdict read_serve(struct roce_connection *connection, struct qp *qp,
+			const struct packet *packet, uint32_t psn, bool is_repeat);
+void read_abandon(struct roce_connection *connection);
+
+/* Later requests wait for the end of a paced answer. */
+static inline bool read_is_answering(const struct roce_connection *connection)
+{
+	return connection->requests.paused;
+}

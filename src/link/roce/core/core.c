@@ -1,15 +1,16 @@
 /* Connections' lives, and finding the one that a packet is for. */
 #include "link/roce/core/connection.h"
 
-#include "link/roce/core/icrc.h"
 #include "link/upcalls.h"
 #include "util/barrier.h"
 #include "util/error.h"
 
+#include <netinet/ip.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define PARTING_SPAN (100 * MILLISECOND)
+#define NOTIFICATION_GAP (50 * MICROSECOND)
 
 enum {
 	PARTING_ACKS = 4,
@@ -68,7 +69,9 @@ int core_connect(struct roce_core *core, struct flow *flow, const struct course 
 					  .mtu = course->mtu,
 					  .peer_qpn = flow->peer_qpn,
 					  .service = (uint8_t)service_of(flow->transport),
-					  .sequence = &owned->sequence };
+					  .responses = { core, path, recover_overdue },
+					  .sequence = &owned->sequence,
+					  .requests = { core, path, respond_overdue } };
 	store_relaxed(&owned->sequence.expected, expected_psn);
 	flow->roce = &owned->connection;
 	return 0;
@@ -81,6 +84,7 @@ void core_halt(struct flow *flow)
 
 	send_go_back(connection);
 	sending->halted = true;
+	reorder_clear(&connection->responses);
 	list_unmark(&connection->path->ready, &sending->ready);
 	timer_stop(&connection->core->timers, &sending->timer);
 }
@@ -110,6 +114,8 @@ void core_disconnect(struct flow *flow)
 
 	core_halt(flow);
 	acknowledge_in_parting(connection);
+	read_abandon(connection);
+	reorder_clear(&connection->requests);
 	if (--path->users == 0) {
 		list_unmark(&core->stirred, &path->stirred);
 		list_unmark(&core->deferred, &path->deferred);
@@ -218,7 +224,8 @@ static bool take_for_target(struct roce_core *core, const struct ends *ends,
 					      .mtu = target->course.mtu,
 					      .peer_qpn = target->peer_qpn,
 					      .service = SERVICE_XRC,
-					      .sequence = &target->sequence };
+					      .sequence = &target->sequence,
+					      .requests.core = core };
 
 	light_barrier(); /* from here on only the copy is read */
 	if (!gid_equals(&ends->source, &connection.ends.destination) ||
@@ -226,6 +233,38 @@ static bool take_for_target(struct roce_core *core, const struct ends *ends,
 	    core->prepare(core, &connection.ends, connection.peer_qpn))
 		return false;
 	respond_to(&connection, packet, PACKET_GOOD);
+	return true;
+}
+
+/* A switch has marked a packet from the peer, in place of dropping it. */
+COLD static void notify_of_congestion(struct roce_connection *connection)
+{
+	struct roce_core *core = connection->core;
+	const struct packet packet = { .service = SERVICE_CNP,
+				       .operation = OP_CNP,
+				       .qpn = connection->peer_qpn };
+	struct ends ends = connection->ends;
+
+	if (core->now < connection->path->notified_at + NOTIFICATION_GAP)
+		return;
+	connection->path->notified_at = core->now;
+	ends.traffic_class &= (uint8_t)~IPTOS_ECN_MASK;
+	batch_add(&core->batch, &packet);
+	core_commit(core, &ends);
+}
+
+/* Only a connected QP has a path to slow down. */
+COLD static bool take_notification(struct roce_core *core, const struct ends *ends,
+				   const struct packet *packet)
+{
+	const struct flow *flow = responder_open_flow(core->context, packet->qpn);
+	const struct roce_connection *connection = flow ? flow->roce : NULL;
+
+	if (!flow || (connection && !gid_equals(&ends->source, &connection->ends.destination)))
+		return false;
+	core->counters.congestion_notifications++;
+	if (connection)
+		path_note_congestion(connection->path, core->now);
 	return true;
 }
 
@@ -238,6 +277,8 @@ static bool take_for_flow(struct roce_core *core, const struct ends *ends,
 	if (!connection || connection->service != packet->service ||
 	    !gid_equals(&ends->source, &connection->ends.destination))
 		return false;
+	if (unlikely(IPTOS_ECN(ends->traffic_class) == IPTOS_ECN_CE))
+		notify_of_congestion(connection);
 	if (operation_is_response(packet->operation))
 		recover_take_response(connection, packet);
 	else
@@ -256,12 +297,14 @@ const char *core_receive(struct roce_core *core, struct ends *ends, const uint8_
 	core->counters.dropped_malformed += status != PACKET_GOOD;
 	if (status == PACKET_MALFORMED)
 		return "it is not RoCEv2, or is cut short";
-	if (!icrc_check(ends, bytes, size)) {
+	if (!icrc_accept(&core->senders, ends, bytes, size)) {
 		core->counters.dropped_bad_icrc++;
 		return "its ICRC is wrong";
 	}
 	if (packet.service == SERVICE_UD)
 		taken = take_datagram(core, ends, &packet);
+	else if (packet.service == SERVICE_CNP)
+		taken = take_notification(core, ends, &packet);
 	else if (packet.service == SERVICE_XRC && !operation_is_response(packet.operation))
 		taken = take_for_target(core, ends, &packet);
 	else
@@ -275,6 +318,24 @@ void core_bounced(struct roce_core *core, const union ibv_gid *destination, int 
 	list_for_each(struct path, path, &core->paths, node)
 		if (gid_equals(&path->destination, destination))
 			path->bounce = error;
+}
+
+void core_narrowed(struct roce_core *core, const union ibv_gid *destination, uint32_t widest,
+		   int64_t now)
+{
+	list_for_each(struct path, path, &core->paths, node)
+		if (gid_equals(&path->destination, destination))
+			path_note_narrow(path, widest, now);
+}
+
+const struct ends *core_unanswered_ends(const struct flow *flow)
+{
+	const struct roce_connection *connection = flow->roce;
+
+	return connection->path->heard || connection->path->bounce ||
+			       connection->sending.misunderstood
+		       ? NULL
+		       : &connection->ends;
 }
 
 uint64_t core_retransmits(const struct flow *flow)

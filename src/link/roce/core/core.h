@@ -6,6 +6,7 @@
 
 #include "link/flow.h"
 #include "link/roce/core/batch.h"
+#include "link/roce/core/icrc.h"
 #include "util/timer.h"
 
 struct context;
@@ -15,6 +16,8 @@ struct context;
 	X(packets_sent) \
 	X(packets_received) \
 	X(packets_forwarded) \
+	X(packets_held) \
+	X(congestion_notifications) \
 	X(retransmits) \
 	X(duplicates) \
 	X(dropped_malformed) \
@@ -40,6 +43,8 @@ struct roce_core {
 	struct list stirred, deferred; /* paths with work to send now, and soon */
 	struct list owing;	       /* connections that owe an acknowledgement */
 	bool carried;		       /* whether any request has gone out or been taken */
+	uint32_t held_bytes;	       /* of early packets */
+	struct icrc_senders senders;
 	struct roce_counters counters;
 	struct batch batch;
 };
@@ -76,6 +81,11 @@ static inline bool core_keeps_some(const struct roce_core *core)
 
 /* The network has refused a packet for that address, with this errno. */
 void core_bounced(struct roce_core *core, const union ibv_gid *destination, int error);
+/* It takes no packet of more than `widest` bytes for that address. */
+void core_narrowed(struct roce_core *core, const union ibv_gid *destination, uint32_t widest,
+		   int64_t now);
 uint64_t core_retransmits(const struct flow *flow);
+/* The flow's ends if neither its peer nor the network has ever answered, else NULL. */
+const struct ends *core_unanswered_ends(const struct flow *flow);
 /* The likely reason that the flow's peer does not answer. */
 void core_explain_silence(const struct flow *flow, char *text, size_t size);

@@ -1,6 +1,6 @@
 #include "link/roce/core/icrc.h"
 
-#include "link/roce/core/packet.h"
+#include "link/roce/core/batch.h"
 #include "util/bytes.h"
 
 #include <isa-l/crc.h>
@@ -93,4 +93,53 @@ bool icrc_check(struct ends *ends, const uint8_t *packet, uint32_t size)
 		return false;
 	ends->ipv4_id ^= (uint16_t)(get_be32(change) >> 16);
 	return true;
+}
+
+static uint16_t highest_like(uint16_t id)
+{
+	return id < BURST_PACKETS ? BURST_PACKETS - 1 : UINT16_MAX;
+}
+
+/* Damage passes for some ID once in 65,536 times, so twice in a row it is as rare as for any CRC.
+ */
+static bool is_likely(struct icrc_sender *sender, uint16_t id)
+{
+	const bool starts_bursts = id == 1;
+
+	if (id > sender->highest_id && !starts_bursts && !sender->doubted) {
+		sender->doubted = true;
+		return false;
+	}
+	sender->doubted = false;
+	if (id > sender->highest_id)
+		sender->highest_id = highest_like(id);
+
+	const uint16_t lower = sender->highest_id == UINT16_MAX ? BURST_PACKETS - 1 : 0;
+
+	sender->low_run = id <= lower ? (uint8_t)(sender->low_run + 1) : 0;
+	if (sender->low_run == UINT8_MAX) /* no counter stays so low for so long */
+		sender->highest_id = lower;
+	return true;
+}
+
+bool icrc_accept(struct icrc_senders *senders, struct ends *ends, const uint8_t *packet,
+		 uint32_t size)
+{
+	const bool passes = icrc_check(ends, packet, size);
+
+	if (!gid_is_ipv4(&ends->destination))
+		return passes;
+
+	const uint64_t identity =
+		(uint64_t)get_be32(ends->source.raw + IPV4_IN_GID) << 16 | ends->source_port;
+	const uint32_t key = (uint32_t)(identity * UINT64_C(0x9e3779b97f4a7c15) >> 32) | 1;
+	struct icrc_sender *sender = &senders->known[key / (UINT32_MAX / ICRC_SENDERS + 1)];
+
+	if (!passes) {
+		sender->doubted &= sender->key != key;
+		return false;
+	}
+	if (sender->key != key)
+		*sender = (struct icrc_sender){ key, .highest_id = highest_like(ends->ipv4_id) };
+	return is_likely(sender, ends->ipv4_id);
 }

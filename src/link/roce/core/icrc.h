@@ -13,3 +13,23 @@ void icrc_seal(const struct ends *ends, uint8_t *packet, uint32_t size);
  * CRC right, that replaces it. Over IPv4 this leaves a check of 16 bits.
  */
 bool icrc_check(struct ends *ends, const uint8_t *packet, uint32_t size);
+
+enum { ICRC_SENDERS = 256 };
+
+/* What IDs the latest senders have used, by a hash of address and port. All zeroes is none. */
+struct icrc_senders {
+	struct icrc_sender {
+		uint32_t key;
+		uint16_t highest_id; /* that it may use */
+		uint8_t low_run;     /* packets in a row whose IDs would fit a lower limit */
+		bool doubted;	     /* its last packet was dropped for a higher one */
+	} known[ICRC_SENDERS];
+};
+
+/*
+ * The same check, but an ID must also be like the sender's earlier ones. Ours are 0 without GSO and
+ * below 64 with it, which leaves 31 and 26 bits. A sender that starts to use higher IDs loses one
+ * packet, and is believed at the second.
+ */
+bool icrc_accept(struct icrc_senders *senders, struct ends *ends, const uint8_t *packet,
+		 uint32_t size);

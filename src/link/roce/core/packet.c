@@ -2,6 +2,8 @@
 
 #include "util/bytes.h"
 
+#include <string.h>
+
 enum trait {
 	/* Headers, in their order on the wire. */
 	HAS_DETH = 1 << 0,
@@ -16,6 +18,7 @@ enum trait {
 	FIRST = 1 << 9,
 	LAST = 1 << 10,
 	ONLY = FIRST | LAST,
+	HAS_RESERVED = 1 << 11, /* 16 bytes of zeroes */
 };
 
 enum {
@@ -24,6 +27,8 @@ enum {
 	PAD_SHIFT = 4,
 	VERSION_MASK = 0xf,
 	ACK_REQUEST_BIT = 0x80,
+	BECN_BIT = 0x40,
+	RESERVED_SIZE = 16,
 	DEFAULT_PARTITION = 0x7fff,
 	FULL_MEMBER = 0x8000,
 };
@@ -150,6 +155,8 @@ static unsigned traits_of(const struct packet *packet)
 		return operation == OP_SEND_ONLY || operation == OP_SEND_ONLY_IMMEDIATE
 			       ? traits | HAS_DETH
 			       : 0;
+	case SERVICE_CNP:
+		return operation == OP_CNP ? HAS_RESERVED : 0;
 	default:
 		return 0;
 	}
@@ -158,8 +165,8 @@ static unsigned traits_of(const struct packet *packet)
 static uint32_t headers_size(unsigned traits)
 {
 	return BTH_SIZE + (traits & (HAS_XRCETH | HAS_AETH) ? 4U : 0) +
-	       (traits & (HAS_DETH | HAS_RESULT) ? 8U : 0) + (traits & HAS_RETH ? 16U : 0) +
-	       (traits & HAS_ATOMIC ? 28U : 0) +
+	       (traits & (HAS_DETH | HAS_RESULT) ? 8U : 0) +
+	       (traits & (HAS_RETH | HAS_RESERVED) ? 16U : 0) + (traits & HAS_ATOMIC ? 28U : 0) +
 	       (traits & (HAS_IMMEDIATE | HAS_INVALIDATE) ? 4U : 0);
 }
 
@@ -205,6 +212,11 @@ uint8_t *packet_encode(const struct packet *packet, uint8_t *bytes)
 	put_32(&at, opcode << 24 | flags << 16 | FULL_MEMBER | DEFAULT_PARTITION);
 	put_32(&at, packet->qpn & QPN_MASK);
 	put_32(&at, (packet->wants_ack ? ACK_REQUEST_BIT : 0U) << 24 | (packet->psn & QPN_MASK));
+	if (traits & HAS_RESERVED) {
+		bytes[1] = 0;
+		bytes[BTH_VARIANT_BYTE] = BECN_BIT;
+		at = (uint8_t *)memset(at, 0, RESERVED_SIZE) + RESERVED_SIZE;
+	}
 	if (traits & HAS_DETH) {
 		put_32(&at, packet->key);
 		put_32(&at, packet->source_qpn);

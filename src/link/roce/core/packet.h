@@ -23,7 +23,7 @@ enum {
 };
 
 /* An opcode's top three bits. */
-enum service { SERVICE_RC = 0, SERVICE_UC = 1, SERVICE_UD = 3, SERVICE_XRC = 5 };
+enum service { SERVICE_RC = 0, SERVICE_UC = 1, SERVICE_UD = 3, SERVICE_CNP = 4, SERVICE_XRC = 5 };
 
 /* The other five. */
 enum operation {
@@ -52,6 +52,7 @@ enum operation {
 	OP_SEND_ONLY_INVALIDATE,
 	OP_ATOMIC_WRITE = 0x1d,
 	OP_COUNT = 1 << SERVICE_SHIFT,
+	OP_CNP = 1, /* a congestion notification, the one operation of its service */
 };
 
 /* An acknowledgement's first byte. */

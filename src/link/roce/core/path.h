@@ -15,6 +15,11 @@ struct path {
 	uint32_t doubts;			      /* samples in a row that were doubtful */
 	struct list ready;			      /* connections with something to send */
 	struct list_mark stirred, deferred;
+	int64_t reorder_window; /* how long an early packet waits for those before it */
+	int64_t slice_gap;	/* between the slices of a long read's answer */
+	int64_t notified_at;	/* when the peer was last told of congestion */
+	uint32_t widest;	/* the largest packet that passes, as a narrow hop has said, */
+	int64_t narrow_until;	/* and until when that is believed */
 
 	bool heard; /* ever */
 	int bounce; /* the errno of the network's last refusal, until the peer is heard again */
@@ -23,10 +28,20 @@ struct path {
 void path_init(struct path *path, uint32_t limit);
 void path_note_delivered(struct path *path, uint32_t bytes);
 void path_note_loss(struct path *path, int64_t now);
+void path_note_congestion(struct path *path, int64_t now);
+/* A slice of a read's answer has gone. Returns how long until the next. */
+int64_t path_next_slice(struct path *path);
+void path_slow_slices(struct path *path);
+void path_note_narrow(struct path *path, uint32_t widest, int64_t now);
 /* A doubtful sample may include the wait before a second try. */
 void path_note_round_trip(struct path *path, int64_t sample, bool is_doubtful);
 /* How long a silence is unusual. */
 int64_t path_patience(const struct path *path);
+
+static inline bool path_refuses(const struct path *path, uint32_t size, int64_t now)
+{
+	return now < path->narrow_until && size > path->widest;
+}
 
 static inline bool path_has_room(const struct path *path, uint32_t bytes)
 {

@@ -3,6 +3,9 @@
 
 #include "link/upcalls.h"
 
+#include <errno.h>
+#include <stdlib.h>
+
 /* The peer is a process that may be waiting for a core, so only a long silence means a loss. */
 #define LEAST_SILENCE_FOR_LOSS (20 * MILLISECOND)
 #define LEAST_TIMEOUT (INT64_C(4096) << 14)
@@ -91,6 +94,12 @@ static void expire(struct timer *timer)
 		arm(connection);
 		return;
 	}
+	/* Packets cannot be cut anew, and this host now refuses to send them: no retry can pass. */
+	if (path_refuses(connection->path, send_oldest_size(connection), now)) {
+		connection->path->bounce = EMSGSIZE;
+		requester_fail(connection->flow, IBV_WC_RETRY_EXC_ERR);
+		return;
+	}
 	if (now >= sending->timeout_at) {
 		if (!requester_timed_out(connection->flow))
 			return;
@@ -100,6 +109,7 @@ static void expire(struct timer *timer)
 		sending->probes++;
 	sending->rewound = false;
 	sending->timed_twice = true;
+	reorder_note_probe(&connection->responses);
 	if (sending->probes == 1 || silence < LEAST_SILENCE_FOR_LOSS) {
 		send_probe(connection);
 		recover_watch(connection, false);
@@ -149,19 +159,29 @@ static bool retire_before(struct roce_connection *connection, uint32_t end)
 		const struct work *work = flow_work(flow, flow->done);
 		const uint32_t work_end = work->psn + packets_for(work->length, connection->mtu);
 
-		if (!work_fetches(work->opcode)) {
-			retire(connection, work, serial_before(end, work_end) ? end : work_end);
-			continue;
-		}
-		connection->core->counters.dropped_out_of_sequence++;
-		if (!sending->rewound) {
-			path_note_loss(connection->path, connection->core->now);
-			go_back(connection);
-		}
-		sending->rewound = true;
-		return false;
+		if (work_fetches(work->opcode))
+			return false;
+		retire(connection, work, serial_before(end, work_end) ? end : work_end);
 	}
 	return true;
+}
+
+/* A response is missing, for `ahead` has come. */
+static void ask_again(struct roce_connection *connection, uint32_t ahead, int64_t since)
+{
+	struct sending *sending = &connection->sending;
+
+	if (sending->rewound)
+		return;
+	reorder_note_gap(&connection->responses, sending->oldest, ahead, since);
+	path_note_loss(connection->path, connection->core->now);
+	go_back(connection);
+	sending->rewound = true;
+}
+
+void recover_overdue(struct reorder *responses, uint32_t psn, int64_t since)
+{
+	ask_again(container_of(responses, struct roce_connection, responses), psn, since);
 }
 
 static enum verdict verdict_of(uint8_t syndrome)
@@ -187,7 +207,8 @@ static void take_refusal(struct roce_connection *connection, uint32_t psn, uint8
 	if (verdict == VERDICT_UNANSWERED && syndrome != SYNDROME_SEQUENCE) {
 		connection->core->counters.dropped_malformed++;
 	} else if (!retire_before(connection, psn)) {
-		return;
+		connection->core->counters.dropped_out_of_sequence++;
+		ask_again(connection, psn, connection->core->now);
 	} else if (syndrome == SYNDROME_SEQUENCE) {
 		connection->sending.probes = 0;
 		path_note_loss(connection->path, connection->core->now);
@@ -210,6 +231,7 @@ static void take_fetched(struct roce_connection *connection, const struct packet
 	const uint32_t length = min_u32(work->length - offset, connection->mtu);
 	const bool is_result = packet->operation == OP_ATOMIC_ACKNOWLEDGE;
 
+	reorder_note_in_order(&connection->responses);
 	if (work->opcode == IBV_WR_ATOMIC_WRITE && !is_result) { /* answered as an empty read */
 		retire(connection, work, psn + 1);
 	} else if (is_result ? !work_is_atomic(work->opcode)
@@ -229,23 +251,52 @@ static void take_fetched(struct roce_connection *connection, const struct packet
 	}
 }
 
+/* Returns false if it has come before a response that it must follow. */
+static bool take_in_order(struct roce_connection *connection, const struct packet *packet,
+			  uint32_t psn)
+{
+	struct sending *sending = &connection->sending;
+
+	if (sending->halted || psn - sending->oldest >= sending->newest - sending->oldest) {
+		connection->core->counters.duplicates++;
+		sending->misunderstood = !sending->answered;
+		if (packet->operation != OP_ACKNOWLEDGE)
+			reorder_note_duplicate(&connection->responses, psn);
+	} else if (packet->operation != OP_ACKNOWLEDGE) {
+		if (!retire_before(connection, psn))
+			return false;
+		take_fetched(connection, packet, psn);
+	} else if (packet->syndrome & SYNDROME_KIND_MASK) {
+		take_refusal(connection, psn, packet->syndrome);
+	} else {
+		return retire_before(connection, psn + 1);
+	}
+	return true;
+}
+
+static void take_held(struct roce_connection *connection)
+{
+	while (connection->responses.count > 0) {
+		struct held_packet *held = reorder_take_first(&connection->responses);
+
+		if (!take_in_order(connection, &held->packet, held->packet.psn)) {
+			reorder_put_back(&connection->responses, held);
+			return;
+		}
+		free(held);
+	}
+}
+
 void recover_take_response(struct roce_connection *connection, const struct packet *packet)
 {
 	struct sending *sending = &connection->sending;
 	const uint32_t oldest = sending->oldest, psn = psn_widen(packet->psn, oldest);
 
-	if (sending->halted || psn - oldest >= sending->newest - oldest) {
-		connection->core->counters.duplicates++;
-		sending->misunderstood = !sending->answered;
-		return;
-	}
-	if (packet->operation != OP_ACKNOWLEDGE) {
-		if (retire_before(connection, psn))
-			take_fetched(connection, packet, psn);
-	} else if (packet->syndrome & SYNDROME_KIND_MASK) {
-		take_refusal(connection, psn, packet->syndrome);
-	} else {
-		retire_before(connection, psn + 1);
+	if (take_in_order(connection, packet, psn)) {
+		take_held(connection);
+	} else if (!reorder_hold(&connection->responses, packet, psn)) {
+		connection->core->counters.dropped_out_of_sequence++;
+		ask_again(connection, psn, connection->core->now);
 	}
 	if (sending->oldest == oldest || sending->halted)
 		return;

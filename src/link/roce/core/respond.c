@@ -3,10 +3,12 @@
 
 #include "link/upcalls.h"
 
+#include <stdlib.h>
+
 #define MESSAGE_MAX (UINT32_C(1) << 31)
 
-static struct packet response(const struct roce_connection *connection, enum operation operation,
-			      uint32_t psn)
+struct packet respond_packet(const struct roce_connection *connection, enum operation operation,
+			     uint32_t psn)
 {
 	struct packet packet = connection_packet(connection, operation, psn);
 
@@ -21,8 +23,7 @@ static void send_response(struct roce_connection *connection, const struct packe
 	core_commit(connection->core, &connection->ends);
 }
 
-/* Any response acknowledges all that came before it. */
-static void settle(struct roce_connection *connection)
+void respond_settle(struct roce_connection *connection)
 {
 	list_unmark(&connection->core->owing, &connection->owing);
 	connection->unacknowledged = 0;
@@ -30,29 +31,31 @@ static void settle(struct roce_connection *connection)
 
 void respond_acknowledge(struct roce_connection *connection)
 {
-	const struct packet packet = response(connection, OP_ACKNOWLEDGE,
-					      load_acquire(&connection->sequence->expected) - 1);
+	const struct packet packet = respond_packet(
+		connection, OP_ACKNOWLEDGE, load_acquire(&connection->sequence->expected) - 1);
 
-	settle(connection);
+	respond_settle(connection);
 	send_response(connection, &packet);
 }
 
 static void owe(struct roce_connection *connection)
 {
 	connection->owed_at = connection->core->now;
+	if (read_is_answering(connection)) /* its packets acknowledge what came before */
+		return;
 	if (connection->flow)
 		list_mark(&connection->core->owing, &connection->owing);
 	else
 		respond_acknowledge(connection);
 }
 
-static void refuse(struct roce_connection *connection, uint32_t psn, uint8_t syndrome)
+void respond_refuse(struct roce_connection *connection, uint32_t psn, uint8_t syndrome)
 {
-	struct packet packet = response(connection, OP_ACKNOWLEDGE, psn);
+	struct packet packet = respond_packet(connection, OP_ACKNOWLEDGE, psn);
 
 	packet.syndrome = syndrome;
 	store_relaxed(&connection->sequence->refused, true);
-	settle(connection);
+	respond_settle(connection);
 	send_response(connection, &packet);
 }
 
@@ -60,11 +63,11 @@ static void pass_on_verdict(struct roce_connection *connection, uint32_t psn, en
 {
 	store_relaxed(&connection->sequence->last_ahead, psn);
 	if (verdict != VERDICT_UNANSWERED)
-		refuse(connection, psn, syndrome_for(verdict));
+		respond_refuse(connection, psn, syndrome_for(verdict));
 }
 
-static struct qp *find_qp(const struct roce_connection *connection, const struct packet *packet,
-			  enum verdict *verdict)
+struct qp *respond_find_qp(const struct roce_connection *connection, const struct packet *packet,
+			   enum verdict *verdict)
 {
 	const struct destination to = { .transport = connection->flow ? connection->flow->transport
 								      : IBV_QPT_XRC_SEND,
@@ -91,46 +94,14 @@ static bool recall(const struct sequence *sequence, uint32_t psn, uint32_t packe
 	return false;
 }
 
-/* A repeat that cannot be served is dropped: its first answer may have come long ago. */
-static enum verdict serve_read(struct roce_connection *connection, struct qp *qp,
-			       const struct packet *packet, uint32_t psn, bool is_repeat)
-{
-	const uint32_t packets = packets_for(packet->total, connection->mtu);
-	struct request request = { .opcode = IBV_WR_RDMA_READ,
-				   .total = packet->total,
-				   .rkey = packet->key,
-				   .address = packet->address };
-
-	for (uint32_t index = 0; index < packets; index++) {
-		struct packet answer = response(
-			connection, operation_for_response(index == 0, index + 1 == packets),
-			psn + index);
-
-		request.offset = index * connection->mtu;
-		request.length = answer.length =
-			min_u32(request.total - request.offset, connection->mtu);
-
-		uint8_t *payload = batch_add(&connection->core->batch, &answer);
-		enum verdict verdict = is_repeat ? responder_read_again(qp, &request, payload)
-						 : responder_place(qp, &request, payload);
-
-		if (verdict != VERDICT_DONE)
-			return verdict;
-		if (!is_repeat)
-			responder_commit(qp, &request);
-		core_commit(connection->core, &connection->ends);
-	}
-	return VERDICT_DONE;
-}
-
 static void send_result(struct roce_connection *connection, const struct packet *packet,
 			uint32_t psn, uint64_t result)
 {
 	struct packet answer =
-		response(connection,
-			 packet->operation == OP_ATOMIC_WRITE ? OP_READ_RESPONSE_ONLY
-							      : OP_ATOMIC_ACKNOWLEDGE,
-			 psn);
+		respond_packet(connection,
+			       packet->operation == OP_ATOMIC_WRITE ? OP_READ_RESPONSE_ONLY
+								    : OP_ATOMIC_ACKNOWLEDGE,
+			       psn);
 
 	answer.operands[0] = result;
 	send_response(connection, &answer);
@@ -231,12 +202,12 @@ static enum verdict serve_fetch(struct roce_connection *connection, struct qp *q
 {
 	if (connection->sequence->offset != 0 || packet->total > MESSAGE_MAX)
 		return responder_reject(qp);
-	settle(connection);
+	respond_settle(connection);
 	if (packet->operation != OP_READ_REQUEST)
 		return serve_atomic(connection, qp, packet, psn);
 	*packets = packets_for(packet->total, connection->mtu);
 	remember(connection->sequence, (struct fetch_record){ .psn = psn, .packets = *packets });
-	return serve_read(connection, qp, packet, psn, false);
+	return read_serve(connection, qp, packet, psn, false);
 }
 
 static void take_expected(struct roce_connection *connection, const struct packet *packet,
@@ -246,7 +217,7 @@ static void take_expected(struct roce_connection *connection, const struct packe
 	const bool ends_message = operation_is_last(packet->operation);
 	uint32_t packets = 1;
 	enum verdict verdict;
-	struct qp *qp = find_qp(connection, packet, &verdict);
+	struct qp *qp = respond_find_qp(connection, packet, &verdict);
 
 	sequence->messages += ends_message;
 	if (qp && status != PACKET_GOOD)
@@ -256,10 +227,12 @@ static void take_expected(struct roce_connection *connection, const struct packe
 					      : serve_fetch(connection, qp, packet, psn, &packets);
 	if (verdict != VERDICT_DONE) {
 		sequence->messages -= ends_message;
+		reorder_clear(&connection->requests); /* the requester will send them again */
 		pass_on_verdict(connection, psn, verdict);
 		return;
 	}
 	connection->core->carried = true;
+	reorder_note_in_order(&connection->requests);
 	store_relaxed(&sequence->refused, false);
 	store_release(&sequence->expected, psn + packets);
 	if (!is_fragment(packet))
@@ -279,6 +252,7 @@ static void take_duplicate(struct roce_connection *connection, const struct pack
 
 	connection->core->counters.duplicates++;
 	connection->answers = false; /* the requester is waiting */
+	reorder_note_duplicate(&connection->requests, psn);
 	if (is_fragment(packet))
 		owe(connection);
 	else if (packet->operation == OP_ATOMIC_WRITE)
@@ -289,20 +263,43 @@ static void take_duplicate(struct roce_connection *connection, const struct pack
 		return;
 	else if (!is_read)
 		send_result(connection, packet, psn, record.result);
-	else if ((qp = find_qp(connection, packet, &verdict)))
-		serve_read(connection, qp, packet, psn, true);
+	else if ((qp = respond_find_qp(connection, packet, &verdict)))
+		read_serve(connection, qp, packet, psn, true);
 }
 
 /* One NAK for a gap, and another whenever the requester has gone back without filling it. */
-static void take_early(struct roce_connection *connection, uint32_t psn, uint32_t expected)
+static void report_gap(struct roce_connection *connection, uint32_t ahead, int64_t since)
 {
 	struct sequence *sequence = connection->sequence;
+	const uint32_t expected = load_acquire(&sequence->expected);
 
-	connection->core->counters.dropped_out_of_sequence++;
+	if (!load_relaxed(&sequence->refused))
+		reorder_note_gap(&connection->requests, expected, ahead, since);
+	else if (load_relaxed(&sequence->last_ahead) == ahead)
+		reorder_note_probe(&connection->requests);
 	if (!load_relaxed(&sequence->refused) ||
-	    !serial_before(load_relaxed(&sequence->last_ahead), psn))
-		refuse(connection, expected, SYNDROME_SEQUENCE);
-	store_relaxed(&sequence->last_ahead, psn);
+	    !serial_before(load_relaxed(&sequence->last_ahead), ahead))
+		respond_refuse(connection, expected, SYNDROME_SEQUENCE);
+	store_relaxed(&sequence->last_ahead, ahead);
+}
+
+void respond_overdue(struct reorder *requests, uint32_t psn, int64_t since)
+{
+	struct roce_connection *connection =
+		container_of(requests, struct roce_connection, requests);
+
+	if (responder_open_flow(connection->core->context, connection->flow->qpn))
+		report_gap(connection, psn, since);
+}
+
+static void take_early(struct roce_connection *connection, const struct packet *packet,
+		       uint32_t psn)
+{
+	if (reorder_hold(&connection->requests, packet, psn))
+		return;
+	connection->core->counters.dropped_out_of_sequence++;
+	if (!read_is_answering(connection))
+		report_gap(connection, psn, connection->core->now);
 }
 
 /* A gap costs the message that it is in. */
@@ -321,12 +318,39 @@ static void take_unreliable(struct roce_connection *connection, const struct pac
 		return;
 	}
 
-	struct qp *qp = find_qp(connection, packet, &verdict);
+	struct qp *qp = respond_find_qp(connection, packet, &verdict);
 
 	if (qp && serve_fragment(connection, qp, packet) == VERDICT_DONE)
 		connection->core->carried = true;
 	else
 		sequence->offset = 0;
+}
+
+static bool must_wait(const struct roce_connection *connection, uint32_t psn)
+{
+	if (unlikely(read_is_answering(connection)))
+		return !serial_before(psn, connection->answer.end);
+	return serial_before(load_acquire(&connection->sequence->expected), psn);
+}
+
+void respond_to_held(struct roce_connection *connection)
+{
+	struct reorder *requests = &connection->requests;
+
+	while (requests->count > 0) {
+		struct held_packet *held = reorder_take_first(requests);
+		const uint32_t psn = held->packet.psn;
+
+		if (must_wait(connection, psn)) {
+			reorder_put_back(requests, held);
+			return;
+		}
+		if (psn == load_acquire(&connection->sequence->expected))
+			take_expected(connection, &held->packet, PACKET_GOOD, psn);
+		else
+			take_duplicate(connection, &held->packet, psn);
+		free(held);
+	}
 }
 
 void respond_to(struct roce_connection *connection, const struct packet *packet,
@@ -335,14 +359,19 @@ void respond_to(struct roce_connection *connection, const struct packet *packet,
 	const uint32_t expected = load_acquire(&connection->sequence->expected);
 	const uint32_t psn = psn_widen(packet->psn, expected);
 
-	if (connection->service == SERVICE_UC)
+	if (connection->service == SERVICE_UC) {
 		take_unreliable(connection, packet, psn == expected);
-	else if (psn == expected)
-		take_expected(connection, packet, status, psn);
-	else if (status != PACKET_GOOD)
 		return;
-	else if (serial_before(psn, expected))
+	}
+	if (must_wait(connection, psn)) {
+		if (status == PACKET_GOOD)
+			take_early(connection, packet, psn);
+		return;
+	}
+	if (psn == expected)
+		take_expected(connection, packet, status, psn);
+	else if (status == PACKET_GOOD)
 		take_duplicate(connection, packet, psn);
-	else
-		take_early(connection, psn, expected);
+	if (unlikely(connection->requests.count > 0))
+		respond_to_held(connection);
 }

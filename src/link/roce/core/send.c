@@ -3,13 +3,7 @@
 
 #include "link/upcalls.h"
 
-enum {
-	/* A responder sends a whole response at once, so a long read is asked for in parts. */
-	READ_PART_BYTES = 128 * KIB,
-	READ_PART_PACKETS = 128,
-	TURN_PACKETS = 120,
-	ACKS_PER_WINDOW = 4,
-};
+enum { TURN_PACKETS = 120, ACKS_PER_WINDOW = 4 };
 
 enum outcome { SENT, IDLE, NO_ROOM };
 
@@ -58,12 +52,15 @@ void send_complete(struct roce_connection *connection)
 	requester_complete(flow);
 }
 
-/* The parts are fixed: a responder repeats only what lies within one earlier request. */
+/*
+ * A responder may send a whole response at once, so a long read is asked for in parts. They are
+ * fixed: a responder repeats only what lies within one earlier request.
+ */
 uint32_t send_request_end(const struct roce_connection *connection, const struct work *work,
 			  uint32_t psn)
 {
 	const uint32_t packets = packets_for(work->length, connection->mtu);
-	const uint32_t part = min_u32(READ_PART_BYTES / connection->mtu, READ_PART_PACKETS);
+	const uint32_t part = read_part_packets(connection->mtu);
 
 	if (work->opcode != IBV_WR_RDMA_READ)
 		return work->psn + packets;
@@ -89,6 +86,18 @@ static bool emit(struct roce_connection *connection, const struct work *work, ui
 		connection->retransmits++;
 	}
 	return true;
+}
+
+uint32_t send_oldest_size(const struct roce_connection *connection)
+{
+	const struct work *work = flow_work(connection->flow, connection->flow->done);
+	const uint32_t offset = (connection->sending.oldest - work->psn) * connection->mtu;
+	const uint32_t left = work->length - offset;
+	struct packet packet = connection_packet(
+		connection, operation_for(work->opcode, offset == 0, left <= connection->mtu), 0);
+
+	packet.length = work_fetches(work->opcode) ? 0 : min_u32(left, connection->mtu);
+	return packet_size(&packet);
 }
 
 void send_probe(struct roce_connection *connection)

@@ -1,5 +1,7 @@
 #include "link/roce/net/outlet.h"
 
+#include "link/roce/core/icrc.h"
+#include "link/roce/net/route.h"
 #include "link/roce/net/socket.h"
 #include "util/error.h"
 #include "util/fd.h"
@@ -23,8 +25,7 @@ static void send_alone(struct tap *tap, const struct ends *ends, const uint8_t *
 
 void outlet_init(struct outlet *outlet, const struct link_settings *settings,
 		 struct reactor *reactor, int device,
-		 void (*bounced)(struct outlet *outlet, const union ibv_gid *destination,
-				 int error))
+		 void (*bounced)(struct outlet *outlet, const struct bounce *bounce))
 {
 	*outlet = (struct outlet){ .bounced = bounced, .settings = settings, .reactor = reactor };
 	for (size_t i = 0; i < ARRAY_SIZE(outlet->sockets); i++)
@@ -51,7 +52,8 @@ static bool take_complaint(struct outlet_socket *socket)
 	if (recvmsg(socket->watch.fd, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0)
 		return false;
 
-	const union ibv_gid destination = socket_address_gid(&to);
+	struct bounce bounce = { .destination = socket_address_gid(&to) };
+	const uint32_t headers = gid_is_ipv4(&bounce.destination) ? UDP_OVER_IPV4 : UDP_OVER_IPV6;
 
 	for (struct cmsghdr *each = CMSG_FIRSTHDR(&message); each;
 	     each = CMSG_NXTHDR(&message, each)) {
@@ -60,7 +62,10 @@ static bool take_complaint(struct outlet_socket *socket)
 		if (each->cmsg_type != (each->cmsg_level == SOL_IP ? IP_RECVERR : IPV6_RECVERR))
 			continue;
 		memcpy(&complaint, CMSG_DATA(each), sizeof(complaint));
-		socket->outlet->bounced(socket->outlet, &destination, (int)complaint.ee_errno);
+		bounce.error = (int)complaint.ee_errno;
+		if (bounce.error == EMSGSIZE && complaint.ee_info > headers)
+			bounce.widest = complaint.ee_info - headers;
+		socket->outlet->bounced(socket->outlet, &bounce);
 	}
 	return true;
 }
@@ -198,37 +203,82 @@ static void address_letter(const uint8_t *bytes, const struct burst *burst, stru
 		attach(message, SOL_UDP, UDP_SEGMENT, &segment, sizeof(segment));
 }
 
-/* Returns how many bursts are dealt with. */
-static uint32_t send_from(struct outlet *outlet, bool *segments, const struct burst *burst,
-			  struct mmsghdr *messages, uint32_t count)
+/* Returns how many have gone, or a negative errno. */
+static long send_messages(int socket, struct mmsghdr *messages, uint32_t count)
 {
-	const int socket = socket_for(outlet, &burst->ends);
 	/* Not through libc, where it is a cancellation point. */
 	long sent = syscall(SYS_sendmmsg, socket, messages, count, 0);
 
 	if (sent < 0 && errno != EAGAIN) /* it may have been an earlier packet's error */
 		sent = syscall(SYS_sendmmsg, socket, messages, count, 0);
-	if (sent > 0)
-		return (uint32_t)sent;
-	if (errno == EAGAIN)
-		return count;
-	if (errno == EIO && burst->packets > 1)
-		*segments = false;
-	else
-		outlet->bounced(outlet, &burst->ends.destination, errno);
-	return 1;
+	return sent < 0 ? -errno : sent;
+}
+
+static void report(struct outlet *outlet, const struct ends *ends, long result)
+{
+	if (result < 0 && result != -EAGAIN)
+		outlet->bounced(outlet,
+				&(struct bounce){ ends->destination, .error = (int)-result });
+}
+
+static bool send_packet(struct outlet *outlet, const struct ends *ends, const uint8_t *bytes,
+			uint32_t size)
+{
+	const struct burst burst = { .ends = *ends, .size = size, .packets = 1 };
+	struct mmsghdr message;
+	struct letter letter;
+
+	address_letter(bytes, &burst, &letter, &message.msg_hdr);
+
+	const long result = send_messages(socket_for(outlet, ends), &message, 1);
+
+	report(outlet, ends, result);
+	return result > 0;
 }
 
 static void send_alone(struct tap *tap, const struct ends *ends, const uint8_t *bytes,
 		       uint32_t size)
 {
-	const struct burst burst = { .ends = *ends, .size = size, .packets = 1 };
-	struct mmsghdr message;
-	struct letter letter;
-	bool segments;
+	send_packet(container_of(tap, struct outlet, tap), ends, bytes, size);
+}
 
-	address_letter(bytes, &burst, &letter, &message.msg_hdr);
-	send_from(container_of(tap, struct outlet, tap), &segments, &burst, &message, 1);
+/*
+ * Kernels refuse GSO itself with EIO or EINVAL, and a burst too wide for the route with EINVAL or
+ * EMSGSIZE. Its packets, sent one by one, tell which it is, and draw the route's MTU.
+ */
+COLD static void send_apart(struct outlet *outlet, struct batch *batch, const struct burst *burst,
+			    long refusal)
+{
+	struct ends ends = burst->ends;
+
+	ends.ipv4_id = 0;
+	for (uint32_t at = 0; at < burst->size; at += burst->packet_size) {
+		uint8_t *bytes = batch->bytes + burst->start + at;
+		const uint32_t size = min_u32(burst->packet_size, burst->size - at);
+
+		icrc_seal(&ends, bytes, size);
+		if (!send_packet(outlet, &ends, bytes, size))
+			return;
+	}
+	if (refusal != -EMSGSIZE)
+		batch->segments = false;
+}
+
+/* Returns how many bursts are dealt with. */
+static uint32_t send_from(struct outlet *outlet, struct batch *batch, const struct burst *burst,
+			  struct mmsghdr *messages, uint32_t count)
+{
+	const long result = send_messages(socket_for(outlet, &burst->ends), messages, count);
+
+	if (result > 0)
+		return (uint32_t)result;
+	if (result == -EAGAIN)
+		return count;
+	if (burst->packets > 1 && (result == -EIO || result == -EINVAL || result == -EMSGSIZE))
+		send_apart(outlet, batch, burst, result);
+	else
+		report(outlet, &burst->ends, result);
+	return 1;
 }
 
 static void send_bursts(struct outlet *outlet, struct batch *batch)
@@ -243,8 +293,7 @@ static void send_bursts(struct outlet *outlet, struct batch *batch)
 		while (end < batch->count && socket_for(outlet, &bursts[end].ends) ==
 						     socket_for(outlet, &bursts[first].ends))
 			end++;
-		first += send_from(outlet, &batch->segments, &bursts[first], &messages[first],
-				   end - first);
+		first += send_from(outlet, batch, &bursts[first], &messages[first], end - first);
 	}
 }
 

@@ -14,9 +14,16 @@ struct outlet_socket {
 	uint16_t port;
 };
 
+/* This host or the network has refused a packet. */
+struct bounce {
+	union ibv_gid destination;
+	int error;
+	uint32_t
+		widest; /* the largest packet that would pass, if that is the reason and is known */
+};
+
 struct outlet {
-	/* This host or the network has refused a packet for `destination`. */
-	void (*bounced)(struct outlet *outlet, const union ibv_gid *destination, int error);
+	void (*bounced)(struct outlet *outlet, const struct bounce *bounce);
 	const struct link_settings *settings;
 	struct reactor *reactor;
 	struct outlet_socket sockets[2 * OUTLET_PORTS]; /* IPv4, then IPv6 */
@@ -25,8 +32,7 @@ struct outlet {
 
 void outlet_init(struct outlet *outlet, const struct link_settings *settings,
 		 struct reactor *reactor, int device,
-		 void (*bounced)(struct outlet *outlet, const union ibv_gid *destination,
-				 int error));
+		 void (*bounced)(struct outlet *outlet, const struct bounce *bounce));
 void outlet_close(struct outlet *outlet);
 /* Fills in the ports, for packets to that QP. */
 int outlet_prepare(struct outlet *outlet, struct ends *ends, uint32_t qpn);

@@ -9,8 +9,6 @@
 #include <net/if.h>
 #include <sys/ioctl.h>
 
-enum { UDP_OVER_IPV4 = 20 + 8, UDP_OVER_IPV6 = 40 + 8 };
-
 static enum ibv_mtu largest_within(uint32_t ip_mtu, uint32_t headers)
 {
 	enum ibv_mtu mtu = IBV_MTU_4096;

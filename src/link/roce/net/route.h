@@ -3,6 +3,8 @@
 
 #include "link/ends.h"
 
+enum { UDP_OVER_IPV4 = 20 + 8, UDP_OVER_IPV6 = 40 + 8 };
+
 struct route {
 	union ibv_gid source;
 	enum ibv_mtu mtu; /* the largest whose packets fit */
