@@ -46,7 +46,11 @@ static void peer_idle(struct cm_peer *peer)
 }
 
 static const struct cm_hooks hooks = {
-	.send = send_to_peer, .idle = peer_idle, .admit = connect_admit, .report = connect_report
+	.send = send_to_peer,
+	.idle = peer_idle,
+	.admit = connect_admit,
+	.report = connect_report,
+	.entering = wire_register,
 };
 
 static void before_fork(void)

@@ -24,5 +24,8 @@ cm_sources = cm_core_sources + files(
   'resolve.c',
   'service.c',
   'wire/hosts.c',
+  'wire/reaper.c',
+  'wire/registry.c',
+  'wire/standby.c',
   'wire/wire.c',
 )

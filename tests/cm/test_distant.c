@@ -52,7 +52,7 @@ static void idle(struct cm_peer *peer)
 
 static int begin(__attribute__((unused)) void **state)
 {
-	static const struct cm_hooks hooks = { record, admit, report, idle };
+	static const struct cm_hooks hooks = { record, admit, report, idle, NULL };
 
 	scene = (struct scene){ .admission = CM_ADMIT };
 	cm_exchange_init(&scene.exchange, &hooks, GUID, CM_TIMEOUT_DEFAULT, 0);

@@ -321,6 +321,57 @@ TEST(a_process_that_exits_disconnects_and_a_killed_one_is_found_stale)
 	peer_join(&second);
 }
 
+static void call_and_stay(struct peer *parent)
+{
+	peer_await(parent);
+	for (int i = 0; i < CROWD; i++) {
+		call(NEAR, PORT);
+		confirm();
+	}
+	peer_await(parent);
+}
+
+static void let_call(struct peer *caller)
+{
+	peer_signal(caller);
+	for (int i = 0; i < CROWD; i++) {
+		answer();
+		expect(servers, RDMA_CM_EVENT_ESTABLISHED);
+	}
+}
+
+static void expect_disconnects(int count)
+{
+	for (int i = 0; i < count; i++)
+		destroy_id(expect(servers, RDMA_CM_EVENT_DISCONNECTED).id);
+}
+
+/* The first is the one that watches the others, and the last two die together. */
+TEST(survivors_disconnect_the_peers_of_killed_processes)
+{
+	struct peer callers[5];
+
+	for (size_t i = 0; i < ARRAY_SIZE(callers); i++)
+		callers[i] = start_far(call_and_stay);
+	listen_on(RDMA_PS_TCP, NEAR, PORT);
+	for (size_t i = 0; i < ARRAY_SIZE(callers); i++)
+		let_call(&callers[i]);
+	peer_kill(&callers[1]);
+	expect_disconnects(CROWD);
+	peer_kill(&callers[0]);
+	expect_disconnects(CROWD);
+	peer_stop(&callers[2]);
+	peer_kill(&callers[3]);
+	peer_kill(&callers[4]);
+	peer_continue(&callers[2]);
+	expect_disconnects(2 * CROWD);
+	pause_for(20 * MILLISECOND);
+	assert_false(has_event(servers)); /* the survivor's connections last */
+	peer_signal(&callers[2]);
+	expect_disconnects(CROWD);
+	peer_join(&callers[2]);
+}
+
 static int take_udp_port(uint16_t port)
 {
 	union address address = address_of("0.0.0.0", port);
@@ -440,6 +491,7 @@ int main(int argc, char **argv)
 		ON_HOSTS(processes_share_the_port_while_others_are_stopped_and_killed),
 		ON_HOSTS(a_process_that_exits_disconnects_and_a_killed_one_is_found_stale,
 			 .timeout_ms = "100000"),
+		ON_HOSTS(survivors_disconnect_the_peers_of_killed_processes, .timeout_ms = "1000"),
 		ON_HOSTS(the_port_is_opened_only_for_other_hosts),
 		ON_HOSTS(without_the_port_a_listener_serves_this_host_and_says_so_once),
 		ON_HOSTS(a_group_has_members_on_other_hosts),

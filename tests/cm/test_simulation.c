@@ -201,7 +201,7 @@ static void do_anything(struct timer *turn)
 
 static void begin(struct weather weather, void (*behave)(struct timer *turn))
 {
-	static const struct cm_hooks hooks = { transmit, admit, report, idle };
+	static const struct cm_hooks hooks = { transmit, admit, report, idle, NULL };
 
 	world = (struct world){ .weather = weather, .behave = behave };
 	/* Both start with the same numbers, and these wrap. */

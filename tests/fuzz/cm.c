@@ -129,7 +129,7 @@ static void step(enum move move, struct cm_peer *peer, struct cm_connection **ow
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	static const struct cm_hooks hooks = { check_sent, admit, report, idle };
+	static const struct cm_hooks hooks = { check_sent, admit, report, idle, NULL };
 
 	script = (struct script){ data, size };
 	stage = (struct stage){ .peers[0].distant = true };

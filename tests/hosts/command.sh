@@ -7,6 +7,7 @@ source "$(dirname "$0")/common.sh"
 isolate "$@"
 need nft
 need rdma_client
+need rping
 
 on1=(ip netns exec host1) on2=(ip netns exec host2)
 
@@ -85,6 +86,20 @@ test_cat_names_a_blocked_port() {
 	filter 2 drop
 	ADVERB_TUNE=peer_timeout=5s start_cat "${IPV4}1"
 	expect_failure sender 'UDP port 4791 .*blocked'
+}
+
+port_is_open() { [[ $(ss -N host1 -Hlun "sport = $ROCE_PORT") ]]; }
+
+# A server that only waits would not otherwise learn of its client's death.
+test_launcher_disconnects_the_peer_of_a_killed_program() {
+	hosts 1500
+	start server "${on1[@]}" "$ADVERB" run -- rping -s -a "${IPV4}1" >/dev/null
+	await port_is_open
+	start client "${on2[@]}" "$ADVERB" run --require-traffic -- \
+		sh -c 'echo $$ >pid && exec "$@"' sh stdbuf -oL rping -c -v -a "${IPV4}1" >pings
+	await test -s pings
+	kill -KILL "$(<pid)"
+	await grep -q DISCONNECT server.err
 }
 
 server_listens() { [[ $(ss -N host1 -Hltn) ]]; }

@@ -5,6 +5,7 @@
  */
 #include "cli/command.h"
 #include "cli/run/launch.h"
+#include "cm/wire/standby.h"
 #include "diagnose/finding.h"
 #include "diagnose/witness.h"
 #include "util/random.h"
@@ -155,6 +156,7 @@ void supervise(const char *program, bool require_traffic)
 	sigprocmask(SIG_BLOCK, &all, &inherited_mask);
 
 	struct witness witness = witness_open();
+	struct adv_cm_standby *standby = adv_cm_standby_start();
 	/* If it were ignored, the child's status would be lost. */
 	sighandler_t inherited_handler = signal(SIGCHLD, SIG_DFL);
 	int signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -179,6 +181,7 @@ void supervise(const char *program, bool require_traffic)
 
 	int status = await_end(child, signals, &witness);
 
+	adv_cm_standby_stop(standby);
 	witness_remove_file(&witness);
 	if (status == 0 && witness.heard[SAW_FINDING])
 		die(EXIT_FINDINGS, "'%s' succeeded, but --check has findings", program);

@@ -72,12 +72,19 @@ static void file_under(struct cm_connection *connection, enum cm_state state)
 				     index_add(&peer->established, &connection->theirs.qpn);
 }
 
+static void announce(struct cm_connection *connection, enum cm_state state)
+{
+	if (connection_is_distant(connection) && connection->exchange->hooks->entering)
+		connection->exchange->hooks->entering(connection, state);
+}
+
 void connection_leave_peer(struct cm_connection *connection)
 {
 	struct cm_peer *peer = connection->peer;
 
 	if (!peer)
 		return;
+	announce(connection, CM_CLOSED);
 	file_under(connection, CM_CLOSED);
 	connection->peer = NULL;
 	if (connection->passive)
@@ -214,6 +221,7 @@ bool connection_apply(struct cm_connection *connection, enum cm_input input,
 		return false;
 	if (made.reason == 0)
 		made.reason = step->reason;
+	announce(connection, step->next);
 	if (step->send)
 		send_message(connection, step->send, &made);
 	else if (step->repeat)

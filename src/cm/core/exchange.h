@@ -49,6 +49,7 @@ struct cm_connection {
 	int network_error; /* the peer's error when we gave up on it */
 	/* The owner may set it: for so long a distant host that has no listener is asked again. */
 	int64_t grace;
+	uint32_t registry_slot; /* the carrier's */
 	uint8_t last_sent[CM_MAD_SIZE];
 };
 
@@ -71,6 +72,9 @@ struct cm_hooks {
 	void (*report)(void *owner, enum cm_report report, const struct cm_message *cause);
 	/* The peer's last connection has closed. */
 	void (*idle)(struct cm_peer *peer);
+	/* A distant peer's connection is about to have this state, and to say so. It may be NULL.
+	 */
+	void (*entering)(struct cm_connection *connection, enum cm_state state);
 };
 
 enum { CM_RETRIES = 15, CM_TIMEOUT_DEFAULT = 20, CM_TIMEOUT_MAX = 27 };

@@ -122,6 +122,42 @@ static int claim_share(void)
 	return ret;
 }
 
+/* Whether the peer may count on the connection. An XRC target outlives the process that accepted.
+ */
+static bool needs_disconnect(const struct cm_connection *connection, enum cm_state state)
+{
+	return (state == CM_REP_SENT || state == CM_REP_RECEIVED || state == CM_ESTABLISHED ||
+		state == CM_DREQ_SENT) &&
+	       !(connection->passive && connection->transport == CM_TRANSPORT_XRC);
+}
+
+void wire_register(struct cm_connection *connection, enum cm_state state)
+{
+	struct reaper *reaper = &manager->wire.reaper;
+	const bool is_needed = needs_disconnect(connection, state);
+
+	if (is_needed && !connection->registry_slot) {
+		const struct registration entry = { host_of(connection->peer)->addresses,
+						    connection->transaction, connection->local_id,
+						    connection->remote_id, connection->theirs.qpn };
+
+		connection->registry_slot = registry_add(&reaper->registry, reaper->token, &entry);
+	} else if (!is_needed && connection->registry_slot) {
+		registry_remove(&reaper->registry, connection->registry_slot, reaper->token);
+		connection->registry_slot = 0;
+	}
+}
+
+static void register_all(void)
+{
+	list_for_each(struct host, host, &manager->wire.hosts.all, in_hosts) {
+		list_for_each(struct cm_connection, connection, &host->peer.connections, in_peer) {
+			connection->registry_slot = 0;
+			wire_register(connection, connection->state);
+		}
+	}
+}
+
 static int open_wire(enum port_need need)
 {
 	struct wire *wire = &manager->wire;
@@ -134,9 +170,14 @@ static int open_wire(enum port_need need)
 	if (ret == 0)
 		ret = management_open(&manager->settings, &manager->reactor, arrived, bounced, NULL,
 				      need, &wire->management);
-	if (ret)
+	if (ret) {
 		door_close(&wire->door);
-	return ret;
+		return ret;
+	}
+	wire->reaper = (struct reaper){ &manager->settings, &manager->reactor, &manager->timers,
+					.moved = register_all };
+	reaper_open(&wire->reaper);
+	return 0;
 }
 
 /* The door comes first, or another reader could refuse a request that our opening lets in. */
@@ -190,6 +231,7 @@ void wire_close(void)
 	struct wire *wire = &manager->wire;
 
 	hosts_clear();
+	reaper_close(&wire->reaper);
 	door_close(&wire->door);
 	if (wire->management)
 		management_close(wire->management);

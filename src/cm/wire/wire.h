@@ -8,12 +8,14 @@
 
 #include "cm/host/line.h"
 #include "cm/wire/hosts.h"
+#include "cm/wire/reaper.h"
 
 struct wire {
 	struct management *management; /* NULL until something needs it */
 	struct door door;
 	struct hosts hosts;
 	struct list listeners;
+	struct reaper reaper;
 };
 
 struct wire_listener {
@@ -35,5 +37,6 @@ bool wire_is_disconnecting(void);
 /* After the connections. */
 void wire_close(void);
 
-/* The exchange's hook. */
+/* The exchange's hooks. */
+void wire_register(struct cm_connection *connection, enum cm_state state);
 void wire_send(struct cm_peer *peer, const uint8_t mad[CM_MAD_SIZE]);

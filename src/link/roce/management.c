@@ -71,7 +71,7 @@ static void bounced(struct outlet *outlet, const struct bounce *bounce)
 
 	if (management->sending)
 		management->refusal = bounce->error;
-	else
+	else if (management->bounce)
 		management->bounce(management->user, &bounce->destination, bounce->error);
 }
 
@@ -80,24 +80,36 @@ static void send_batch(struct batch *batch)
 	outlet_send(&container_of(batch, struct management, batch)->outlet, batch);
 }
 
-int management_open(const struct link_settings *settings, struct reactor *reactor,
-		    management_handler *handler, management_bounce *bounce, void *user,
-		    enum port_need need, struct management **out)
+int management_open_sender(const struct link_settings *settings, struct reactor *reactor,
+			   struct management **out)
 {
 	struct management *management = calloc(1, sizeof(*management));
 
-	if (!management)
-		return fail(ENOMEM, "no memory for management datagrams");
-	management->handler = handler;
-	management->bounce = bounce;
-	management->user = user;
+	if (!management) {
+		error_describe(ENOMEM, "no memory for management datagrams");
+		return -ENOMEM;
+	}
 	management->settings = *settings;
 	management->batch.send = send_batch;
 	outlet_init(&management->outlet, &management->settings, reactor, MANAGEMENT_DEVICE,
 		    bounced);
+	*out = management;
+	return 0;
+}
 
-	int ret = port_join(&management->port, settings, reactor, MANAGEMENT_QPN, need);
+int management_open(const struct link_settings *settings, struct reactor *reactor,
+		    management_handler *handler, management_bounce *bounce, void *user,
+		    enum port_need need, struct management **out)
+{
+	struct management *management;
+	int ret = management_open_sender(settings, reactor, &management);
 
+	if (ret)
+		return ret;
+	management->handler = handler;
+	management->bounce = bounce;
+	management->user = user;
+	ret = port_join(&management->port, settings, reactor, MANAGEMENT_QPN, need);
 	if (ret == 0 && reactor_watch(reactor, &management->port.packets, EPOLLIN, take_packets))
 		ret = fail(errno, "cannot watch the UDP port: %m");
 	if (ret)
@@ -110,7 +122,8 @@ int management_open(const struct link_settings *settings, struct reactor *reacto
 void management_close(struct management *management)
 {
 	outlet_close(&management->outlet);
-	port_leave(&management->port);
+	if (management->handler)
+		port_leave(&management->port);
 	free(management);
 }
 

@@ -29,6 +29,9 @@ typedef void management_bounce(void *user, const union ibv_gid *remote, int erro
 int management_open(const struct link_settings *settings, struct reactor *reactor,
 		    management_handler *handler, management_bounce *bounce, void *user,
 		    enum port_need need, struct management **out);
+/* One that only sends, and so needs no share of the port. */
+int management_open_sender(const struct link_settings *settings, struct reactor *reactor,
+			   struct management **out);
 void management_close(struct management *management);
 /* Does nothing unless this process captures. */
 void management_capture(const struct mad_datagram *datagram);
