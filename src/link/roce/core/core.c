@@ -69,9 +69,9 @@ int core_connect(struct roce_core *core, struct flow *flow, const struct course 
 					  .mtu = course->mtu,
 					  .peer_qpn = flow->peer_qpn,
 					  .service = (uint8_t)service_of(flow->transport),
-					  .responses = { core, path, recover_overdue },
+					  .responses = { core, path, .overdue = recover_overdue },
 					  .sequence = &owned->sequence,
-					  .requests = { core, path, respond_overdue } };
+					  .requests = { core, path, .overdue = respond_overdue } };
 	store_relaxed(&owned->sequence.expected, expected_psn);
 	flow->roce = &owned->connection;
 	return 0;
