@@ -102,8 +102,8 @@ NOINLINE void cq_notify(struct cq *cq, bool solicited)
 	if (cq->moderation_period == 0 || ++cq->held == cq->moderation_count)
 		raise_event(cq);
 	else if (!cq->moderation_timer.running)
-		context_start_timer(cq->context, &cq->moderation_timer, cq->moderation_period,
-				    period_over);
+		context_start_timer(cq->context, &cq->moderation_timer,
+				    clock_after(cq->moderation_period), period_over);
 }
 
 int cq_arm(struct ibv_cq *ibv_cq, int solicited_only)

@@ -122,10 +122,10 @@ void context_remove(struct context *context, enum object_kind kind, struct objec
 	context->sets[kind].count--;
 }
 
-NOINLINE void context_start_timer(struct context *context, struct timer *timer, int64_t delay,
+NOINLINE void context_start_timer(struct context *context, struct timer *timer, int64_t due,
 				  void (*fire)(struct timer *timer))
 {
-	timer_start(&context->timers, timer, clock_after(delay), fire);
+	timer_start(&context->timers, timer, due, fire);
 	if (context->timers.earliest == timer)
 		engine_nudge(context);
 }

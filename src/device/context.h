@@ -113,7 +113,7 @@ int context_adopt(struct context *context, enum object_kind kind, uint32_t limit
 		  struct object *object, uint32_t *users);
 void context_remove(struct context *context, enum object_kind kind, struct object *object);
 
-void context_start_timer(struct context *context, struct timer *timer, int64_t delay,
+void context_start_timer(struct context *context, struct timer *timer, int64_t due,
 			 void (*fire)(struct timer *timer));
 
 /* Turns 0 or a negative errno into what most verbs return, and sets errno. */

@@ -150,7 +150,7 @@ COLD void cq_break(struct cq *cq, const char *what)
 	cq->overrun = true;
 	/* Not from here, in the middle of one of their completions. */
 	if (!cq->overrun_timer.running)
-		context_start_timer(cq->context, &cq->overrun_timer, 0, fail_users);
+		context_start_timer(cq->context, &cq->overrun_timer, clock_now(), fail_users);
 }
 
 void cq_forget_qp(struct cq *cq, uint32_t qpn)

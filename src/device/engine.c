@@ -4,6 +4,7 @@
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/thread.h"
+#include "util/trap.h"
 
 #include <poll.h>
 
@@ -79,6 +80,7 @@ struct vigil {
 	uint32_t polls_seen;
 	int64_t tick;
 	int64_t linger_until;
+	int64_t trap_renewed;
 	int64_t sleep; /* for how long next: 0 not at all, NEVER until woken */
 	bool sockets_ready;
 	bool stop;
@@ -142,6 +144,16 @@ static void take_turn(struct context *context, struct vigil *vigil)
 	biased_lock_release(&context->lock, seat);
 }
 
+/* The program may have put a signal handler of its own in front of the trap. */
+static void renew_trap(struct vigil *vigil)
+{
+	const int64_t now = clock_coarse();
+
+	if (now != vigil->trap_renewed)
+		trap_install();
+	vigil->trap_renewed = now;
+}
+
 /* Returns once there is reason to take the lock, which disturbs a polling program. */
 static void rest(struct context *context, struct vigil *vigil)
 {
@@ -151,10 +163,11 @@ static void rest(struct context *context, struct vigil *vigil)
 
 	for (;;) {
 		struct timespec timeout = clock_timespec(vigil->sleep);
+		const int ready =
+			ppoll(fds, ARRAY_SIZE(fds), vigil->sleep == NEVER ? NULL : &timeout, NULL);
 
-		if (ppoll(fds, ARRAY_SIZE(fds), vigil->sleep == NEVER ? NULL : &timeout, NULL))
-			break;
-		if (!leased(engine) || !program_has_polled(engine, vigil))
+		renew_trap(vigil);
+		if (ready || !leased(engine) || !program_has_polled(engine, vigil))
 			break;
 		vigil->sleep = vigil->tick = min_i64(2 * vigil->tick, LONGEST_TICK);
 	}
@@ -183,6 +196,7 @@ int engine_start(struct context *context)
 
 	if (engine->started)
 		return 0;
+	trap_install();
 
 	int ret = thread_start(&engine->thread, "adverb-engine", run, context);
 

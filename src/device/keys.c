@@ -77,7 +77,7 @@ void key_revoke(struct context *context, const struct key_slot *slot)
 	store_relaxed(&region->key, 0);
 	/* A peer that reads what the program stores from now on also sees the key dead. */
 	atomic_thread_fence(memory_order_release);
-	if (key != 0 && load_relaxed(&region->access) & IBV_ACCESS_REMOTE_WRITE &&
+	if (key != 0 && load_relaxed(&region->access) & ACCESS_DIRECT &&
 	    !load_relaxed(&region->is_segment))
 		link_fence_key(context->link, key);
 }

@@ -43,7 +43,7 @@ int pd_dealloc(struct ibv_pd *ibv_pd);
 struct key_slot *key_take_slot(struct context *context, enum object_kind kind, uint32_t *key);
 void key_give_back_slot(struct context *context, struct key_slot *slot);
 void key_publish(struct context *context, const struct meaning *meaning);
-/* For good: no peer writes through it afterwards, unless it is a segment's. */
+/* For good: no peer reads or writes through it afterwards, unless it is a segment's. */
 void key_revoke(struct context *context, const struct key_slot *slot);
 struct region *key_region(struct context *context, const struct key_slot *slot);
 /* The slot of a live key, or NULL. */

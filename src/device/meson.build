@@ -28,6 +28,7 @@ device_sources = files(
   'keys.c',
   'mr.c',
   'open.c',
+  'pages.c',
   'pd.c',
   'post_receive.c',
   'post_send.c',

@@ -2,10 +2,7 @@
 #include "adverb/device.h"
 #include "device/check/check.h"
 #include "device/memory.h"
-#include "util/valgrind.h"
-
-#include <sys/mman.h>
-#include <unistd.h>
+#include "device/pages.h"
 
 enum {
 	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
@@ -32,19 +29,15 @@ static int check_access(unsigned access)
 
 static int check_addresses(void *address, size_t length, uint64_t iova, unsigned access)
 {
-	size_t lead = (uintptr_t)address % (size_t)getpagesize();
-
 	if (length > UINTPTR_MAX - (uintptr_t)address || length > UINT64_MAX - iova)
 		return fail(EINVAL, "a region of %zu bytes at %p wraps around", length, address);
 	if (length == 0)
 		return 0;
-	/* With MS_ASYNC this does nothing but fail at a hole. */
-	if (!address ||
-	    (!(access & ADV_ACCESS_UNCHECKED) &&
-	     WITHOUT_VALGRIND_REPORTS(msync((char *)address - lead, length + lead, MS_ASYNC)) &&
-	     errno == ENOMEM))
+	if (!address)
 		return fail(EFAULT, "not all of the %zu bytes at %p are mapped", length, address);
-	return 0;
+	return access & ADV_ACCESS_UNCHECKED
+		       ? 0
+		       : pages_check(address, length, access & IBV_ACCESS_LOCAL_WRITE);
 }
 
 static void publish(struct ibv_mr *mr, uint64_t iova, unsigned access, bool is_segment)
@@ -57,7 +50,7 @@ static void publish(struct ibv_mr *mr, uint64_t iova, unsigned access, bool is_s
 								.length = mr->length,
 								.base = (uintptr_t)mr->addr });
 	if (instrument_is_on(INSTRUMENT_CHECK))
-		check_registration(context_of(mr->context), slot_of(mr), access);
+		check_registration(context_of(mr->context), slot_of(mr));
 }
 
 /* With `allocate`, the link provides the memory. */
@@ -131,19 +124,20 @@ static int reregister(struct ibv_mr *mr, int flags, const struct ibv_mr *wish, u
 	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
 		access = load_relaxed(&region->access) & ~(uint32_t)ACCESS_BY_LKEY;
 
-	uint64_t iova = load_relaxed(&region->iova);
+	const struct ibv_mr *place = flags & IBV_REREG_MR_CHANGE_TRANSLATION ? wish : mr;
+	uint64_t iova = place == wish ? (uintptr_t)wish->addr : load_relaxed(&region->iova);
 
+	if (flags & ~IBV_REREG_MR_CHANGE_PD &&
+	    check_addresses(place->addr, place->length, iova, access))
+		return negative_errno();
 	key_revoke(context, slot_of(mr));
 	if (flags & IBV_REREG_MR_CHANGE_PD) {
 		pd_of(mr->pd)->users--;
 		mr->pd = wish->pd;
 		pd_of(mr->pd)->users++;
 	}
-	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
-		mr->addr = wish->addr;
-		mr->length = wish->length;
-		iova = (uintptr_t)wish->addr;
-	}
+	mr->addr = place->addr;
+	mr->length = place->length;
 	publish(mr, iova, access, false);
 	return 0;
 }
@@ -161,10 +155,7 @@ int mr_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address
 		error_describe(EINVAL, "the flags of a re-registration do not fit its arguments");
 		return IBV_REREG_MR_ERR_INPUT;
 	}
-	if (check_access((unsigned)access) ||
-	    (flags & IBV_REREG_MR_CHANGE_TRANSLATION &&
-	     check_addresses(address, length, (uintptr_t)address, 0)) ||
-	    !context_enter(context) ||
+	if (check_access((unsigned)access) || !context_enter(context) ||
 	    context_leave_with(context, reregister(mr, flags, &wish, (unsigned)access)))
 		return IBV_REREG_MR_ERR_CMD;
 	return 0;

@@ -78,6 +78,11 @@ static inline struct qp *qp_of(struct ibv_qp *qp)
 	return container_of(qp, struct qp, ibv);
 }
 
+static inline bool qp_is_unreliable(const struct qp *qp)
+{
+	return qp->ibv.qp_type == IBV_QPT_UC || qp->ibv.qp_type == IBV_QPT_UD;
+}
+
 /* Whether its state lets requests in. */
 static inline bool qp_receives(const struct qp *qp)
 {

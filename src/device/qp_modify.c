@@ -7,6 +7,8 @@
 #include "diagnose/terms.h"
 
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
 	STATE_COUNT = IBV_QPS_ERR + 1,
@@ -23,8 +25,6 @@ enum {
 	OF_REQUESTER = RETRIES & ~IBV_QP_TIMEOUT,
 	OF_CONNECTION =
 		AT_RTR | RETRIES | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE,
-	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
-		       IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_OPTIONAL_RANGE,
 };
 
 /* Besides these, any state may go to RESET or ERR, with no attributes. */
@@ -148,8 +148,6 @@ static int check_values(const struct qp *qp, const struct ibv_qp_attr *attr, int
 	if (mask & IBV_QP_CUR_STATE && attr->cur_qp_state != qp->state)
 		return fail(EINVAL, "the QP is in %s, not in cur_qp_state",
 			    qp_state_name(qp->state));
-	if (mask & IBV_QP_ACCESS_FLAGS && attr->qp_access_flags & ~(unsigned)KNOWN_ACCESS)
-		return fail(EINVAL, "unknown QP access flags %#x", attr->qp_access_flags);
 	if (mask & IBV_QP_PKEY_INDEX && attr->pkey_index != 0)
 		return fail(EINVAL, "P_Key index %u is not 0, the only one", attr->pkey_index);
 	if (mask & IBV_QP_AV && attr->ah_attr.is_global &&
@@ -260,11 +258,29 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 	return 0;
 }
 
+/* A connection that has been made must not need descriptors later, when there may be none. */
+static void await_answer(struct qp *qp)
+{
+	const struct timespec nap = clock_timespec(10 * MICROSECOND);
+
+	while (link_expects_answer(&qp->flow)) {
+		context_leave(qp->context);
+		syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &nap,
+			NULL); /* no cancellation point */
+		context_enter(qp->context);
+	}
+}
+
 int qp_modify(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct qp *qp = qp_of(ibv_qp);
 
 	if (!context_enter(qp->context))
 		return EIO;
-	return context_leave_with(qp->context, modify(qp, attr, mask));
+
+	const int ret = modify(qp, attr, mask);
+
+	if (ret == 0 && qp->state == IBV_QPS_RTR)
+		await_answer(qp);
+	return context_leave_with(qp->context, ret);
 }

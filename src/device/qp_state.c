@@ -55,7 +55,7 @@ void qp_publish_rights(struct qp *qp)
 	}
 	/* A peer that reads what the program stores from now on also sees these. */
 	atomic_thread_fence(memory_order_release);
-	if (withdrawn & IBV_ACCESS_REMOTE_WRITE)
+	if (withdrawn & ACCESS_DIRECT)
 		link_fence_qp(context->link, qp->flow.qpn);
 }
 

@@ -180,7 +180,7 @@ static void back_off(struct qp *qp, int64_t delay, void (*then)(struct timer *ti
 	flow->offset = 0;
 	flow->psn = flow_work(flow, flow->done)->psn;
 	qp->backing_off = true;
-	context_start_timer(qp->context, &qp->retry_timer, delay, then);
+	context_start_timer(qp->context, &qp->retry_timer, clock_after(delay), then);
 }
 
 static void give_up(struct timer *timer)

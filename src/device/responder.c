@@ -61,7 +61,7 @@ COLD void responder_flush(struct qp *qp)
 
 static enum verdict fail_with(struct qp *qp, enum verdict verdict)
 {
-	if (qp->ibv.qp_type == IBV_QPT_UC) /* it drops the message without a word */
+	if (qp_is_unreliable(qp)) /* it drops the message without a word */
 		qp->arrival.open = false;
 	else
 		qp_fail(qp, verdict == VERDICT_NO_ACCESS ? IBV_EVENT_QP_ACCESS_ERR
@@ -69,11 +69,28 @@ static enum verdict fail_with(struct qp *qp, enum verdict verdict)
 	return verdict;
 }
 
+/* The status of the receive that a request with a bad remote key uses up, or else success. */
+static enum ibv_wc_status status_for_receive(const struct qp *qp, uint8_t opcode, uint32_t cause)
+{
+	if (qp_is_unreliable(qp) || !uses_receive(opcode) || !current_receive(qp))
+		return IBV_WC_SUCCESS;
+	if (cause == REFUSAL_CANNOT_INVALIDATE)
+		return IBV_WC_REM_INV_REQ_ERR;
+	return cause <= REFUSAL_UNMAPPED ? IBV_WC_LOC_ACCESS_ERR : IBV_WC_SUCCESS;
+}
+
 COLD static enum verdict reject(struct qp *qp, struct request request, struct refusal refusal)
 {
-	explain_refusal(qp, &request, refusal, IBV_WC_SUCCESS);
-	return fail_with(qp,
-			 refusal.cause <= REFUSAL_UNMAPPED ? VERDICT_NO_ACCESS : VERDICT_INVALID);
+	const enum ibv_wc_status status = status_for_receive(qp, request.opcode, refusal.cause);
+	const enum verdict verdict =
+		refusal.cause <= REFUSAL_UNMAPPED ? VERDICT_NO_ACCESS : VERDICT_INVALID;
+
+	explain_refusal(qp, &request, refusal, status);
+	if (status == IBV_WC_SUCCESS)
+		return fail_with(qp, verdict);
+	fail_receive(qp, status);
+	qp_enter_error(qp);
+	return verdict;
 }
 
 /* On UC this is the rest of a message whose start has been dropped, and explained. */
@@ -112,6 +129,16 @@ COLD static enum verdict reject_buffer(struct qp *qp, struct request request)
 			      IBV_WC_LOC_PROT_ERR);
 }
 
+/* UC and UD drop the message and keep the receive, so that no stranger can fail the QP. */
+COLD static enum verdict reject_length(struct qp *qp, struct request request, uint32_t capacity)
+{
+	const struct refusal refusal = { REFUSAL_SHORT_RECEIVE, .amount = capacity };
+
+	if (qp_is_unreliable(qp))
+		return reject(qp, request, refusal);
+	return reject_receive(qp, request, refusal, IBV_WC_LOC_LEN_ERR);
+}
+
 static enum verdict place_send(struct qp *qp, const struct receive *receive,
 			       const struct request *request, const void *data)
 {
@@ -123,10 +150,7 @@ static enum verdict place_send(struct qp *qp, const struct receive *receive,
 			qp, *request,
 			(struct refusal){ REFUSAL_CANNOT_INVALIDATE, .key = request->immediate });
 	if (unlikely(request->total > receive->capacity))
-		return reject_receive(
-			qp, *request,
-			(struct refusal){ REFUSAL_SHORT_RECEIVE, .amount = receive->capacity },
-			IBV_WC_LOC_LEN_ERR);
+		return reject_length(qp, *request, receive->capacity);
 	/* The first of several fragments answers for them all. */
 	if (unlikely((request->offset == 0 && request->length < request->total &&
 		      !sge_check(list, IBV_ACCESS_LOCAL_WRITE, request->total)) ||
@@ -145,34 +169,58 @@ static uint32_t access_for(uint8_t opcode)
 	return work_is_atomic(opcode) ? IBV_ACCESS_REMOTE_ATOMIC : 0;
 }
 
+static bool acts_on_word(uint8_t opcode)
+{
+	return work_is_atomic(opcode) || opcode == IBV_WR_ATOMIC_WRITE;
+}
+
 /* What keeps the QP from serving it, whatever its key. */
 static enum refusal_cause obstacle_to(const struct qp *qp, const struct request *request)
 {
-	const bool is_word =
-		work_is_atomic(request->opcode) || request->opcode == IBV_WR_ATOMIC_WRITE;
-
 	if (!(qp->attr.qp_access_flags & access_for(request->opcode)))
 		return REFUSAL_QP_LACKS_RIGHT;
 	if (work_fetches(request->opcode) && qp->attr.max_dest_rd_atomic == 0)
 		return REFUSAL_NO_READ_DEPTH;
-	if (is_word && (request->length != ATOMIC_SIZE || request->total != ATOMIC_SIZE ||
-			request->address % ATOMIC_SIZE))
+	if (acts_on_word(request->opcode) &&
+	    (request->length != ATOMIC_SIZE || request->total != ATOMIC_SIZE ||
+	     request->address % ATOMIC_SIZE))
 		return REFUSAL_MISALIGNED;
 	return REFUSAL_NONE;
 }
 
-static void change_word(_Atomic uint64_t *word, uint8_t opcode, void *data)
-{
+struct word_change {
+	_Atomic uint64_t *word;
 	uint64_t operands[2];
+	uint8_t opcode;
+};
 
-	memcpy(operands, data, sizeof(operands));
-	if (opcode == IBV_WR_ATOMIC_WRITE)
-		atomic_store(word, operands[0]);
-	else if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
-		operands[0] = atomic_fetch_add(word, operands[0]);
+static void change_word(void *argument)
+{
+	struct word_change *change = argument;
+	uint64_t *operands = change->operands;
+
+	if (change->opcode == IBV_WR_ATOMIC_WRITE)
+		atomic_store(change->word, operands[0]);
+	else if (change->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
+		operands[0] = atomic_fetch_add(change->word, operands[0]);
 	else
-		atomic_compare_exchange_strong(word, &operands[0], operands[1]);
-	memcpy(data, &operands[0], sizeof(operands[0]));
+		atomic_compare_exchange_strong(change->word, &operands[0], operands[1]);
+}
+
+/* `memory` is where the whole request starts. False if it has gone. */
+static bool touch_memory(uint8_t *memory, const struct request *request, void *data)
+{
+	struct word_change change = { (void *)memory, .opcode = request->opcode };
+
+	if (request->opcode == IBV_WR_RDMA_READ)
+		return trap_copy(data, memory + request->offset, request->length);
+	if (work_is_write(request->opcode))
+		return trap_copy_in_order(memory + request->offset, data, request->length);
+	memcpy(change.operands, data, sizeof(change.operands));
+	if (!trap_call(change_word, &change))
+		return false;
+	memcpy(data, change.operands, ATOMIC_SIZE);
+	return true;
 }
 
 /* Each fragment answers for the whole range, so a bad request writes nothing at all. */
@@ -192,14 +240,11 @@ NOINLINE static enum verdict access_memory(struct qp *qp, struct request request
 		return reject(
 			qp, request,
 			cause_in_key(qp->flow.rights, qp->flow.qpn, qp->flow.pd, access, range));
-	if (request.opcode == IBV_WR_RDMA_READ)
-		memcpy(data, pointer_from(address + request.offset), request.length);
-	else if (work_is_write(request.opcode))
-		copy_last_byte_last(pointer_from(address + request.offset), data, request.length);
-	else if (address % ATOMIC_SIZE == 0)
-		change_word(pointer_from(address), request.opcode, data);
-	else /* an iova that is aligned, on memory that is not */
+	if (acts_on_word(request.opcode) && address % ATOMIC_SIZE) /* though its iova is aligned */
 		return reject(qp, request, (struct refusal){ .cause = REFUSAL_MISALIGNED });
+	if (!touch_memory(pointer_from(address), &request, data))
+		return reject(qp, request,
+			      (struct refusal){ REFUSAL_UNMAPPED, .key = request.rkey });
 	return VERDICT_DONE;
 }
 
@@ -214,8 +259,8 @@ enum verdict responder_read_again(struct qp *qp, const struct request *request, 
 	    !region_resolve_remote(qp->flow.rights, qp->flow.qpn, qp->flow.pd,
 				   IBV_ACCESS_REMOTE_READ, range, &address))
 		return VERDICT_NO_ACCESS;
-	memcpy(data, pointer_from(address + request->offset), request->length);
-	return VERDICT_DONE;
+	return touch_memory(pointer_from(address), request, data) ? VERDICT_DONE
+								  : VERDICT_NO_ACCESS;
 }
 
 /* On the wire, only a message's last packet tells of immediate data, and of a send's length. */
@@ -237,7 +282,7 @@ COLD static enum verdict lack_receive(struct qp *qp, uint32_t total)
 	const bool is_datagram = qp->ibv.qp_type == IBV_QPT_UD;
 
 	qp->starved = true;
-	if (is_datagram || qp->ibv.qp_type == IBV_QPT_UC)
+	if (qp_is_unreliable(qp))
 		explain_drop(qp->context, qp, DROP_NO_RECEIVE,
 			     is_datagram ? phrase_of("datagram of %u bytes", total - GRH_SIZE).text
 					 : "UC message",

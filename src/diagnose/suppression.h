@@ -9,7 +9,6 @@
 	X(BUFFER_REUSE, "buffer-reuse") \
 	X(FENCE, "fence") \
 	X(UNMAPPED, "unmapped") \
-	X(READ_ONLY, "read-only") \
 	X(CQ_SIZE, "cq-size") \
 	X(UNACKED_EVENT, "unacked-event") \
 	X(LEAK, "leak") \

@@ -3,6 +3,7 @@
 
 #include "link/sequence.h"
 #include "link/sge.h"
+#include "util/bytes.h"
 #include "util/list.h"
 
 /* A work request that has passed the checks made at posting. */
@@ -124,13 +125,14 @@ static inline struct sge_list work_sges(const struct flow *flow, const struct wo
 	return (struct sge_list){ work->sge, work->sge_count, flow->pd, flow->rights };
 }
 
-/* Work that goes in pieces is checked whole first, so that a bad request moves nothing. */
+/*
+ * Work that goes in pieces is checked whole first, so that a bad request moves nothing. As on an
+ * adapter, the buffer of a read or an atomic is looked at only when the answer comes.
+ */
 static inline bool work_may_start(const struct flow *flow, const struct work *work, uint32_t piece)
 {
-	if (work_fetches(work->opcode))
-		return sge_check(work_sges(flow, work), IBV_ACCESS_LOCAL_WRITE, work->length);
-	return work->flags & IBV_SEND_INLINE || work->length <= piece ||
-	       sge_check(work_sges(flow, work), 0, work->length);
+	return work_fetches(work->opcode) || work->flags & IBV_SEND_INLINE ||
+	       work->length <= piece || sge_check(work_sges(flow, work), 0, work->length);
 }
 
 static ALWAYS_INLINE bool work_gather(const struct flow *flow, const struct work *work,

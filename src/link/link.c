@@ -174,6 +174,11 @@ int link_connect(struct link *link, struct flow *flow, const struct course *cour
 			      : shm_link_connect(flow);
 }
 
+bool link_expects_answer(const struct flow *flow)
+{
+	return shm_link_expects_answer(flow);
+}
+
 void link_halt(struct flow *flow)
 {
 	if (flow->roce)

@@ -71,6 +71,9 @@ int link_set_course(struct link *link, struct course *course);
 /* Does not wait for the peer. One that does not exist fails the flow's first work. */
 int link_connect(struct link *link, struct flow *flow, const struct course *course,
 		 uint32_t expected_psn);
+/* Whether the flow's peer is running and has yet to answer its first call. Until it has, either
+ * end still needs free descriptors. */
+bool link_expects_answer(const struct flow *flow);
 /* Forgets whatever the flow has in flight: no upcall follows for it. */
 void link_halt(struct flow *flow);
 void link_disconnect(struct flow *flow);
@@ -101,7 +104,7 @@ void link_set_attention(struct link *link, enum attention attention);
 /* Whether a sweep would send something that has been kept back. It needs no lock. */
 bool link_keeps_some(const struct link *link);
 
-/* After a key or a QP's rights were withdrawn in the tables: ends peers' direct writes. */
+/* After a key or a QP's rights were withdrawn in the tables: ends peers' direct copies. */
 void link_fence_key(struct link *link, uint32_t key);
 void link_fence_qp(struct link *link, uint32_t qpn);
 

@@ -40,8 +40,11 @@ NOINLINE bool sge_gather_pieces(const struct sge_list *list, uint32_t offset, vo
 	struct iovec pieces[SGE_MAX];
 	int count = sge_resolve(list, 0, offset, length, pieces);
 
-	for (int i = 0; i < count; i++)
-		to = mempcpy(to, pieces[i].iov_base, pieces[i].iov_len);
+	for (int i = 0; i < count; i++) {
+		if (!trap_copy(to, pieces[i].iov_base, pieces[i].iov_len))
+			return false;
+		to = (uint8_t *)to + pieces[i].iov_len;
+	}
 	return count >= 0;
 }
 
@@ -53,7 +56,8 @@ NOINLINE bool sge_scatter_pieces(const struct sge_list *list, uint32_t offset, c
 	int count = sge_resolve(list, IBV_ACCESS_LOCAL_WRITE, offset, length, pieces);
 
 	for (int i = 0; i < count; i++) {
-		memcpy(pieces[i].iov_base, next, pieces[i].iov_len);
+		if (!trap_copy(pieces[i].iov_base, next, pieces[i].iov_len))
+			return false;
 		next += pieces[i].iov_len;
 	}
 	return count >= 0;

@@ -1,11 +1,12 @@
 /*
  * Local memory named by a scatter/gather list. Keys are checked at each access, not at posting,
- * so memory is never touched after its deregistration.
+ * so memory is never touched after its deregistration. Nothing is pinned, so a good key may lead to
+ * memory that has gone.
  */
 #pragma once
 
 #include "link/rights.h"
-#include "util/bytes.h"
+#include "util/trap.h"
 
 #include <infiniband/verbs.h>
 #include <sys/uio.h>
@@ -50,7 +51,7 @@ bool sge_scatter_pieces(const struct sge_list *list, uint32_t offset, const void
 #define SGE_LIST_COPY(list) \
 	(&(struct sge_list){ (list).sge, (list).count, (list).pd, (list).rights })
 
-/* These return false, with nothing copied, for a bad key. */
+/* These return false for a bad key, with nothing copied, or for memory that has gone. */
 static ALWAYS_INLINE bool sge_gather(struct sge_list list, uint32_t offset, void *to,
 				     uint32_t length)
 {
@@ -58,8 +59,7 @@ static ALWAYS_INLINE bool sge_gather(struct sge_list list, uint32_t offset, void
 
 	if (unlikely(!sge_resolve_one(&list, 0, offset, length, &from)))
 		return sge_gather_pieces(SGE_LIST_COPY(list), offset, to, length);
-	copy_bytes(to, from, length);
-	return true;
+	return trap_copy(to, from, length);
 }
 
 static ALWAYS_INLINE bool sge_scatter(struct sge_list list, uint32_t offset, const void *from,
@@ -69,15 +69,5 @@ static ALWAYS_INLINE bool sge_scatter(struct sge_list list, uint32_t offset, con
 
 	if (unlikely(!sge_resolve_one(&list, IBV_ACCESS_LOCAL_WRITE, offset, length, &to)))
 		return sge_scatter_pieces(SGE_LIST_COPY(list), offset, from, length);
-	copy_bytes(to, from, length);
-	return true;
-}
-
-/* Programs watch the end of an RDMA write to learn that all of it is there. */
-static inline void copy_last_byte_last(void *to, const void *from, size_t length)
-{
-	if (length == 0)
-		return;
-	memcpy(to, from, length - 1);
-	store_release((_Atomic uint8_t *)to + length - 1, ((const uint8_t *)from)[length - 1]);
+	return trap_copy(to, from, length);
 }

@@ -16,6 +16,7 @@ util_library = static_library(
   'roce_adapter.c',
   'thread.c',
   'timer.c',
+  'trap.c',
   'words.c',
   include_directories: internal_includes,
   dependencies: [threads, ibverbs_headers],

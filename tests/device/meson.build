@@ -33,6 +33,7 @@ device_topics = {
   'fork': false,
   'garbage': true,
   'keys': true,
+  'lost_memory': true,
   'multicast': false,
   'objects': false,
   'ordering': true,

@@ -184,12 +184,47 @@ TEST(being_answered)
 	peer_join(&peer);
 }
 
+static void use_with_none_spare(struct peer *parent, void *unused)
+{
+	struct node node;
+
+	(void)unused;
+	node_open(&node, MIB);
+	node_connect_to_peer(&node, parent);
+	shortage_begin(0);
+	transfer(&node, IBV_WR_RDMA_READ, MIB);
+	transfer(&node, IBV_WR_RDMA_WRITE, MIB);
+	peer_meet(parent);
+	peer_await(parent);
+	shortage_end();
+	node_close(&node);
+}
+
+TEST(a_connection_needs_none_once_it_is_made)
+{
+	for (int round = 0; round < 20; round++) {
+		struct peer peer = peer_start(use_with_none_spare, NULL);
+		struct node node;
+
+		node_open(&node, MIB);
+		node_connect_to_peer(&node, &peer);
+		peer_meet(&peer);
+		transfer(&node, IBV_WR_RDMA_READ, MIB);
+		peer_signal(&peer);
+		peer_join(&peer);
+		node_close(&node);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(opening_alone),	 cmocka_unit_test(connecting),
-		cmocka_unit_test(joining_an_xrc_domain), cmocka_unit_test(being_called),
+		cmocka_unit_test(opening_alone),
+		cmocka_unit_test(connecting),
+		cmocka_unit_test(joining_an_xrc_domain),
+		cmocka_unit_test(being_called),
 		cmocka_unit_test(being_answered),
+		cmocka_unit_test(a_connection_needs_none_once_it_is_made),
 	};
 
 	return run_device_tests(argc, argv, tests);

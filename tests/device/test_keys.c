@@ -115,10 +115,12 @@ static void violate_remote(enum ibv_wr_opcode opcode, enum violation violation, 
 	post_receive(&b, 0, 0, 0);
 	assert_ok(work_post(&a, work));
 	expect_status(&a, violation, IBV_WC_REM_ACCESS_ERR);
-	/* An adapter reports it on the receive that immediate data consumed, or as an event. */
-	assert_int_not_equal(completion_await(b.cq).status, IBV_WC_SUCCESS);
-	if (opcode != IBV_WR_RDMA_WRITE_WITH_IMM)
+	if (opcode == IBV_WR_RDMA_WRITE_WITH_IMM && (!on_udp() || length <= KIB)) {
+		expect_status(&b, 0, IBV_WC_LOC_ACCESS_ERR);
+	} else { /* on a wire, only the last packet tells of immediate data */
+		expect_status(&b, 0, IBV_WC_WR_FLUSH_ERR);
 		expect_async_event(&b, IBV_EVENT_QP_ACCESS_ERR, b.qp);
+	}
 	assert_int_equal(qp_state(b.qp), IBV_QPS_ERR);
 	trap_clear(&trap);
 	close_intact(&a, &b);
@@ -140,6 +142,12 @@ static void violate_local(enum ibv_wr_opcode opcode, enum violation violation, s
 	post_receive(&b, 0, 0, SIZE);
 	assert_ok(work_post(&a, work));
 	expect_status(&a, violation, IBV_WC_LOC_PROT_ERR);
+	/* The answer to a read is checked piece by piece. The earlier ones land within the region.
+	 */
+	if (opcode == IBV_WR_RDMA_READ && violation == PAST_END && length == SIZE) {
+		assert_pattern(a.bytes, 1, OURS, 0);
+		pattern_fill(a.bytes, SIZE, OURS, 0);
+	}
 	trap_clear(&trap);
 	close_intact(&a, &b);
 }
@@ -300,6 +308,52 @@ TEST(regions_are_addressed_by_their_iova)
 	pair_close(&a, &b);
 }
 
+TEST(atomic_takes_effect_before_its_local_key_is_checked)
+{
+	struct node a, b;
+
+	pair_open(&a, &b, KIB);
+
+	struct work work = work_for(&a, IBV_WR_ATOMIC_FETCH_AND_ADD, 1, 0, 8);
+
+	work.piece.lkey ^= 0x55;
+	assert_ok(work_post(&a, work));
+	expect_status(&a, 1, IBV_WC_LOC_PROT_ERR);
+	node_settle(&b);
+	assert_int_equal(*(uint64_t *)b.mr->addr, 1);
+	pair_close(&a, &b);
+}
+
+TEST(key_that_cannot_be_invalidated_fails_the_receive)
+{
+	struct node a, b;
+
+	pair_open(&a, &b, KIB);
+
+	struct work work = work_for(&a, IBV_WR_SEND_WITH_INV, 1, 0, 8);
+
+	work.wr.invalidate_rkey = b.mr->rkey;
+	post_receive(&b, 2, 0, 8);
+	post_receive(&b, 3, 0, 8);
+	assert_ok(work_post(&a, work));
+	expect_status(&a, 1, IBV_WC_REM_INV_REQ_ERR);
+	expect_status(&b, 2, IBV_WC_REM_INV_REQ_ERR);
+	expect_status(&b, 3, IBV_WC_WR_FLUSH_ERR);
+	pair_close(&a, &b);
+}
+
+TEST(qp_takes_any_access_flags)
+{
+	struct ibv_qp_attr attr = connection_defaults();
+	struct node a, b;
+
+	attr.qp_access_flags = UINT32_MAX;
+	pair_open_apart(&a, &b, KIB);
+	nodes_connect(&a, &b, attr);
+	transfer(&a, IBV_WR_RDMA_WRITE, KIB);
+	pair_close(&a, &b);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -312,6 +366,9 @@ int main(int argc, char **argv)
 		cmocka_unit_test(used_key_gains_no_other_right),
 		cmocka_unit_test(send_longer_than_its_receive_fails_both),
 		cmocka_unit_test(regions_are_addressed_by_their_iova),
+		cmocka_unit_test(atomic_takes_effect_before_its_local_key_is_checked),
+		cmocka_unit_test(key_that_cannot_be_invalidated_fails_the_receive),
+		cmocka_unit_test(qp_takes_any_access_flags),
 	};
 
 	return run_device_tests(argc, argv, tests);

@@ -48,15 +48,28 @@ static void wait_at_the_brink(void)
 STAND_IN_FOR(process_vm_readv)
 STAND_IN_FOR(process_vm_writev)
 
-/* Whatever a read that succeeded has brought must date from before the revocation. */
-static void read_until_failure(const struct node *node, size_t length)
+static void assert_no_marks(const uint8_t *bytes)
+{
+	uint8_t mark[MARK];
+
+	for (size_t end = SIZE; end > 0; end -= MARK_SPACING) {
+		pattern_fill(mark, MARK, PRIVATE, end);
+		assert_memory_not_equal(bytes + end - MARK, mark, MARK);
+	}
+}
+
+/* Whatever a read has brought must date from before the revocation, even if the read fails. */
+static void read_until_failure(const struct node *node, const struct trial *trial)
 {
 	for (;;) {
-		post(node, IBV_WR_RDMA_READ, 0, 0, length);
+		post(node, IBV_WR_RDMA_READ, 0, 0, trial->length);
 		if (completion_await(node->cq).status != IBV_WC_SUCCESS)
-			return;
-		assert_pattern(node->bytes, length, SHARED, 0);
+			break;
+		assert_pattern(node->bytes, trial->length, SHARED, 0);
 	}
+	/* Nothing short of freeing it stops a peer's loads from memory that it has mapped. */
+	if (expected_path != PATH_MAPPED || trial->revocation == DEREGISTER)
+		assert_no_marks(node->bytes);
 }
 
 static void access_until_failure(struct peer *parent, void *argument)
@@ -82,7 +95,7 @@ static void access_until_failure(struct peer *parent, void *argument)
 	else
 		peer_signal(parent);
 	if (trial->opcode == IBV_WR_RDMA_READ)
-		read_until_failure(&node, trial->length);
+		read_until_failure(&node, trial);
 	else
 		flood_until_failure(&flood);
 	/* The failure may have come early, and the parent still needs a process to stop. */

@@ -99,13 +99,15 @@ static void overflow_a_receive(struct node *a, struct node *b)
 	pattern_fill(b->bytes, SIZE, THEIRS, 0);
 	post_receive(b, 1, 0, MESSAGE - 1);
 	transfer(a, IBV_WR_SEND, MESSAGE);
-	expect_status(b, 1, IBV_WC_LOC_LEN_ERR);
+	transfer(a, IBV_WR_SEND, 1);
+	assert_true(expect_success(b, 1).byte_len <= GRH_SIZE + 1);
 	assert_pattern(b->bytes + MESSAGE - 1, SIZE - MESSAGE, THEIRS, MESSAGE - 1);
-	transfer(a, IBV_WR_SEND, MESSAGE);
-	assert_int_equal(qp_state(a->qp), IBV_QPS_RTS);
+	assert_int_equal(device_counter(b->context, "dropped_refused"), 1);
+	assert_int_equal(qp_state(b->qp), IBV_QPS_RTS);
+	expect_no_async_event(b);
 }
 
-TEST(short_receive_fails_at_the_receiver_alone)
+TEST(message_too_long_for_its_receive_is_dropped)
 {
 	for_each_type(overflow_a_receive);
 }
@@ -283,7 +285,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(opcodes_of_other_transports_are_refused),
 		cmocka_unit_test(each_step_takes_the_attributes_of_its_transport),
 		cmocka_unit_test(failed_send_stops_only_the_send_queue),
-		cmocka_unit_test(short_receive_fails_at_the_receiver_alone),
+		cmocka_unit_test(message_too_long_for_its_receive_is_dropped),
 		cmocka_unit_test(qp_that_is_not_ready_loses_the_message),
 		cmocka_unit_test(draining_and_flushing_work_as_on_rc),
 		cmocka_unit_test(srq_serves_them_too),

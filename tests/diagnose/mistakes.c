@@ -286,8 +286,9 @@ static void datagram_no_receive(void)
 static void datagram_grh_forgotten(void)
 {
 	post_receive(&b, 1, 0, 100);
-	post(&a, IBV_WR_SEND, 1, 0, 100);
-	expect_status(&b, 1, IBV_WC_LOC_LEN_ERR);
+	transfer(&a, IBV_WR_SEND, 100);
+	transfer(&a, IBV_WR_SEND, 8);
+	expect_success(&b, 1);
 }
 
 /* What only --check finds */
@@ -350,12 +351,6 @@ static void memory_unmapped(void)
 	fails(a_write(100));
 	assert_ok(verbs->dereg_mr(a.mr));
 	a.mr = NULL;
-}
-
-static void memory_read_only(void)
-{
-	assert_ok(mprotect(a.bytes, PAGE, PROT_READ));
-	assert_ok(verbs->dereg_mr(region_register(a.pd, a.bytes, 8, IBV_ACCESS_LOCAL_WRITE)));
 }
 
 static void cq_too_small(void)
@@ -450,7 +445,6 @@ static const struct {
 	MISTAKE(fence_forgotten),
 	MISTAKE(memory_mapped_anew),
 	MISTAKE(memory_unmapped),
-	MISTAKE(memory_read_only),
 	MISTAKE(cq_too_small),
 	MISTAKE(event_unacknowledged),
 	MISTAKE(objects_leaked),

@@ -30,7 +30,7 @@ declare -A explanations=(
 	[cq_never_polled]='CQ # of [0-9]+ entries .*overrun.* \(IBV_EVENT_CQ_ERR\)'
 	[datagram_wrong_qkey]="datagram of 8 bytes from QP # is dropped: its Q_Key is 0x11, and the QP's is 0x1234abcd"
 	[datagram_no_receive]='datagram of 8 bytes is dropped: no receive is posted'
-	[datagram_grh_forgotten]='datagram of 100 bytes, with the 40 of the GRH before it, does not fit the receive of 100 bytes'
+	[datagram_grh_forgotten]='datagram of 100 bytes, with the 40 of the GRH before it, is dropped: it does not fit the receive of 100 bytes'
 )
 
 declare -A findings=(
@@ -38,7 +38,6 @@ declare -A findings=(
 	[fence_forgotten]='takes its bytes from an unfinished RDMA read, and needs IBV_SEND_FENCE'
 	[memory_mapped_anew]='100 bytes at #, which were unmapped and mapped anew after region # was registered'
 	[memory_unmapped]='100 bytes at #, which were unmapped after region # was registered'
-	[memory_read_only]='has write access to read-only memory'
 	[cq_too_small]='CQ # has [0-9]+ entries, too few for the 64 that the queues of QP # hold'
 	[event_unacknowledged]='at exit, CQ # has 1 event\(s\) never acknowledged with ibv_ack_cq_events'
 	[objects_leaked]='at exit, objects of adverb0 are leaked: 1 QP, 1 CQ, .*1 PD'

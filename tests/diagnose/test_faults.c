@@ -155,6 +155,18 @@ TEST(a_delay_holds_a_message_back)
 	assert_true(clock_now() - start >= 30 * MILLISECOND);
 }
 
+TEST(a_delay_that_ends_while_it_is_looked_at_stalls_nothing)
+{
+	for (int delay = 200; delay <= 2000; delay += 100) {
+		char spec[32];
+
+		snprintf(spec, sizeof(spec), "clear;delay=%dns", delay);
+		inject(spec);
+		for (uint64_t id = 0; id < 100; id++)
+			deliver(&a, &b, id, 8);
+	}
+}
+
 TEST(total_loss_uses_up_the_retries)
 {
 	qp_set_timeout(a.qp, 10, 2);
@@ -287,6 +299,7 @@ int main(int argc, char **argv)
 		ON_A_PAIR(a_failed_receive_fails_its_sender_too),
 		ON_A_PAIR(rc_hides_what_happens_to_packets),
 		ON_A_PAIR(a_delay_holds_a_message_back),
+		ON_A_PAIR(a_delay_that_ends_while_it_is_looked_at_stalls_nothing),
 		ON_A_PAIR(total_loss_uses_up_the_retries),
 		ON_A_PAIR(datagrams_are_lost_and_repeated),
 		ON_A_PAIR(rc_outlasts_a_short_port_outage),

@@ -16,7 +16,7 @@ void check_completions(struct context *context, const struct ibv_wc *wc, int cou
 void check_before_arrival(struct qp *qp);
 
 /* pages.c */
-void check_registration(struct context *context, struct key_slot *slot, unsigned access);
+void check_registration(struct context *context, struct key_slot *slot);
 /* These return false if some of the memory is not mapped. A bad key is left to the usual error. */
 bool check_range(struct qp *qp, struct keyed_range range, const char *user);
 bool check_list(struct qp *qp, struct sge_list list, const char *user);

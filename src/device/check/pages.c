@@ -10,8 +10,6 @@
 
 #include <inttypes.h>
 #include <linux/mempolicy.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -90,26 +88,7 @@ static void note_lost_marks(struct context *context, const struct key_slot *slot
 	}
 }
 
-static bool has_read_only_part(uint64_t start, uint64_t end)
-{
-	FILE *maps = fopen("/proc/self/maps", "re");
-	char *line = NULL, *rest;
-	size_t size = 0;
-	bool found = false;
-
-	while (maps && !found && getline(&line, &size, maps) > 0) {
-		const uint64_t first = strtoull(line, &rest, 16),
-			       last = strtoull(rest + 1, &rest, 16);
-
-		found = first < end && start < last && rest[2] != 'w'; /* " rw-p" */
-	}
-	free(line);
-	if (maps)
-		fclose(maps);
-	return found;
-}
-
-COLD void check_registration(struct context *context, struct key_slot *slot, unsigned access)
+COLD void check_registration(struct context *context, struct key_slot *slot)
 {
 	const uint64_t start = (uintptr_t)slot->mr.addr, length = slot->mr.length;
 	const int saved = errno;
@@ -117,12 +96,6 @@ COLD void check_registration(struct context *context, struct key_slot *slot, uns
 	slot->mark = MARK_NONE;
 	if (length == 0 || load_relaxed(&key_region(context, slot)->is_segment))
 		return;
-	if (access & IBV_ACCESS_LOCAL_WRITE && has_read_only_part(start, start + length))
-		finding(FINDING_READ_ONLY,
-			"region %#x (%" PRIu64 " bytes at %#" PRIx64
-			") has write access to read-only "
-			"memory, which an adapter refuses with EFAULT",
-			slot->mr.lkey, length, start);
 	note_lost_marks(context, slot);
 	slot->mark = (uint8_t)put_mark(start, length);
 	errno = saved;

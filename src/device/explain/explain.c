@@ -79,22 +79,18 @@ static struct phrase why_unanswered(const struct qp *qp)
 	return phrase_of("gets no answer from QP %#x %s", qp->flow.peer_qpn, peer_of(qp).text);
 }
 
-static struct phrase why_refused(const struct qp *qp, const struct work *work,
-				 enum ibv_wc_status status)
+static struct phrase why_refused(const struct qp *qp, enum ibv_wc_status status)
 {
-	struct refusal refusal = { REFUSAL_UNMAPPED, .key = work->rkey }, left;
+	struct refusal refusal;
 	const char *guess = "the receive is too short, the QP lacks the right, or an atomic is "
 			    "misaligned";
 
-	if (read_refusal(qp, false, &left))
-		refusal = left;
-	else if (status == IBV_WC_REM_OP_ERR)
-		guess = "the receive has a bad lkey, range or rights";
-	else if (status == IBV_WC_REM_ACCESS_ERR) /* on this host, only a direct copy leaves none */
-		guess = qp->flow.roce ? "the rkey, the range or the region's rights are wrong"
-				      : NULL;
-	if (!guess || refusal.qpn)
+	if (read_refusal(qp, false, &refusal))
 		return phrase_of("%s %s", cause_phrase(&refusal).text, peer_of(qp).text);
+	if (status == IBV_WC_REM_OP_ERR)
+		guess = "the receive has a bad lkey, range or rights";
+	else if (status == IBV_WC_REM_ACCESS_ERR)
+		guess = "the rkey, the range or the region's rights are wrong";
 	return phrase_of("is refused by QP %#x %s: %s", qp->flow.peer_qpn, peer_of(qp).text, guess);
 }
 
@@ -152,7 +148,7 @@ static struct phrase why_failed(const struct qp *qp, const struct work *work,
 	case IBV_WC_BAD_RESP_ERR:
 		return phrase_of("gets an answer that makes no sense %s", peer_of(qp).text);
 	default:
-		return why_refused(qp, work, status);
+		return why_refused(qp, status);
 	}
 }
 
@@ -223,7 +219,7 @@ COLD void explain_refusal(struct qp *qp, const struct request *request, struct r
 		subject = phrase_of("send of at least %u bytes", request->total);
 	else if (request)
 		subject = describe(request->opcode, request->total, request->address);
-	if (qp->ibv.qp_type == IBV_QPT_UC && receive_status == IBV_WC_SUCCESS) {
+	if (qp_is_unreliable(qp) && receive_status == IBV_WC_SUCCESS) {
 		explain_drop(qp->context, qp, DROP_REFUSED, subject.text,
 			     phrase_of("it %s", cause_phrase(&refusal).text).text);
 		return;

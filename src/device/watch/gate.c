@@ -19,7 +19,7 @@ static void reopen(struct timer *timer)
 
 static bool hold_until(struct ledger *ledger, int64_t time)
 {
-	context_start_timer(ledger->qp->context, &ledger->timer, time - clock_now(), reopen);
+	context_start_timer(ledger->qp->context, &ledger->timer, time, reopen);
 	return false;
 }
 

@@ -37,7 +37,7 @@ COLD static void drop(const struct flow *flow, const struct work *work)
 }
 
 /* Returns false to be called again when there is room. */
-static bool put(struct shm_sender *sender, struct flow *flow, const struct work *work)
+static bool put(struct shm_sender *sender, struct flow *flow, struct work *work)
 {
 	const struct link_host *host = &flow->shm->host;
 	struct slot_fragment fragment = { .length = GRH_SIZE + work->length,
@@ -61,7 +61,10 @@ static bool put(struct shm_sender *sender, struct flow *flow, const struct work 
 	if (!data)
 		return false;
 	grh_write(data, &work_course(flow, work)->ends, work->length);
-	work_gather(flow, work, 0, data + GRH_SIZE, work->length);
+	if (!work_gather(flow, work, 0, data + GRH_SIZE, work->length)) {
+		work->fault = IBV_WC_LOC_PROT_ERR;
+		return true;
+	}
 	slot_next(sender)->fragment = fragment;
 	flow->shm->counters.bytes_ring += work->length;
 	slot_publish(
@@ -71,7 +74,7 @@ static bool put(struct shm_sender *sender, struct flow *flow, const struct work 
 	return true;
 }
 
-NOINLINE enum outcome datagram_step(struct flow *flow, const struct work *work)
+NOINLINE enum outcome datagram_step(struct flow *flow, struct work *work)
 {
 	const struct course *course = work_course(flow, work);
 	const union ibv_gid *gid = &course->ends.destination;
@@ -92,6 +95,8 @@ NOINLINE enum outcome datagram_step(struct flow *flow, const struct work *work)
 
 	if (has_destination && sender_switch(flow, block) == 0 && !put(flow->sender, flow, work))
 		return NEEDS_ROOM;
+	if (work->fault) /* the next step fails it */
+		return SENT;
 	if (has_destination && to_group) {
 		flow->offset = block.first;
 		return SENT;

@@ -4,4 +4,4 @@
 #include "link/shm/slots.h"
 
 /* Sends the flow's next work to its destination, or to one more member of its group. */
-enum outcome datagram_step(struct flow *flow, const struct work *work);
+enum outcome datagram_step(struct flow *flow, struct work *work);

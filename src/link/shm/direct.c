@@ -73,9 +73,7 @@ NOINLINE enum way direct_way(struct shm_sender *sender, const struct flow *flow,
 			return WAY_MAPPED;
 		segment_ask_for(&sender->peer, permit.key);
 	}
-	if (sender->use_process_vm && (work->opcode == IBV_WR_RDMA_READ || sender->may_write_vm))
-		return WAY_PROCESS_VM;
-	return WAY_RING;
+	return sender->use_process_vm ? WAY_PROCESS_VM : WAY_RING;
 }
 
 static enum direct_result copy_mapped(struct shm_sender *sender, const struct permit *permit,
@@ -88,12 +86,10 @@ static enum direct_result copy_mapped(struct shm_sender *sender, const struct pe
 	for (size_t i = 1; i <= stretch->piece_count; i++) {
 		const struct iovec *piece = &stretch->local[i];
 
-		if (permit->access == IBV_ACCESS_REMOTE_READ)
-			memcpy(piece->iov_base, remote, piece->iov_len);
-		else if (i < stretch->piece_count)
-			memcpy(remote, piece->iov_base, piece->iov_len);
-		else
-			copy_last_byte_last(remote, piece->iov_base, piece->iov_len);
+		if (permit->access == IBV_ACCESS_REMOTE_READ
+			    ? !trap_copy(piece->iov_base, remote, piece->iov_len)
+			    : !trap_copy_in_order(remote, piece->iov_base, piece->iov_len))
+			return DIRECT_BAD_LOCAL;
 		remote += piece->iov_len;
 	}
 	return DIRECT_COPIED;
@@ -103,33 +99,19 @@ static enum direct_result copy_mapped(struct shm_sender *sender, const struct pe
  * Each call first touches a byte of the peer's guard page, which lies at a random address. If the
  * pid has passed to another process, that fails and nothing is copied.
  */
-static enum direct_result judge_process_vm(struct shm_sender *sender, const struct stretch *stretch,
-					   ssize_t copied)
+static enum direct_result copy_by_kernel(struct shm_sender *sender, const struct permit *permit,
+					 const struct stretch *stretch)
 {
-	if (copied == (ssize_t)stretch->length + 1)
-		return DIRECT_COPIED;
-	if (copied >= 0)
-		return DIRECT_BAD_REMOTE;
-	if (errno != ENOMEM) /* forbidden by seccomp, Yama or the like, or the peer is gone */
+	const ssize_t copied =
+		(permit->access == IBV_ACCESS_REMOTE_READ ? process_vm_readv : process_vm_writev)(
+			sender->peer.pid, stretch->local, stretch->piece_count + 1,
+			(void *)sender->channel->copy.remote, COPY_PIECES, 0);
+
+	if (copied < 0 &&
+	    errno != ENOMEM) /* seccomp, Yama or the like forbid it, or the peer is gone */
 		sender->use_process_vm = false;
-	return DIRECT_DECLINED;
-}
-
-static enum direct_result read_remote(struct shm_sender *sender, const struct permit *permit,
-				      const struct stretch *stretch, enum way way)
-{
-	const struct iovec remote[] = { { pointer_from(sender->peer.guard), 1 },
-					{ pointer_from(stretch->address), stretch->length } };
-	enum direct_result result =
-		way == WAY_MAPPED
-			? copy_mapped(sender, permit, stretch)
-			: judge_process_vm(sender, stretch,
-					   process_vm_readv(sender->peer.pid, stretch->local,
-							    stretch->piece_count + 1, remote, 2,
-							    0));
-
-	atomic_thread_fence(memory_order_acquire); /* the bytes are read before the key is */
-	return still_permitted(permit) ? result : DIRECT_DECLINED;
+	/* The kernel also stops at good pages that it cannot pin, such as a device's. */
+	return copied == (ssize_t)stretch->length + 1 ? DIRECT_COPIED : DIRECT_DECLINED;
 }
 
 static pid_t this_thread(const struct shm_link *link)
@@ -151,34 +133,28 @@ static void set_iovec(struct shared_iovec *iovec, uint64_t base, size_t length)
 
 /*
  * The kernel reads the remote iovec from shared memory, where the responder empties it to revoke
- * the write (see revoke.c). So a writer that is stopped just short of the call writes nothing.
+ * the copy (see revoke.c). So a requester that is stopped just short of the call copies nothing.
  */
-static enum direct_result write_remote(struct shm_sender *sender, const struct flow *flow,
+static enum direct_result copy_claimed(struct shm_sender *sender, const struct flow *flow,
 				       const struct permit *permit, const struct stretch *stretch)
 {
-	struct shm_direct_write *write = &sender->channel->write;
+	struct shm_direct_copy *copy = &sender->channel->copy;
 	size_t body = stretch->length - stretch->order_last_byte;
 	enum direct_result result = DIRECT_DECLINED;
 
-	if (atomic_load(&write->emptying))
+	if (atomic_load(&copy->emptying))
 		return DIRECT_DECLINED;
-	set_iovec(&write->remote[WRITE_GUARD], sender->peer.guard, 1);
-	set_iovec(&write->remote[WRITE_BODY], stretch->address, body);
-	set_iovec(&write->remote[WRITE_LAST_BYTE], stretch->address + body, stretch->length - body);
-	store_relaxed(&write->thread, this_thread(sender->peer.link));
-	atomic_store(&write->claim, flow->peer_qpn | (uint64_t)permit->key << 32);
+	set_iovec(&copy->remote[COPY_GUARD], sender->peer.guard, 1);
+	set_iovec(&copy->remote[COPY_BODY], stretch->address, body);
+	set_iovec(&copy->remote[COPY_LAST_BYTE], stretch->address + body, stretch->length - body);
+	store_relaxed(&copy->thread, this_thread(sender->peer.link));
+	atomic_store(&copy->claim, flow->peer_qpn | (uint64_t)permit->key << 32);
 	if (still_permitted(permit))
-		result = flow->way == WAY_MAPPED
-				 ? copy_mapped(sender, permit, stretch)
-				 : judge_process_vm(sender, stretch,
-						    process_vm_writev(sender->peer.pid,
-								      stretch->local,
-								      stretch->piece_count + 1,
-								      (void *)write->remote,
-								      WRITE_PIECES, 0));
-	atomic_store(&write->claim, 0);
-
-	/* A whole write by the kernel came before any revocation; stores may have come after. */
+		result = flow->way == WAY_MAPPED ? copy_mapped(sender, permit, stretch)
+						 : copy_by_kernel(sender, permit, stretch);
+	atomic_store(&copy->claim, 0);
+	/* A whole copy by the kernel came before any revocation; loads and stores may have come
+	 * after. */
 	if (result == DIRECT_COPIED && flow->way == WAY_PROCESS_VM)
 		return result;
 	return still_permitted(permit) ? result : DIRECT_DECLINED;
@@ -213,14 +189,13 @@ enum direct_result direct_copy(struct shm_sender *sender, const struct flow *flo
 	stretch.address = permit.address + flow->offset;
 	stretch.length = length;
 	stretch.order_last_byte =
-		length > 1 && flow->offset + length == work->length &&
+		work->opcode != IBV_WR_RDMA_READ && length > 1 &&
+		flow->offset + length == work->length &&
 		!(load_relaxed(&permit.region->access) & IBV_ACCESS_RELAXED_ORDERING);
 	if (!find_local(flow, work, &stretch))
 		return DIRECT_BAD_LOCAL;
 
-	enum direct_result result = work->opcode == IBV_WR_RDMA_READ
-					    ? read_remote(sender, &permit, &stretch, flow->way)
-					    : write_remote(sender, flow, &permit, &stretch);
+	enum direct_result result = copy_claimed(sender, flow, &permit, &stretch);
 
 	if (result == DIRECT_COPIED && flow->way == WAY_MAPPED)
 		counters->bytes_mapped += length;

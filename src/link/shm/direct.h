@@ -7,7 +7,6 @@ enum direct_result {
 	DIRECT_COPIED,
 	DIRECT_DECLINED, /* not allowed, no longer allowed, or not possible this way */
 	DIRECT_BAD_LOCAL,
-	DIRECT_BAD_REMOTE, /* registered, but not mapped */
 };
 
 /* The first way that works for this read or write; WAY_RING if none does. */

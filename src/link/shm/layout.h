@@ -11,7 +11,7 @@
 
 enum {
 	LAYOUT_MAGIC = 0x62766461, /* "advb" */
-	LAYOUT_VERSION = 7,
+	LAYOUT_VERSION = 8,
 	RING_SLOTS = 512,
 	RING_DATA = 256 * KIB,
 	RING_FRAGMENT = 16 * KIB, /* lets the two copies overlap */
@@ -84,14 +84,14 @@ struct shared_iovec {
 	_Atomic size_t length;
 };
 
-enum { WRITE_GUARD, WRITE_BODY, WRITE_LAST_BYTE, WRITE_PIECES };
+enum { COPY_GUARD, COPY_BODY, COPY_LAST_BYTE, COPY_PIECES };
 
-/* The direct write that the requester is making, so that the responder can stop it. */
-struct shm_direct_write {
+/* The direct read or write that the requester is making, so that the responder can stop it. */
+struct shm_direct_copy {
 	_Atomic uint64_t claim; /* the QPN, and the key in the upper half; 0 when out */
 	_Atomic int32_t thread;
 	_Atomic uint32_t emptying; /* the responder's: do not reuse `remote` now */
-	struct shared_iovec remote[WRITE_PIECES];
+	struct shared_iovec remote[COPY_PIECES];
 };
 
 /* One direction between two contexts: requests of any of their QPs go out, verdicts come back. */
@@ -103,7 +103,7 @@ struct shm_channel {
 	_Atomic uint32_t parked; /* the ring is not being polled: ring the doorbell */
 	/* The requester's: if it sleeps, wake it for any progress below this position. */
 	alignas(APART) _Atomic uint32_t awaited;
-	alignas(APART) struct shm_direct_write write;
+	alignas(APART) struct shm_direct_copy copy;
 	/* Set by the responder, cleared by the requester. */
 	alignas(APART) _Atomic uint8_t verdicts[RING_SLOTS];
 	alignas(APART) struct shm_slot slots[RING_SLOTS];

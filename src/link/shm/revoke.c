@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A write takes well under a millisecond; these only bound the wait on a claim that is a lie. */
+/* A copy takes well under a millisecond; these only bound the wait on a claim that is a lie. */
 #define WAIT_WATCHED (2 * SECOND)
 #define WAIT_UNWATCHED (50 * MILLISECOND)
 
@@ -44,6 +44,11 @@ bool revoke_can_watch(const struct shm_link *link, pid_t pid)
 	       strtol(self, NULL, 10) == link->pid && thread_state(pid, pid);
 }
 
+bool revoke_sees_stopped(pid_t pid)
+{
+	return thread_state(pid, pid) == 'T';
+}
+
 /* Signals stop a thread only between system calls, and this one never sleeps interruptibly. */
 static bool may_be_copying(const struct shm_receiver *receiver)
 {
@@ -51,31 +56,31 @@ static bool may_be_copying(const struct shm_receiver *receiver)
 		return true;
 
 	char state =
-		thread_state(receiver->peer.pid, load_relaxed(&receiver->channel->write.thread));
+		thread_state(receiver->peer.pid, load_relaxed(&receiver->channel->copy.thread));
 
 	return state == 'R' || state == 'D';
 }
 
-static bool claims(const struct shm_direct_write *write, uint64_t mask, uint64_t value)
+static bool claims(const struct shm_direct_copy *copy, uint64_t mask, uint64_t value)
 {
-	uint64_t claim = atomic_load(&write->claim);
+	uint64_t claim = atomic_load(&copy->claim);
 
 	return claim != 0 && (claim & mask) == value;
 }
 
-/* Call with write->emptying set, which keeps the writer from starting on anything else. */
-static void stop_writer(struct shm_receiver *receiver, uint64_t mask, uint64_t value)
+/* Call with copy->emptying set, which keeps the requester from starting on anything else. */
+static void stop_copy(struct shm_receiver *receiver, uint64_t mask, uint64_t value)
 {
-	struct shm_direct_write *write = &receiver->channel->write;
+	struct shm_direct_copy *copy = &receiver->channel->copy;
 	int64_t give_up = clock_after(receiver->can_watch ? WAIT_WATCHED : WAIT_UNWATCHED);
 	const struct timespec nap = clock_timespec(20 * MICROSECOND);
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	while (claims(write, mask, value)) {
+	while (claims(copy, mask, value)) {
 		/* Last piece first, or the kernel might put the body's first byte there. */
-		atomic_store(&write->remote[WRITE_LAST_BYTE].length, 0);
-		atomic_store(&write->remote[WRITE_BODY].length, 0);
+		atomic_store(&copy->remote[COPY_LAST_BYTE].length, 0);
+		atomic_store(&copy->remote[COPY_BODY].length, 0);
 		if (!may_be_copying(receiver) || clock_now() > give_up)
 			break;
 		nanosleep(&nap, NULL);
@@ -85,20 +90,20 @@ static void stop_writer(struct shm_receiver *receiver, uint64_t mask, uint64_t v
 
 void revoke_channel(struct shm_receiver *receiver)
 {
-	atomic_store(&receiver->channel->write.emptying, 1); /* and it stays so */
-	stop_writer(receiver, 0, 0);
+	atomic_store(&receiver->channel->copy.emptying, 1); /* and it stays so */
+	stop_copy(receiver, 0, 0);
 }
 
-/* Either the writer sees the withdrawn right after making its claim, or we see the claim. */
+/* Either the requester sees the withdrawn right after making its claim, or we see the claim. */
 static void fence(struct shm_link *link, uint64_t mask, uint64_t value)
 {
 	full_barrier();
 	list_for_each(struct shm_receiver, receiver, &link->receivers, in_link) {
-		if (!receiver->channel || !claims(&receiver->channel->write, mask, value))
+		if (!receiver->channel || !claims(&receiver->channel->copy, mask, value))
 			continue;
-		atomic_store(&receiver->channel->write.emptying, 1);
-		stop_writer(receiver, mask, value);
-		atomic_store(&receiver->channel->write.emptying, 0);
+		atomic_store(&receiver->channel->copy.emptying, 1);
+		stop_copy(receiver, mask, value);
+		atomic_store(&receiver->channel->copy.emptying, 0);
 	}
 }
 

@@ -1,9 +1,10 @@
-/* Stopping a peer's direct write, for good, without waiting for a peer that is stopped. */
+/* Stopping a peer's direct read or write, for good, without waiting for a peer that is stopped. */
 #pragma once
 
 #include "link/shm/receiver.h"
 
-/* Whether /proc shows us that process's threads. If not, it may not use process_vm_writev. */
+/* Whether /proc shows us that process's threads. If not, it may not use process_vm. */
 bool revoke_can_watch(const struct shm_link *link, pid_t pid);
-/* Before a channel is dropped: no later revocation could reach its writer. */
+bool revoke_sees_stopped(pid_t pid);
+/* Before a channel is dropped: no later revocation could reach its requester. */
 void revoke_channel(struct shm_receiver *receiver);

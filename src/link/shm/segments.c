@@ -85,8 +85,7 @@ COLD static void offer(struct shm_peer *peer, uint32_t key)
 	struct segment *segment = find_segment(peer->link, key);
 	const struct region *region = region_of(&peer->link->board->rights, key);
 	/* A region that is only for local use stays private. */
-	const bool may_lend = segment && load_relaxed(&region->access) &
-						 (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
+	const bool may_lend = segment && load_relaxed(&region->access) & ACCESS_DIRECT;
 	struct loan *loan = may_lend ? add_loan(&peer->lent, key) : NULL;
 
 	if (!loan)

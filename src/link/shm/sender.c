@@ -2,6 +2,7 @@
 
 #include "link/names.h"
 #include "link/shm/receiver.h"
+#include "link/shm/revoke.h"
 #include "link/shm/transmit.h"
 #include "link/upcalls.h"
 #include "util/error.h"
@@ -11,6 +12,7 @@
 #include <stdlib.h>
 
 #define FIRST_PATIENCE (50 * MICROSECOND)
+#define ANSWER_PATIENCE (250 * MILLISECOND)
 
 void sender_set_easy_limit(struct shm_sender *sender)
 {
@@ -197,8 +199,9 @@ static bool responder_greeted(struct shm_peer *peer, const struct notice *welcom
 		return false;
 	fd_close(&sender->channel_fd);
 	sender->bell = UINT64_C(1) << welcome->bell;
-	sender->use_process_vm = peer->link->settings.use_process_vm && peer->pid != 0;
-	sender->may_write_vm = welcome->flags & NOTICE_CAN_WATCH;
+	sender->is_watched = welcome->flags & NOTICE_CAN_WATCH;
+	sender->use_process_vm =
+		peer->link->settings.use_process_vm && peer->pid != 0 && sender->is_watched;
 	sender->state = SENDER_OPEN;
 	note_room(sender);
 	transmit_waiting(sender);
@@ -225,6 +228,7 @@ static int start_sender(struct shm_link *link, struct shm_sender *sender, int so
 	sender->channel = channel;
 	sender->peer.block = block;
 	sender->state = SENDER_GREETING;
+	sender->answer_due = clock_after(ANSWER_PATIENCE);
 	list_append(&link->senders, &sender->in_link);
 	if (!peer_greet(&sender->peer, (struct notice){ .type = NOTICE_HELLO }, sender->channel_fd))
 		close_sender(sender);
@@ -290,6 +294,14 @@ int shm_link_connect(struct flow *flow)
 	if (sender && peer_hung_up(&sender->peer)) /* the block may have a new owner */
 		responder_lost(&sender->peer);
 	return sender_switch(flow, block);
+}
+
+bool shm_link_expects_answer(const struct flow *flow)
+{
+	const struct shm_sender *sender = flow->sender;
+
+	return sender && sender->state == SENDER_GREETING && clock_now() < sender->answer_due &&
+	       !revoke_sees_stopped(sender->peer.pid);
 }
 
 bool shm_link_is_dialling(struct shm_link *link)

@@ -27,7 +27,8 @@ struct shm_sender {
 	struct shm_peer peer;
 
 	enum sender_state state;
-	bool use_process_vm, may_write_vm;
+	bool use_process_vm;
+	bool is_watched; /* the peer can see whether our threads are stopped */
 	bool has_sent;
 	bool jammed; /* datagrams have waited too long for room, and are dropped until there is some
 		      */
@@ -35,6 +36,7 @@ struct shm_sender {
 	struct shm_doorbell *doorbell;
 	uint64_t bell;
 	int channel_fd;
+	int64_t answer_due; /* to the hello */
 	uint32_t flow_count;
 	struct list_node in_link;
 

@@ -54,6 +54,7 @@ void shm_link_close(struct shm_link *link);
 void shm_link_detach_child(struct shm_link *link);
 
 int shm_link_connect(struct flow *flow);
+bool shm_link_expects_answer(const struct flow *flow);
 void shm_link_halt(struct flow *flow);
 void shm_link_disconnect(struct flow *flow);
 bool shm_link_transmit(struct flow *flow);

@@ -140,8 +140,6 @@ NOINLINE static enum outcome step_direct(struct shm_sender *sender, struct flow 
 		break;
 	case DIRECT_BAD_LOCAL:
 		return fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
-	case DIRECT_BAD_REMOTE:
-		return fail_in_turn(flow, IBV_WC_REM_ACCESS_ERR);
 	case DIRECT_DECLINED: /* the responder carries it out, or gives the proper error */
 		flow->way = WAY_RING;
 		flow->offset = 0;

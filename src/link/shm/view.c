@@ -18,10 +18,10 @@ static const char *why_not_direct(const struct flow *flow, const struct link_vie
 		return "the peer runs under --check, --pcap or valgrind";
 	if (sender->peer.pid == 0)
 		return "the peer is in another pid namespace";
+	if (!sender->is_watched)
+		return "the peer cannot see this process in /proc";
 	if (!sender->use_process_vm)
 		return "the kernel refuses process_vm: see 'adverb doctor'";
-	if (!sender->may_write_vm)
-		return "the peer cannot see this process in /proc, so only reads can be direct";
 	return "sends, atomics and small requests take it; other reads and writes go direct";
 }
 
