@@ -39,8 +39,7 @@ bool pages_fault_in(void *address, size_t length, bool to_write)
 	struct visit visit = { (uintptr_t)address, (uintptr_t)address + length, to_write };
 
 	trap_install();
-	return trap_call(touch_each_page, &(struct visit){ (uintptr_t)address,
-							   (uintptr_t)address + length, to_write });
+	return WITHOUT_VALGRIND_REPORTS(trap_call(touch_each_page, &visit));
 }
 
 /* True if /proc cannot be read: a later access then fails instead. */
