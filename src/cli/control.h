@@ -1,35 +1,7 @@
-/* Asking this user's processes that have the device open; see diagnose/status.h. */
+/* The command's way of asking processes: all at once, however many they are. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <sys/types.h>
+#include "diagnose/control.h"
 
-struct process {
-	pid_t pid; /* 0 if it is in a pid namespace that cannot be seen from here */
-	int socket;
-	bool is_stopped;
-	bool has_hung_up, has_answered;
-	char *answer; /* ends with a zero byte */
-	size_t length;
-};
-
-struct processes {
-	struct process *each;
-	size_t count;
-};
-
-/*
- * Sends the request to all of them in this network namespace, or with a `pid` only to that one, and
- * waits a moment for the answers. A stopped one is not asked. They come in the order of their pids.
- */
+/* As control_ask(), but a failure ends the command. */
 struct processes processes_ask(const char *request, pid_t pid);
-void processes_free(struct processes *processes);
-
-struct process_facts {
-	char name[32];
-	char state; /* the letter of proc(5), or 0 if there is no such process */
-	pid_t parent;
-};
-
-struct process_facts process_facts(pid_t pid);

@@ -6,6 +6,7 @@
 #include "device/engine.h"
 #include "device/event_queue.h"
 #include "device/gids.h"
+#include "device/inspect.h"
 #include "diagnose/calls.h"
 #include "diagnose/instruments.h"
 #include "util/biased_lock.h"
@@ -58,6 +59,7 @@ struct context {
 	uint32_t last_pd, last_epoch, last_qp_index, last_srq_index;
 	uint64_t rnr_retries, timeouts;
 	uint64_t drops[DROPS];
+	uint64_t added_to_port[PORT_COUNTERS];
 
 	struct device *device;
 	_Atomic int death; /* the errno of its calls, once the device has gone */

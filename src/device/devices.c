@@ -22,8 +22,8 @@ static void describe(struct device *device, int index)
 	ibv->node_type = IBV_NODE_CA;
 	ibv->transport_type = IBV_TRANSPORT_IB;
 	snprintf(ibv->name, sizeof(ibv->name), "adverb%d", index);
-	snprintf(ibv->dev_name, sizeof(ibv->dev_name), "adverb%d", index);
-	snprintf(ibv->dev_path, sizeof(ibv->dev_path), "/sys/class/infiniband_verbs/adverb%d",
+	snprintf(ibv->dev_name, sizeof(ibv->dev_name), "uverbs%d", index);
+	snprintf(ibv->dev_path, sizeof(ibv->dev_path), "/sys/class/infiniband_verbs/uverbs%d",
 		 index);
 	snprintf(ibv->ibdev_path, sizeof(ibv->ibdev_path), "/sys/class/infiniband/adverb%d", index);
 	gethostname(host, sizeof(host) - 1);

@@ -2,6 +2,7 @@
 
 #include "device/async.h"
 #include "device/check/check.h"
+#include "device/process/port_counters.h"
 #include "diagnose/fault/delay_line.h"
 #include "diagnose/finding.h"
 #include "diagnose/outcome.h"
@@ -105,7 +106,12 @@ __attribute__((destructor)) static void before_exit(void)
 	}
 	while (!list_empty(&contexts) && delay_lines_hold_some() && clock_now() < deadline)
 		nanosleep(&nap, NULL);
+
+	const bool some_are_open = !list_empty(&contexts);
+
 	pthread_mutex_unlock(&mutex);
+	if (some_are_open)
+		port_counters_add_at_exit();
 }
 
 static bool check_context_at_exit(struct context *context, void *unused)

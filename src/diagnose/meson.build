@@ -1,6 +1,7 @@
 # The command reads the same settings as the device, to refuse a wrong one before a program starts.
 diagnose_shared_sources = files(
   'capture_file.c',
+  'control.c',
   'fault/spec.c',
   'log.c',
   'settings.c',

@@ -8,6 +8,8 @@
  *
  *   status              one JSON object
  *   fault SEED SPECS    "ok", or why not; SEED is "-" to keep the process's
+ *   qps DEVICE FABRIC   a struct adv_device_qp for each QP there
+ *   counters            nothing, once it has added its own to the port's
  */
 #pragma once
 

@@ -7,6 +7,7 @@ preload_needs = [adverb_program, preload_library, preload_plugin]
 
 foreach name, options : {
   'tree': {'links': [ibverbs], 'suite': ['preload', 'sanitize']},
+  'netlink': {'links': [ibverbs, mnl], 'suite': ['preload', 'sanitize']},
   'lookup': {'links': [ibverbs_headers], 'suite': ['preload', 'sanitize']},
   # The sanitizers' runtimes have threads, a heap and hooks of their own.
   'bystander': {'links': [], 'suite': ['preload']},
@@ -49,7 +50,7 @@ foreach variable, program : {
   preload_needs += program
 endforeach
 
-foreach script : ['hidden', 'launcher', 'programs']
+foreach script : ['hidden', 'launcher', 'programs', 'scripts']
   test(
     'preload_' + script,
     find_program(script + '.sh'),

@@ -124,7 +124,7 @@ TEST(every_way_of_examining_sees_a_device)
 						{ "stat64", "__xstat64" },
 						{ "lstat", "__lxstat" },
 						{ "lstat64", "__lxstat64" } };
-	static const char path[] = "/dev/infiniband/adverb0";
+	static const char path[] = "/dev/infiniband/uverbs0";
 	const int folder = open("/dev/infiniband", O_RDONLY);
 	struct statx extended;
 	struct stat status;
@@ -141,7 +141,7 @@ TEST(every_way_of_examining_sees_a_device)
 		assert_int_equal(examine_old(0, "/", &old), 0);
 		assert_true(S_ISDIR(old.st_mode));
 	}
-	assert_int_equal(fstatat(folder, "adverb0", &status, 0), 0);
+	assert_int_equal(fstatat(folder, "uverbs0", &status, 0), 0);
 	assert_true(S_ISCHR(status.st_mode));
 	assert_int_equal(fstat(folder, &status), 0);
 	assert_true(S_ISDIR(status.st_mode));
@@ -162,6 +162,8 @@ TEST(gid_files_agree_with_verbs)
 	int index = 0;
 
 	assert_string_equal(devices[0]->ibdev_path, DEVICE);
+	assert_string_equal(devices[0]->dev_name, "uverbs0");
+	assert_int_equal(access(devices[0]->dev_path, X_OK), 0);
 	for (; ibv_query_gid_ex(context, 1, (uint32_t)index, &entry, 0) == 0; index++) {
 		char text[41], interface[IF_NAMESIZE];
 
@@ -185,7 +187,7 @@ TEST(folders_are_listed_beside_real_ones)
 	DIR *ours = opendir("/dev/infiniband"), *real = opendir("/");
 	struct stat status;
 
-	assert_string_equal(readdir(ours)->d_name, "adverb0");
+	assert_string_equal(readdir(ours)->d_name, "uverbs0");
 	assert_non_null(readdir(real));
 
 	const long second = telldir(ours);
@@ -201,7 +203,7 @@ TEST(folders_are_listed_beside_real_ones)
 	seekdir(ours, second);
 	assert_string_equal(readdir(ours)->d_name, "rdma_cm");
 	rewinddir(ours);
-	assert_string_equal(readdir(ours)->d_name, "adverb0");
+	assert_string_equal(readdir(ours)->d_name, "uverbs0");
 	assert_int_equal(closedir(ours), 0);
 	assert_int_equal(closedir(real), 0);
 	assert_null(opendir(STATE));
@@ -236,6 +238,88 @@ TEST(scandir_and_glob_see_the_tree)
 	globfree(&found);
 }
 
+TEST(links_are_followed_unless_a_call_is_about_them)
+{
+	static const char link[] = "/sys/class/infiniband_verbs/uverbs0/device";
+	char target[PATH_MAX] = "";
+	struct stat status;
+
+	assert_int_equal(readlink(link, target, sizeof(target)), strlen(DEVICE "/device"));
+	assert_string_equal(target, DEVICE "/device");
+	assert_int_equal(readlink(link, target, 4), 4);
+	assert_int_equal(lstat(link, &status), 0);
+	assert_true(S_ISLNK(status.st_mode));
+	assert_int_equal(stat(link, &status), 0);
+	assert_true(S_ISDIR(status.st_mode));
+	assert_fails(open(link, O_RDONLY | O_NOFOLLOW), ELOOP);
+	assert_string_equal(realpath(DEVICE "/device/infiniband_verbs/uverbs0/device/..", target),
+			    DEVICE);
+	assert_fails(access(DEVICE "/device/infiniband_verbs/uverbs1", F_OK), ENOENT);
+}
+
+TEST(a_descriptor_is_the_file_that_it_was_opened_as)
+{
+	const int fd = open(STATE, O_RDONLY);
+	struct stat by_path, by_descriptor;
+
+	assert_int_equal(stat(STATE, &by_path) | fstat(fd, &by_descriptor), 0);
+	assert_memory_equal(&by_path, &by_descriptor, sizeof(by_path));
+	assert_fails(openat(fd, "below", O_RDONLY), ENOTDIR);
+	assert_fails(fchdir(fd), ENOTDIR);
+	close(fd);
+}
+
+TEST(a_folder_can_be_the_working_directory)
+{
+	const int home = open(".", O_PATH), port = open(PORT, O_RDONLY);
+	char path[PATH_MAX];
+	glob_t found;
+
+	assert_int_equal(chdir(DEVICE), 0);
+	assert_string_equal(getcwd(path, sizeof(path)), DEVICE);
+	assert_null(getcwd(path, strlen(DEVICE)));
+	assert_int_equal(errno, ERANGE);
+	expect_line(open("ports/1/state", O_RDONLY), "4: ACTIVE");
+	assert_int_equal(glob("ports/*/state", 0, NULL, &found), 0);
+	globfree(&found);
+	assert_fails(mkdir("../new", 0700), ENOENT);
+	assert_fails(chdir("node_guid"), ENOTDIR);
+	assert_fails(chdir("nothing"), ENOENT);
+	assert_int_equal(fchdir(port), 0);
+	expect_line(open("state", O_RDONLY), "4: ACTIVE");
+	assert_int_equal(chdir("../../../../../.."), 0);
+	assert_string_equal(getcwd(path, sizeof(path)), "/");
+	assert_int_equal(access("dev/infiniband/uverbs0", F_OK), 0);
+	assert_int_equal(fchdir(home) | close(home) | close(port), 0);
+}
+
+static int is_infiniband(const struct dirent *item)
+{
+	return strcmp(item->d_name, "infiniband") == 0;
+}
+
+TEST(the_kernels_folders_list_ours_once_among_their_own)
+{
+	DIR *stream = fdopendir(open("/dev", O_RDONLY));
+	struct dirent **items;
+
+	for (int pass = 0; pass < 2; pass++, rewinddir(stream)) {
+		int ours = 0, theirs = 0;
+
+		for (const struct dirent *item; (item = readdir(stream));) {
+			ours += is_infiniband(item);
+			theirs += strcmp(item->d_name, "null") == 0;
+		}
+		assert_int_equal(ours, 1);
+		assert_int_equal(theirs, 1);
+	}
+	assert_int_equal(faccessat(dirfd(stream), "infiniband/rdma_cm", R_OK, 0), 0);
+	assert_int_equal(closedir(stream), 0);
+	assert_int_equal(scandir("/dev/", &items, is_infiniband, NULL), 1);
+	free(items[0]);
+	free(items);
+}
+
 TEST(looking_leaves_nothing_open)
 {
 	const struct census before = census_take();
@@ -257,6 +341,10 @@ int main(int argc, char **argv)
 		cmocka_unit_test(gid_files_agree_with_verbs),
 		cmocka_unit_test(folders_are_listed_beside_real_ones),
 		cmocka_unit_test(scandir_and_glob_see_the_tree),
+		cmocka_unit_test(links_are_followed_unless_a_call_is_about_them),
+		cmocka_unit_test(a_descriptor_is_the_file_that_it_was_opened_as),
+		cmocka_unit_test(a_folder_can_be_the_working_directory),
+		cmocka_unit_test(the_kernels_folders_list_ours_once_among_their_own),
 		cmocka_unit_test(looking_leaves_nothing_open),
 	};
 

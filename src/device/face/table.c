@@ -8,6 +8,7 @@
 #include "device/face/face.h"
 #include "device/memory.h"
 #include "device/open.h"
+#include "device/process/port_counters.h"
 #include "device/process/process.h"
 #include "device/process/steward.h"
 #include "device/query.h"
@@ -45,6 +46,7 @@ static __be64 get_device_guid(struct ibv_device *device)
 static void close_context(struct context *context)
 {
 	roster_remove(context);
+	port_counters_add_closing(context);
 	context_destroy(context);
 	steward_release();
 }

@@ -1,7 +1,9 @@
 #include "device/process/steward.h"
 
 #include "device/process/events.h"
+#include "device/process/port_counters.h"
 #include "device/process/process.h"
+#include "device/process/qp_list.h"
 #include "device/process/status.h"
 #include "diagnose/instruments.h"
 #include "diagnose/status.h"
@@ -64,6 +66,10 @@ static void answer_request(int socket, char *request)
 		status_write(&(struct json){ .file = answer });
 	else if (strcmp(verb, "fault") == 0 && request)
 		take_faults(request, answer);
+	else if (strcmp(verb, "qps") == 0 && request)
+		qp_list_answer(request, answer);
+	else if (strcmp(verb, "counters") == 0)
+		port_counters_add_open();
 	else
 		fputs("the process has an older adverb, which does not know that request", answer);
 	if (fclose(answer) == 0)

@@ -1,13 +1,12 @@
 #include "preload/libc/cm_device.h"
 
 #include "preload/libc/hook.h"
+#include "preload/netlink/socket.h"
 #include "preload/ucma.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/netlink.h>
 #include <stdatomic.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 /* Bounds the search when a range is closed. */
@@ -35,7 +34,9 @@ static void before_closing(int fd)
 
 HOOK(ssize_t, write, int fd, const void *bytes, size_t length)
 {
-	return cm_device_owns(fd) ? ucma_write(fd, bytes, length) : NEXT(write)(fd, bytes, length);
+	if (cm_device_owns(fd))
+		return ucma_write(fd, bytes, length);
+	return netlink_after_send(NEXT(write)(fd, bytes, length), fd, bytes, length);
 }
 
 HOOK(int, close, int fd)
@@ -82,16 +83,3 @@ HOOK(void, closefrom, int first)
 	NEXT(closefrom)(first);
 }
 #endif
-
-/*
- * Answers as a kernel without RDMA does. Netlink would list the real adapters, and give librdmacm
- * the number of the real rdma_cm, which it would then wait for and open under another name.
- */
-HOOK(int, socket, int family, int type, int protocol)
-{
-	if (family == AF_NETLINK && protocol == NETLINK_RDMA) {
-		errno = EPROTONOSUPPORT;
-		return -1;
-	}
-	return NEXT(socket)(family, type, protocol);
-}

@@ -1,5 +1,7 @@
-/* Listing our folders: a DIR of our own, and so every function that takes one. */
+/* Listing our folders, and the kernel's that hold them: a DIR of our own, and so every function
+ * that takes one. */
 #include "preload/libc/hook.h"
+#include "preload/tree/stand_in.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -7,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 /* libc's DIR starts with a descriptor, and neither half of this is one. */
@@ -15,6 +18,8 @@
 struct listing {
 	uint64_t mark;
 	int fd;
+	DIR *real; /* of a folder of the kernel's; it owns `fd` */
+	char path[NODE_PATH_MAX];
 	size_t count, position;
 	struct dirent *items;
 };
@@ -52,31 +57,75 @@ static void listing_free(struct listing *listing)
 	free(listing);
 }
 
-/* Takes over `fd` if it succeeds. */
-static DIR *list_open_folder(const struct node *folder, int fd)
+static int fill(struct listing *listing)
 {
-	int saved_errno = errno;
+	const int saved_errno = errno;
+
+	listing->count = listing->position = 0;
+	for (const struct dirent *item; listing->real && (item = readdir(listing->real));) {
+		const struct stat status = { .st_ino = item->d_ino,
+					     .st_mode = DTTOIF((mode_t)item->d_type) };
+
+		if (!node_covers(listing->path, item->d_name) &&
+		    add_item(listing, item->d_name, &status) < 0)
+			return -1;
+	}
+	if (node_list(listing->path, add_item, listing) < 0)
+		return -1;
+	errno = saved_errno;
+	return 0;
+}
+
+/* Takes over `fd` and `real` if it succeeds. */
+static DIR *list_open_folder(const char path[NODE_PATH_MAX], int fd, DIR *real)
+{
 	struct listing *listing = malloc(sizeof(*listing));
 
 	if (!listing)
 		return NULL;
-	*listing = (struct listing){ LISTING_MARK, .fd = fd };
-	if (node_list(folder, add_item, listing) < 0) {
-		listing_free(listing);
-		return NULL;
-	}
-	errno = saved_errno;
-	return (DIR *)listing;
+	*listing = (struct listing){ LISTING_MARK, .fd = fd, .real = real };
+	snprintf(listing->path, sizeof(listing->path), "%s", path);
+	if (fill(listing) == 0)
+		return (DIR *)listing;
+	listing_free(listing);
+	return NULL;
 }
 
 static DIR *list_folder(const struct node *folder)
 {
 	int fd = node_open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *stream = fd < 0 ? NULL : list_open_folder(folder, fd);
+	DIR *stream = fd < 0 ? NULL : list_open_folder(folder->path, fd, NULL);
 
 	if (fd >= 0 && !stream)
 		close(fd);
 	return stream;
+}
+
+/* Takes and returns a stream of libc's. The kernel's /sys and /dev are on no disk. */
+static DIR *add_ours(DIR *real)
+{
+	char path[NODE_PATH_MAX];
+	struct stat status;
+
+	if (!real || fstat(dirfd(real), &status) < 0 || major(status.st_dev) != 0 ||
+	    status.st_blocks != 0 || !stand_in_path(dirfd(real), path) || !node_is_mounted_in(path))
+		return real;
+
+	DIR *stream = list_open_folder(path, dirfd(real), real);
+
+	if (stream)
+		return stream;
+	rewinddir(real);
+	return real;
+}
+
+/* Whether a listing of this path, or of what this pattern matches, may show something of ours. */
+static bool may_show_ours(const char *path)
+{
+	if (!path || path[0] != '/')
+		return path && (stand_in_may_be_folder(AT_FDCWD) || strstr(path, "infiniband"));
+	path += strspn(path, "/");
+	return skip_prefix(path, "sys/") || skip_prefix(path, "dev");
 }
 
 static struct dirent *next_item(struct listing *listing)
@@ -96,7 +145,7 @@ static int copy_next_item(struct listing *listing, struct dirent *copy, struct d
 
 HOOK(DIR *, opendir, const char *path)
 {
-	return BY_PATH(path, list_folder(&node), NEXT(opendir)(path));
+	return BY_PATH(path, list_folder(&node), add_ours(NEXT(opendir)(node.real)));
 }
 
 HOOK(DIR *, fdopendir, int fd)
@@ -104,9 +153,9 @@ HOOK(DIR *, fdopendir, int fd)
 	DIR *stream = NEXT(fdopendir)(fd);
 	struct node node;
 
-	if (!stream && errno == ENOTDIR && node_find_below(fd, "", &node))
-		return list_open_folder(&node, fd);
-	return stream;
+	if (!stream && errno == ENOTDIR && node_of(fd, &node) && S_ISDIR(node.mode))
+		return list_open_folder(node.path, fd, NULL);
+	return add_ours(stream);
 }
 
 HOOK(int, closedir, DIR *stream)
@@ -116,10 +165,10 @@ HOOK(int, closedir, DIR *stream)
 	if (!listing)
 		return NEXT(closedir)(stream);
 
-	int fd = listing->fd;
+	const int ret = listing->real ? NEXT(closedir)(listing->real) : close(listing->fd);
 
 	listing_free(listing);
-	return close(fd);
+	return ret;
 }
 
 HOOK(int, dirfd, DIR *stream)
@@ -150,10 +199,10 @@ HOOK(void, rewinddir, DIR *stream)
 {
 	struct listing *listing = listing_of(stream);
 
+	if (!listing || listing->real)
+		NEXT(rewinddir)(listing ? listing->real : stream);
 	if (listing)
-		listing->position = 0;
-	else
-		NEXT(rewinddir)(stream);
+		fill(listing);
 }
 
 /* scandir() and glob() call libc's own opendir(), which no preload can hide. */
@@ -184,10 +233,22 @@ static int copy_items(struct listing *listing, item_filter *wanted, struct diren
 	return count;
 }
 
-static int scan(const struct node *folder, struct dirent ***result, item_filter *wanted,
-		item_order *order)
+/* NULL if libc can do without us. */
+static DIR *open_if_listing(const char *path)
 {
-	DIR *stream = list_folder(folder);
+	const int saved_errno = errno;
+	DIR *stream = may_show_ours(path) ? hook_opendir(path) : NULL;
+
+	errno = saved_errno;
+	if (!stream || listing_of(stream))
+		return stream;
+	hook_closedir(stream);
+	return NULL;
+}
+
+/* Closes the stream. */
+static int scan(DIR *stream, struct dirent ***result, item_filter *wanted, item_order *order)
+{
 	struct listing *listing = listing_of(stream);
 
 	if (!listing)
@@ -225,8 +286,7 @@ static void glob_close(void *stream)
 /* Returns the flag that makes glob() come back through the hooks, if `pattern` needs that. */
 static int redirect_glob(const char *pattern, int flags, glob_t *found)
 {
-	if (!pattern || !found || (flags & GLOB_ALTDIRFUNC) ||
-	    !(skip_prefix(pattern, "/sys/") || skip_prefix(pattern, "/dev/infiniband")))
+	if (!found || (flags & GLOB_ALTDIRFUNC) || !may_show_ours(pattern))
 		return 0;
 	found->gl_opendir = glob_open;
 	found->gl_readdir = glob_read;
@@ -251,8 +311,10 @@ static int redirect_glob(const char *pattern, int flags, glob_t *found)
 	HOOK(int, scandir, const char *path, struct dirent ***result, item_filter *wanted, \
 	     item_order *order) \
 	{ \
-		return BY_PATH(path, scan(&node, result, wanted, order), \
-			       NEXT(scandir)(path, result, wanted, order)); \
+		DIR *stream = open_if_listing(path); \
+		return stream ? scan(stream, result, wanted, order) \
+			      : BY_PATH(path, scan(list_folder(&node), result, wanted, order), \
+					NEXT(scandir)(node.real, result, wanted, order)); \
 	} \
 	HOOK(int, glob, const char *pattern, int flags, int (*on_error)(const char *, int), \
 	     glob_t *found) \

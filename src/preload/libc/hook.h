@@ -35,20 +35,13 @@ BEFORE_SANITIZERS static inline void *next_cached(void **cache, const char *name
 	return function;
 }
 
-/* Yields `ours`, which may use `node`, if `path` is in our tree, and otherwise `theirs`. */
-#define BY_PATH(path, ours, theirs) \
+/* Yields `ours` if node_find() says so, and otherwise `theirs`. Both may use `node`. */
+#define BY_PATH_AT(folder, path, flags, ours, theirs) \
 	({ \
 		struct node node; \
-		node_find(path, &node) ? (ours) : (theirs); \
+		node_find(folder, path, flags, &node) ? (ours) : (theirs); \
 	})
 
-/* The same for the *at calls. The kernel refuses our folders, so only a refusal needs a look. */
-#define BY_PATH_AT(folder, path, ours, theirs) \
-	({ \
-		struct node node; \
-		__typeof__(theirs) outcome; \
-		if (node_find(path, &node) || ((outcome = (theirs)) < 0 && errno == ENOTDIR && \
-					       node_find_below(folder, path, &node))) \
-			outcome = (ours); \
-		outcome; \
-	})
+#define BY_PATH(path, ours, theirs) BY_PATH_AT(AT_FDCWD, path, 0, ours, theirs)
+/* For a call that is about a link, not about its target. */
+#define BY_LINK(path, ours, theirs) BY_PATH_AT(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, ours, theirs)

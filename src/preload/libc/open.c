@@ -18,6 +18,11 @@
 		given; \
 	})
 
+static int at_flags(int open_flags)
+{
+	return open_flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0;
+}
+
 static FILE *open_stream(const struct node *node, const char *mode)
 {
 	int access = strchr(mode, '+') ? O_RDWR : mode[0] == 'r' ? O_RDONLY : O_WRONLY;
@@ -33,26 +38,27 @@ static FILE *open_stream(const struct node *node, const char *mode)
 #define OPEN_HOOKS(open, open_2, openat, openat_2, fopen) \
 	HOOK(int, open, const char *path, int flags, ...) \
 	{ \
-		return BY_PATH(path, node_open(&node, flags), \
-			       NEXT(open)(path, flags, MODE_AFTER(flags))); \
+		return BY_PATH_AT(AT_FDCWD, path, at_flags(flags), node_open(&node, flags), \
+				  NEXT(open)(node.real, flags, MODE_AFTER(flags))); \
 	} \
 	HOOK(int, open_2, const char *path, int flags) \
 	{ \
-		return BY_PATH(path, node_open(&node, flags), NEXT(open_2)(path, flags)); \
+		return BY_PATH_AT(AT_FDCWD, path, at_flags(flags), node_open(&node, flags), \
+				  NEXT(open_2)(node.real, flags)); \
 	} \
 	HOOK(int, openat, int folder, const char *path, int flags, ...) \
 	{ \
-		return BY_PATH_AT(folder, path, node_open(&node, flags), \
-				  NEXT(openat)(folder, path, flags, MODE_AFTER(flags))); \
+		return BY_PATH_AT(folder, path, at_flags(flags), node_open(&node, flags), \
+				  NEXT(openat)(folder, node.real, flags, MODE_AFTER(flags))); \
 	} \
 	HOOK(int, openat_2, int folder, const char *path, int flags) \
 	{ \
-		return BY_PATH_AT(folder, path, node_open(&node, flags), \
-				  NEXT(openat_2)(folder, path, flags)); \
+		return BY_PATH_AT(folder, path, at_flags(flags), node_open(&node, flags), \
+				  NEXT(openat_2)(folder, node.real, flags)); \
 	} \
 	HOOK(FILE *, fopen, const char *path, const char *mode) \
 	{ \
-		return BY_PATH(path, open_stream(&node, mode), NEXT(fopen)(path, mode)); \
+		return BY_PATH(path, open_stream(&node, mode), NEXT(fopen)(node.real, mode)); \
 	}
 
 OPEN_HOOKS(open, __open_2, openat, __openat_2, fopen)

@@ -1,5 +1,6 @@
 #include "preload/libc/cm_device.h"
 #include "preload/libc/hook.h"
+#include "preload/tree/stand_in.h"
 
 #include <fcntl.h>
 #include <sys/sysmacros.h>
@@ -8,8 +9,9 @@
 static bool stands_in(int fd, mode_t mode, nlink_t links, struct node *node)
 {
 	if (cm_device_owns(fd))
-		return node_find(CM_DEVICE_PATH, node);
-	return node_may_be_folder(mode, links) && node_find_below(fd, "", node);
+		return node_find(AT_FDCWD, CM_DEVICE_PATH, 0, node);
+	return (fd == AT_FDCWD ? stand_in_may_be_folder(fd) : stand_in_may_be(mode, links)) &&
+	       node_of(fd, node);
 }
 
 /* Takes and returns the result of a call that examined `path` from `fd`, or `fd` itself. */
@@ -29,11 +31,11 @@ static int disguise(int result, int fd, const char *path, struct stat *status)
 #define NEW_PARAMETERS(...) __VA_ARGS__
 #define NEW_ARGUMENTS(...) __VA_ARGS__
 
-#define PATH_HOOK(name, age) \
+#define PATH_HOOK(BY, name, age) \
 	HOOK(int, name, age##_PARAMETERS(const char *path, struct stat *status)) \
 	{ \
-		return BY_PATH(path, node_stat(&node, status), \
-			       NEXT(name)(age##_ARGUMENTS(path, status))); \
+		return BY(path, node_stat(&node, status), \
+			  NEXT(name)(age##_ARGUMENTS(node.real, status))); \
 	}
 
 #define DESCRIPTOR_HOOK(name, age) \
@@ -46,25 +48,26 @@ static int disguise(int result, int fd, const char *path, struct stat *status)
 	HOOK(int, name, \
 	     age##_PARAMETERS(int fd, const char *path, struct stat *status, int flags)) \
 	{ \
-		return BY_PATH_AT(fd, path, node_stat(&node, status), \
-				  disguise(NEXT(name)(age##_ARGUMENTS(fd, path, status, flags)), \
-					   fd, path, status)); \
+		return BY_PATH_AT( \
+			fd, path, flags, node_stat(&node, status), \
+			disguise(NEXT(name)(age##_ARGUMENTS(fd, node.real, status, flags)), fd, \
+				 path, status)); \
 	}
 
 #if __GLIBC_PREREQ(2, 33)
-PATH_HOOK(stat, NEW)
-PATH_HOOK(stat64, NEW)
-PATH_HOOK(lstat, NEW)
-PATH_HOOK(lstat64, NEW)
+PATH_HOOK(BY_PATH, stat, NEW)
+PATH_HOOK(BY_PATH, stat64, NEW)
+PATH_HOOK(BY_LINK, lstat, NEW)
+PATH_HOOK(BY_LINK, lstat64, NEW)
 DESCRIPTOR_HOOK(fstat, NEW)
 DESCRIPTOR_HOOK(fstat64, NEW)
 AT_HOOK(fstatat, NEW)
 AT_HOOK(fstatat64, NEW)
 #endif
-PATH_HOOK(__xstat, OLD)
-PATH_HOOK(__xstat64, OLD)
-PATH_HOOK(__lxstat, OLD)
-PATH_HOOK(__lxstat64, OLD)
+PATH_HOOK(BY_PATH, __xstat, OLD)
+PATH_HOOK(BY_PATH, __xstat64, OLD)
+PATH_HOOK(BY_LINK, __lxstat, OLD)
+PATH_HOOK(BY_LINK, __lxstat64, OLD)
 DESCRIPTOR_HOOK(__fxstat, OLD)
 DESCRIPTOR_HOOK(__fxstat64, OLD)
 AT_HOOK(__fxstatat, OLD)
@@ -82,6 +85,7 @@ static int node_statx(const struct node *node, struct statx *extended)
 				    .stx_mode = (uint16_t)status.st_mode,
 				    .stx_ino = status.st_ino,
 				    .stx_size = (uint64_t)status.st_size,
+				    .stx_blocks = (uint64_t)status.st_blocks,
 				    .stx_rdev_major = major(status.st_rdev),
 				    .stx_rdev_minor = minor(status.st_rdev) };
 	return 0;
@@ -89,8 +93,8 @@ static int node_statx(const struct node *node, struct statx *extended)
 
 HOOK(int, statx, int fd, const char *path, int flags, unsigned mask, struct statx *status)
 {
-	int result = BY_PATH_AT(fd, path, node_statx(&node, status),
-				NEXT(statx)(fd, path, flags, mask, status));
+	int result = BY_PATH_AT(fd, path, flags, node_statx(&node, status),
+				NEXT(statx)(fd, node.real, flags, mask, status));
 	struct node itself;
 
 	if (result == 0 && (!path || !*path) &&

@@ -18,6 +18,20 @@ int facts_read(int device, uint32_t gid_index, struct facts *facts)
 	return 0;
 }
 
+void pattern_expand(const char *pattern, int device, const char *interface,
+		    char text[NODE_TEXT_MAX])
+{
+	const size_t fixed = strcspn(pattern, (const char[]){ EACH_DEVICE, FIRST_INTERFACE, '\0' });
+	const char *rest = pattern + fixed + 1;
+
+	if (pattern[fixed] == EACH_DEVICE)
+		snprintf(text, NODE_TEXT_MAX, "%.*s%d%s", (int)fixed, pattern, device, rest);
+	else if (pattern[fixed] == FIRST_INTERFACE)
+		snprintf(text, NODE_TEXT_MAX, "%.*s%s%s", (int)fixed, pattern, interface, rest);
+	else
+		snprintf(text, NODE_TEXT_MAX, "%s", pattern);
+}
+
 static void write_groups(const void *value, size_t size, char *text)
 {
 	const uint8_t *bytes = value;
@@ -73,13 +87,19 @@ static void physical_state(const struct facts *facts, char text[NODE_TEXT_MAX])
 		 facts->of.port.state == IBV_PORT_ACTIVE ? "5: LinkUp" : "2: Polling");
 }
 
-#define DEVICE "/sys/class/infiniband/*"
+#define DEVICE "/sys/class/infiniband/" DEVICE_PREFIX "*"
 #define PORT_1 DEVICE "/ports/1"
 #define VERBS "/sys/class/infiniband_verbs"
+#define UVERBS VERBS "/" VERBS_PREFIX "*"
+#define COUNTER(name, which) \
+	{ \
+		PORT_1 name, S_IFREG, .is_counter = true, .counter = (which) \
+	}
 
 const struct entry entries[] = {
 	{ "/dev/infiniband", .type = S_IFDIR },
-	{ "/dev/infiniband/*", S_IFCHR, .major = VERBS_MAJOR, .minor = FIRST_VERBS_MINOR },
+	{ "/dev/infiniband/" VERBS_PREFIX "*", S_IFCHR, .major = VERBS_MAJOR,
+	  .minor = FIRST_VERBS_MINOR },
 	{ CM_DEVICE_PATH, S_IFCHR, .major = 10, .minor = 58 },
 
 	{ "/sys/class/misc/rdma_cm", .type = S_IFDIR },
@@ -88,10 +108,14 @@ const struct entry entries[] = {
 
 	{ VERBS, .type = S_IFDIR },
 	{ VERBS "/abi_version", S_IFREG, .text = "6" },
-	{ VERBS "/*", .type = S_IFDIR },
-	{ VERBS "/*/abi_version", S_IFREG, .text = "1" },
-	{ VERBS "/*/dev", S_IFREG, .describe = numbers },
-	{ VERBS "/*/ibdev", S_IFREG, .describe = name },
+	{ UVERBS, .type = S_IFDIR },
+	{ UVERBS "/abi_version", S_IFREG, .text = "1" },
+	{ UVERBS "/dev", S_IFREG, .describe = numbers },
+	{ UVERBS "/device", S_IFLNK, .text = DEVICE "/device" },
+	{ UVERBS "/ibdev", S_IFREG, .describe = name },
+
+	{ "/sys/class/net/@/device/infiniband", S_IFLNK, .text = "/sys/class/infiniband" },
+	{ "/sys/class/net/@/device/infiniband_verbs", S_IFLNK, .text = VERBS },
 
 	{ "/sys/class/infiniband", .type = S_IFDIR },
 	{ DEVICE, .type = S_IFDIR },
@@ -99,11 +123,16 @@ const struct entry entries[] = {
 	{ DEVICE "/node_desc", S_IFREG, .text = "adverb software device" },
 	{ DEVICE "/node_guid", S_IFREG, .describe = node_guid },
 	{ DEVICE "/node_type", S_IFREG, .text = "1: CA" },
+	{ DEVICE "/parent", S_IFREG, .describe = interface },
 	{ DEVICE "/sys_image_guid", S_IFREG, .describe = image_guid },
 	{ DEVICE "/device", .type = S_IFDIR },
 	{ DEVICE "/device/numa_node", S_IFREG, .text = "-1" },
 	{ DEVICE "/device/net", .type = S_IFDIR },
-	{ DEVICE "/device/net/@", .type = S_IFDIR },
+	{ DEVICE "/device/net/@", S_IFLNK, .text = "/sys/class/net/@" },
+	{ DEVICE "/device/infiniband", .type = S_IFDIR },
+	{ DEVICE "/device/infiniband/" DEVICE_PREFIX "*", S_IFLNK, .text = DEVICE },
+	{ DEVICE "/device/infiniband_verbs", .type = S_IFDIR },
+	{ DEVICE "/device/infiniband_verbs/" VERBS_PREFIX "*", S_IFLNK, .text = UVERBS },
 	{ DEVICE "/ports", .type = S_IFDIR },
 	{ PORT_1, .type = S_IFDIR },
 	{ PORT_1 "/cap_mask", S_IFREG, .describe = capabilities },
@@ -124,5 +153,17 @@ const struct entry entries[] = {
 	{ PORT_1 "/gid_attrs/ndevs/#", S_IFREG, .describe = interface },
 	{ PORT_1 "/gid_attrs/types", .type = S_IFDIR },
 	{ PORT_1 "/gid_attrs/types/#", S_IFREG, .text = "RoCE v2" },
+	{ PORT_1 "/counters", .type = S_IFDIR },
+	COUNTER("/counters/port_xmit_data", PORT_XMIT_DATA),
+	COUNTER("/counters/port_rcv_data", PORT_RCV_DATA),
+	COUNTER("/counters/port_xmit_packets", PORT_XMIT_PACKETS),
+	COUNTER("/counters/port_rcv_packets", PORT_RCV_PACKETS),
+	COUNTER("/counters/port_xmit_discards", PORT_XMIT_DISCARDS),
+	COUNTER("/counters/port_rcv_errors", PORT_RCV_ERRORS),
+	{ PORT_1 "/hw_counters", .type = S_IFDIR },
+	COUNTER("/hw_counters/duplicate_request", PORT_DUPLICATE_REQUEST),
+	COUNTER("/hw_counters/out_of_sequence", PORT_OUT_OF_SEQUENCE),
+	COUNTER("/hw_counters/out_of_buffer", PORT_OUT_OF_BUFFER),
+	COUNTER("/hw_counters/local_ack_timeout_err", PORT_LOCAL_ACK_TIMEOUT_ERR),
 	{ 0 },
 };

@@ -1,21 +1,23 @@
-/* Opening and examining nodes. Files and folders open as sealed memfds, which need no record. */
+/* Opening and examining nodes. */
 #include "preload/libc/cm_device.h"
-#include "preload/libc/symbols.h"
 #include "preload/tree/entries.h"
+#include "preload/tree/stand_in.h"
+#include "util/compiler.h"
 #include "util/random.h"
 
-#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-/* A folder's descriptor holds this and its path, behind its file position. */
-#define FOLDER_MARK "adverb folder "
+enum { SYSFS_BLOCK = 4096, STAT_BLOCK = 512 };
 
-enum { SYSFS_BLOCK = 4096 };
+/* Spares other programs a look at each descriptor that they rewind. */
+static _Atomic bool has_opened_live_file;
 
 static int refuse(int code)
 {
@@ -23,49 +25,40 @@ static int refuse(int code)
 	return -1;
 }
 
-static int open_text(const char *text, mode_t mode, int whence, int flags)
+static int describe(const struct node *node, char value[NODE_TEXT_MAX])
 {
-	int fd = memfd_create("adverb-sysfs",
-			      MFD_ALLOW_SEALING | (flags & O_CLOEXEC ? MFD_CLOEXEC : 0));
+	const struct entry *entry = node->entry;
+	struct facts facts;
+	uint64_t count;
 
-	if (fd < 0)
+	if (entry->is_counter) {
+		const int error = adv_device_inspect_counter(node->device, entry->counter, &count);
+
+		if (error)
+			return refuse(error);
+		snprintf(value, NODE_TEXT_MAX, "%" PRIu64, count);
+		return 0;
+	}
+	/* A name that is no number gives GID 0, which always exists. */
+	if (facts_read(node->device, (uint32_t)strtoul(strrchr(node->path, '/') + 1, NULL, 10),
+		       &facts) < 0)
 		return -1;
-	if (pwrite(fd, text, strlen(text), 0) >= 0 && lseek(fd, 0, whence) >= 0 &&
-	    fchmod(fd, mode) == 0 &&
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) == 0)
-		return fd;
-
-	int code = errno;
-
-	close(fd);
-	return refuse(code);
+	entry->describe(&facts, value);
+	return 0;
 }
 
 static int open_file(const struct node *node, int flags)
 {
 	char value[NODE_TEXT_MAX], line[NODE_TEXT_MAX + 1];
-	const struct entry *entry = node->entry;
+	const char *text = node->entry->text;
 
-	if (entry->describe) {
-		struct facts facts;
-
-		/* A name that is no number gives GID 0, which always exists. */
-		if (facts_read(node->device,
-			       (uint32_t)strtoul(strrchr(node->path, '/') + 1, NULL, 10),
-			       &facts) < 0)
+	if (!text) {
+		has_opened_live_file = true;
+		if (describe(node, value) < 0)
 			return -1;
-		entry->describe(&facts, value);
 	}
-	snprintf(line, sizeof(line), "%s\n", entry->describe ? value : entry->text);
-	return open_text(line, 0444, SEEK_SET, flags);
-}
-
-static int open_folder(const struct node *node, int flags)
-{
-	char text[sizeof(FOLDER_MARK) + NODE_PATH_MAX];
-
-	snprintf(text, sizeof(text), FOLDER_MARK "%s", node->path);
-	return open_text(text, S_ISVTX | 0444, SEEK_END, flags);
+	snprintf(line, sizeof(line), "%s\n", text ? text : value);
+	return stand_in_open(node, line, flags);
 }
 
 int node_open(const struct node *node, int flags)
@@ -77,9 +70,13 @@ int node_open(const struct node *node, int flags)
 	if ((flags & O_CREAT) && (flags & O_EXCL))
 		return refuse(EEXIST);
 	if (S_ISDIR(node->mode))
-		return writing ? refuse(EISDIR) : open_folder(node, flags);
+		return writing ? refuse(EISDIR) : stand_in_open(node, "", flags);
 	if (flags & O_DIRECTORY)
 		return refuse(ENOTDIR);
+	if (flags & O_PATH)
+		return stand_in_open(node, "", flags);
+	if (S_ISLNK(node->mode))
+		return refuse(ELOOP);
 	if (S_ISREG(node->mode))
 		return writing ? refuse(EACCES) : open_file(node, flags);
 	if (strcmp(node->path, CM_DEVICE_PATH) == 0)
@@ -88,25 +85,50 @@ int node_open(const struct node *node, int flags)
 	return open("/dev/null", flags & (O_ACCMODE | O_CLOEXEC | O_NONBLOCK));
 }
 
-bool node_find_below(int folder, const char *path, struct node *node)
+COLD static void reopen(int fd)
 {
-	char text[sizeof(FOLDER_MARK) + 2 * NODE_PATH_MAX];
-	int saved_errno = errno;
-	size_t length = strlen(path);
-	/* Only a memfd has seals, and reading any other descriptor might take something from it. */
-	ssize_t got = path[0] != '/' && length < NODE_PATH_MAX && fcntl(folder, F_GET_SEALS) > 0
-			      ? pread(folder, text, sizeof(FOLDER_MARK) + NODE_PATH_MAX - 1, 0)
-			      : -1;
+	struct node node;
 
-	errno = saved_errno;
-	if (got <= 0)
-		return false;
-	text[got] = '/';
-	memcpy(text + got + 1, path, length + 1);
+	if (!node_of(fd, &node) || !S_ISREG(node.mode) || node.entry->text)
+		return;
 
-	const char *whole = skip_prefix(text, FOLDER_MARK);
+	const int fresh = open_file(&node, O_CLOEXEC);
 
-	return whole && node_find(whole, node);
+	if (fresh < 0)
+		return;
+	syscall(SYS_lseek, fresh, syscall(SYS_lseek, fd, 0, SEEK_CUR), SEEK_SET);
+	dup3(fresh, fd, fcntl(fd, F_GETFD) & FD_CLOEXEC ? O_CLOEXEC : 0);
+	close(fresh);
+}
+
+void node_refresh(int fd)
+{
+	const int saved = errno;
+
+	if (has_opened_live_file && fcntl(fd, F_GET_SEALS) > 0)
+		reopen(fd);
+	errno = saved;
+}
+
+ssize_t node_read_link(const struct node *node, char *target, size_t size)
+{
+	char text[NODE_TEXT_MAX];
+
+	if (!S_ISLNK(node->mode))
+		return refuse(node->entry ? EINVAL : node->error);
+	pattern_expand(node->entry->text, node->device, strrchr(node->path, '/') + 1, text);
+	size = strnlen(text, size);
+	memcpy(target, text, size);
+	return (ssize_t)size;
+}
+
+static off_t size_of(const struct node *node)
+{
+	char target[NODE_TEXT_MAX];
+
+	if (S_ISLNK(node->mode))
+		return node_read_link(node, target, sizeof(target));
+	return S_ISREG(node->mode) ? SYSFS_BLOCK : 0;
 }
 
 int node_stat(const struct node *node, struct stat *status)
@@ -118,8 +140,10 @@ int node_stat(const struct node *node, struct stat *status)
 		.st_mode = node->mode,
 		.st_nlink = 1,
 		.st_rdev = makedev(node->entry->major, node->entry->minor + (unsigned)node->device),
-		.st_size = S_ISREG(node->mode) ? SYSFS_BLOCK : 0,
+		.st_size = size_of(node),
 		.st_blksize = SYSFS_BLOCK,
+		/* With none, cp would take the rest of the size for a hole, and pad its copy. */
+		.st_blocks = size_of(node) / STAT_BLOCK,
 	};
 	return 0;
 }
@@ -129,4 +153,11 @@ int node_access(const struct node *node, int wanted)
 	if (!node->entry)
 		return refuse(node->error);
 	return (mode_t)wanted & ~(node->mode & S_IRWXO) ? refuse(EACCES) : 0;
+}
+
+int node_enter(const struct node *node)
+{
+	if (!S_ISDIR(node->mode))
+		return refuse(node->entry ? ENOTDIR : node->error);
+	return stand_in_enter(node);
 }

@@ -1,12 +1,14 @@
 /*
  * The part of /sys and /dev that describes RDMA devices, as programs under the preload see it:
- * the software device, and nothing of the kernel's. None of it is on disk, and it has no links.
+ * the software device, and nothing of the kernel's. None of it is on disk.
  */
 #pragma once
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdbool.h>
 #include <sys/stat.h>
+#include <sys/types.h>
 
 enum { NODE_PATH_MAX = 256, NODE_TEXT_MAX = 96 };
 
@@ -15,29 +17,38 @@ enum { NODE_PATH_MAX = 256, NODE_TEXT_MAX = 96 };
 struct entry;
 
 struct node {
-	char path[NODE_PATH_MAX];  /* absolute, with no ".", ".." or spare slash */
+	char path[NODE_PATH_MAX]; /* absolute, with no ".", "..", spare slash or link before its end
+				   */
+	const char *real;	  /* what to give the kernel for a path that is not ours */
 	const struct entry *entry; /* NULL if there is no such file */
 	int error;		   /* and then why */
 	mode_t mode;
 	int device; /* whose name is in the path, or 0 */
 };
 
-/* Whether `path` is ours to answer for, be it by hiding it. Keeps errno. */
-bool node_find(const char *path, struct node *node);
-/* The same below a descriptor, if node_open() made it for a folder. An empty path is the folder. */
-bool node_find_below(int folder, const char *path, struct node *node);
+/*
+ * Whether `path`, taken as the *at calls take it, is ours to answer for, be it by hiding it. Of the
+ * `flags` only AT_SYMLINK_NOFOLLOW counts. Keeps errno.
+ */
+bool node_find(int folder, const char *path, int flags, struct node *node);
+/* Whether node_open() made this descriptor. With AT_FDCWD, whether we are in one of our folders. */
+bool node_of(int fd, struct node *node);
 
 /* These return as the system calls do, and fail for a node that does not exist. */
 int node_open(const struct node *node, int flags);
 int node_stat(const struct node *node, struct stat *status);
 int node_access(const struct node *node, int wanted);
+int node_enter(const struct node *node);
+ssize_t node_read_link(const struct node *node, char *target, size_t size);
 
-/* Calls `visit` for each thing in a folder until it fails. */
+/* Whether this folder of the kernel's has some of ours in it. */
+bool node_is_mounted_in(const char *folder);
+/* Whether a thing in such a folder is covered by ours, or hidden. */
+bool node_covers(const char *folder, const char *name);
+
+/* Calls `visit` for each thing of ours in a folder until it fails. */
 typedef int node_visitor(void *context, const char *name, const struct stat *status);
-int node_list(const struct node *folder, node_visitor *visit, void *context);
+int node_list(const char *folder, node_visitor *visit, void *context);
 
-/* Whether a descriptor of this kind and link count may be one of our folders. */
-static inline bool node_may_be_folder(mode_t mode, nlink_t links)
-{
-	return links == 0 && S_ISREG(mode) && (mode & S_ISVTX);
-}
+/* As sysfs does at a read from the start: renews the text behind `fd`, if it is such a file. */
+void node_refresh(int fd);

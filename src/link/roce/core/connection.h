@@ -79,6 +79,7 @@ static inline struct packet connection_packet(const struct roce_connection *conn
 static inline void core_commit(struct roce_core *core, const struct ends *ends)
 {
 	core->counters.packets_sent++;
+	core->counters.bytes_sent += core->batch.added;
 	batch_commit(&core->batch, ends);
 }
 

@@ -294,6 +294,7 @@ const char *core_receive(struct roce_core *core, struct ends *ends, const uint8_
 	bool taken;
 
 	core->counters.packets_received++;
+	core->counters.bytes_received += size;
 	core->counters.dropped_malformed += status != PACKET_GOOD;
 	if (status == PACKET_MALFORMED)
 		return "it is not RoCEv2, or is cut short";

@@ -13,6 +13,8 @@ struct context;
 
 #define ROCE_COUNTERS(X) \
 	X(bytes_udp) \
+	X(bytes_sent) \
+	X(bytes_received) \
 	X(packets_sent) \
 	X(packets_received) \
 	X(packets_forwarded) \

@@ -1,0 +1,7 @@
+/* The kernel's RDMA_NL_NLDEV: what iproute2's `rdma` and librdmacm ask about devices. */
+#pragma once
+
+#include "preload/netlink/message.h"
+
+/* Adds the messages that answer reply->request. Returns 0 or an errno. */
+int nldev_answer(struct reply *reply);
