@@ -43,6 +43,12 @@ start_pair() {
 	start client "${on_client[@]}" "${watched[@]}" "${@:2}" "$HOST" >client.out
 }
 
+# expect_no_false_alarm FILE...: about what these libraries do in any run.
+expect_no_false_alarm() {
+	! grep -E '^adverb.*(receive queue is full|rdma_reject|reject reason 4\)|write of 0 bytes.*RETRY_EXC)' "$@" ||
+		fail "it passed, but with alarming lines"
+}
+
 run_pair() {
 	start_pair "$@"
 	expect_status client 0

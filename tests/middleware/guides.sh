@@ -26,7 +26,7 @@ run_commands() {
 	export -f make
 	export PATH=$PWD/bin:$PATH TMPDIR=$PWD OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 	for block in block*; do
-		sed -i 's/\bPROGRAM\b/mpi_check collectives/' "$block"
+		sed -i 's/\bPROGRAM\b/mpi_check collectives one-sided/' "$block"
 		# shellcheck disable=SC2016
 		echo 'for job in $(jobs -p); do wait "$job"; done' >>"$block"
 		timeout "$PATIENCE_SECONDS" bash -e "$block" >"$block.err" 2>&1 ||
@@ -41,7 +41,7 @@ test_readme() {
 
 test_running_programs() {
 	run_commands docs/running-programs.md 3
-	expect_equal "$(cat ./*.err | grep -c 'collectives: correct on 4 ranks')" 2
+	expect_equal "$(cat ./*.err | grep -c ': correct on 4 ranks')" 4
 }
 
 test_the_command() {

@@ -20,7 +20,7 @@ check_over() {
 		fail "$(<output)"
 	grep -qx "collectives: correct on $ranks ranks" output
 	grep -qx "one-sided: correct on $ranks ranks" output
-	! grep '^adverb' mpirun.err || fail "it passed, but not silently"
+	expect_no_false_alarm mpirun.err
 }
 
 test_ucx() {

@@ -11,7 +11,7 @@ measure() {
 	run_pair 13337 ucx_perftest -t "$1" -s "$2" -n 50 -w 5 -f "${@:3}"
 	grep -Eq '^(Final:)? +50 ' client.out || fail "$1 did not finish"
 	! grep -E 'UCX +(ERROR|FATAL)|unused env' server.out client.out || fail "$1 had errors"
-	! grep '^adverb' server.err client.err || fail "$1 passed, but not silently"
+	expect_no_false_alarm server.err client.err
 }
 
 test_small_tagged_messages() { measure tag_lat 8; }
