@@ -145,7 +145,14 @@ static int copy_next_item(struct listing *listing, struct dirent *copy, struct d
 
 HOOK(DIR *, opendir, const char *path)
 {
-	return BY_PATH(path, list_folder(&node), add_ours(NEXT(opendir)(node.real)));
+	struct node node;
+
+	if (node_find(AT_FDCWD, path, 0, &node))
+		return list_folder(&node);
+
+	DIR *stream = NEXT(opendir)(node.real);
+
+	return !stream || (path[0] == '/' && !may_show_ours(path)) ? stream : add_ours(stream);
 }
 
 HOOK(DIR *, fdopendir, int fd)
