@@ -35,10 +35,11 @@ struct ends address_ends(const struct context *context, const struct ibv_ah_attr
 			      .hop_limit = attr->grh.hop_limit };
 }
 
-int address_resolve(struct context *context, const struct ibv_ah_attr *attr, uint32_t mtu,
+int address_resolve(struct shard *shard, const struct ibv_ah_attr *attr, uint32_t mtu,
 		    struct course *course)
 {
-	const enum link_choice choice = link_choice(context->link);
+	const struct context *context = shard->context;
+	const enum link_choice choice = link_choice(shard->link);
 	const struct ends ends = address_ends(context, attr);
 	const bool is_group = gid_is_multicast(&ends.destination);
 
@@ -47,13 +48,25 @@ int address_resolve(struct context *context, const struct ibv_ah_attr *attr, uin
 		choice != LINK_UDP && (is_group || gid_is_local(&context->gids, &ends.destination));
 	if (!course->local) {
 		course->remote = true;
-		return link_set_course(context->link, course);
+		return link_set_course(shard->link, course);
 	}
 	/* A group has members on other hosts too, if the source address reaches any. */
 	course->remote = is_group && !gid_is_loopback(&ends.source) &&
 			 gid_is_ipv4(&ends.source) == gid_is_ipv4(&ends.destination) &&
-			 link_set_course(context->link, course) == 0;
+			 link_set_course(shard->link, course) == 0;
 	return 0;
+}
+
+/* A QP of any shard may use the handle. */
+static int resolve_for_all(struct context *context, const struct ibv_ah_attr *attr,
+			   struct course *course)
+{
+	int ret = address_resolve(context->shards[0], attr, 0, course);
+
+	for_each_shard(shard, context)
+		if (ret == 0 && course->remote)
+			ret = link_follow_first(shard->link);
+	return ret;
 }
 
 struct ibv_ah *ah_create(struct ibv_pd *pd, struct ibv_ah_attr *attr)
@@ -65,7 +78,7 @@ struct ibv_ah *ah_create(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 		return fail_null(EINVAL,
 				 "an address handle on an Ethernet port needs a GRH (is_global)");
 	if (address_check(context, attr) || !context_enter(context) ||
-	    context_leave_with(context, address_resolve(context, attr, 0, &course)))
+	    context_leave_with(context, resolve_for_all(context, attr, &course)))
 		return NULL;
 
 	struct ah *ah = malloc(sizeof(*ah));

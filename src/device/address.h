@@ -13,7 +13,7 @@ struct ah {
 int address_check(const struct context *context, const struct ibv_ah_attr *attr);
 struct ends address_ends(const struct context *context, const struct ibv_ah_attr *attr);
 /* Under the lock, after the check. `mtu` is in bytes, or 0 for the largest that fits. */
-int address_resolve(struct context *context, const struct ibv_ah_attr *attr, uint32_t mtu,
+int address_resolve(struct shard *shard, const struct ibv_ah_attr *attr, uint32_t mtu,
 		    struct course *course);
 
 struct ibv_ah *ah_create(struct ibv_pd *pd, struct ibv_ah_attr *attr);

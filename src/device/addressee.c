@@ -24,9 +24,9 @@ static bool expects(const struct qp *qp, struct destination to)
 	       (!((to.psn ^ qp->expected_psn) & PSN_MASK) || to.transport == IBV_QPT_UC);
 }
 
-struct flow *responder_open_flow(struct context *context, uint32_t qpn)
+struct flow *responder_open_flow(struct shard *shard, uint32_t qpn)
 {
-	struct qp *qp = context_find_qp(context, qpn);
+	struct qp *qp = shard_find_qp(shard, qpn);
 
 	return qp && qp_receives(qp) ? &qp->flow : NULL;
 }
@@ -48,32 +48,32 @@ static struct refusal why_unexpected(const struct qp *qp, struct destination to)
 	return (struct refusal){ REFUSAL_OTHER_PSN, .amount = qp->attr.rq_psn };
 }
 
-COLD static struct qp *ignore(struct context *context, struct qp *qp, struct destination to)
+COLD static struct qp *ignore(struct shard *shard, struct qp *qp, struct destination to)
 {
 	struct refusal refusal = why_unexpected(qp, to);
 
 	refusal.qpn = to.qpn;
-	context->rights->refusals.silent[to.qpn % REFUSALS_KEPT] = refusal;
+	shard->rights->refusals.silent[to.qpn % REFUSALS_KEPT] = refusal;
 	if (to.transport == IBV_QPT_UC)
-		explain_drop(context, qp, DROP_NO_QP, "UC message",
+		explain_drop(shard, qp, DROP_NO_QP, "UC message",
 			     phrase_of("it %s", cause_phrase(&refusal).text).text);
 	return NULL;
 }
 
-struct qp *responder_find(struct context *context, struct destination to, enum verdict *verdict)
+struct qp *responder_find(struct shard *shard, struct destination to, enum verdict *verdict)
 {
-	struct qp *qp = context_find_qp(context, to.qpn);
+	struct qp *qp = shard_find_qp(shard, to.qpn);
 
 	*verdict = VERDICT_UNANSWERED;
-	if (instruments_are_on() && port_is_down(context->device->index))
-		return ignore(context, qp, to);
+	if (instruments_are_on() && port_is_down(shard->context->device->index))
+		return ignore(shard, qp, to);
 	if (unlikely(to.transport == IBV_QPT_XRC_SEND))
-		qp = xrc_find_proxy(context, to, verdict);
+		qp = xrc_find_proxy(shard, to, verdict);
 	else if (unlikely(!qp || qp->flow.transport != to.transport ||
 			  !flow_has_one_peer(&qp->flow)))
-		return ignore(context, qp, to);
+		return ignore(shard, qp, to);
 	if (unlikely(!qp || !qp_receives(qp)) || (!to.is_remote && unlikely(!expects(qp, to))))
-		return ignore(context, qp, to);
+		return ignore(shard, qp, to);
 	if (unlikely(!qp->established))
 		establish(qp);
 	return qp;

@@ -1,5 +1,6 @@
 #include "device/async.h"
 
+#include "device/open.h"
 #include "device/qp.h"
 #include "diagnose/fault/rules.h"
 
@@ -55,8 +56,9 @@ int async_get(struct ibv_context *ibv_context, struct ibv_async_event *event)
 {
 	struct context *context = context_of(ibv_context);
 	void *object = NULL;
-	int kind = context->inherited ? context_refuse_inherited()
-				      : event_take(&context->async_events, &object);
+	int kind = context->inherited && !context_reopen(context)
+			   ? negative_errno()
+			   : event_take(&context->async_events, &object);
 
 	if (kind < 0) {
 		errno = -kind;

@@ -30,7 +30,7 @@ static void note_error(struct builder *builder, int error)
 		builder->error = error;
 }
 
-/* Under the context's lock. */
+/* Under the QP's lock. */
 static void stage(struct qp *qp)
 {
 	struct builder *builder = qp->builder;
@@ -48,10 +48,11 @@ static struct ibv_send_wr *begin(struct ibv_qp_ex *extended, enum ibv_wr_opcode 
 {
 	struct qp *qp = qp_of_extended(extended);
 	struct builder *builder = qp->builder;
+	struct shard *leader = builder->building ? shard_enter(&qp->shard->ref) : NULL;
 
-	if (builder->building && context_enter(qp->context)) {
+	if (leader) {
 		stage(qp);
-		context_leave(qp->context);
+		shard_leave(leader);
 	}
 	if (instrument_is_on(INSTRUMENT_CHECK) && work_operation_bit(opcode) & ~builder->operations)
 		finding(FINDING_SEND_OPS,
@@ -86,16 +87,17 @@ static int complete(struct ibv_qp_ex *extended)
 {
 	struct qp *qp = qp_of_extended(extended);
 	struct builder *builder = qp->builder;
-	const bool entered =
-		context_admits(qp->ibv.context, CALL_ibv_post_send) && context_enter(qp->context);
-	int ret = entered ? 0 : errno;
+	struct shard *leader = context_admits(qp->ibv.context, CALL_ibv_post_send)
+				       ? shard_enter(&qp->shard->ref)
+				       : NULL;
+	int ret = leader ? 0 : errno;
 
-	if (entered) {
+	if (leader) {
 		stage(qp);
 		if (builder->error == 0)
 			builder->error =
 				requester_post_encoded(qp, builder->staged, builder->count);
-		ret = context_leave_with(qp->context, builder->error);
+		ret = shard_leave_with(leader, builder->error);
 	}
 	outcome_status(CALL_ibv_post_send, ret, "QP %#x, %u requests by ibv_wr_complete",
 		       qp->flow.qpn, builder->count);

@@ -80,13 +80,13 @@ uint32_t cq_count_unacknowledged(struct cq *cq)
 
 static void raise_event(struct cq *cq)
 {
-	struct context *context = cq->context;
+	struct shard *leader = shard_leader(&cq->ref);
 
-	timer_stop(&context->timers, &cq->moderation_timer);
+	timer_stop(&leader->timers, &cq->moderation_timer);
 	cq->arming = CQ_UNARMED;
 	cq->held = 0;
-	context->engine.armed_cqs--;
-	context->engine.events_raised++;
+	leader->armed_cqs--;
+	leader->events_raised++;
 	event_raise(events_of(cq->ibv.channel), &cq->completion_events, 0);
 }
 
@@ -102,24 +102,27 @@ NOINLINE void cq_notify(struct cq *cq, bool solicited)
 	if (cq->moderation_period == 0 || ++cq->held == cq->moderation_count)
 		raise_event(cq);
 	else if (!cq->moderation_timer.running)
-		context_start_timer(cq->context, &cq->moderation_timer,
-				    clock_after(cq->moderation_period), period_over);
+		shard_start_timer(shard_leader(&cq->ref), &cq->moderation_timer,
+				  clock_after(cq->moderation_period), period_over);
 }
 
 int cq_arm(struct ibv_cq *ibv_cq, int solicited_only)
 {
 	struct cq *cq = cq_of(ibv_cq);
-	struct context *context = cq->context;
+	struct shard *leader = shard_enter(&cq->ref);
 
-	if (!context_enter(context))
+	if (!leader)
 		return EIO;
-	if (ibv_cq->channel) { /* without one there is nobody to tell */
-		context->engine.armed_cqs += cq->arming == CQ_UNARMED;
-		if (cq->arming != CQ_ARMED)
-			cq->arming = solicited_only ? CQ_ARMED_SOLICITED : CQ_ARMED;
-		engine_take_over(context);
-	}
-	return context_leave_with(context, 0);
+	if (!ibv_cq->channel) /* there is nobody to tell */
+		return shard_leave_with(leader, 0);
+	leader->armed_cqs += cq->arming == CQ_UNARMED;
+	if (cq->arming != CQ_ARMED)
+		cq->arming = solicited_only ? CQ_ARMED_SOLICITED : CQ_ARMED;
+	for_each_merged(shard, leader)
+		engine_take_over(shard);
+	shard_leave(leader);
+	cq_stop_polling(cq->context, leader);
+	return 0;
 }
 
 int cq_modify(struct ibv_cq *ibv_cq, struct ibv_modify_cq_attr *attr)

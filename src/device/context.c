@@ -1,5 +1,6 @@
 #include "device/context.h"
 
+#include "device/open.h"
 #include "diagnose/fault/rules.h"
 
 #define DIAL_PATIENCE SECOND
@@ -21,29 +22,48 @@ int context_refuse_inherited(void)
 	return fail(EIO, "this context was opened before fork(): open the device again");
 }
 
+static void hold(struct shard *shard)
+{
+	shard->seat = biased_lock_acquire(&shard->lock);
+	shard->is_held = true;
+}
+
+/* The first shard always leads. Under its lock, no shard is added or merged. */
 bool context_enter(struct context *context)
 {
-	int cancel_state;
-
-	if (context->inherited) {
-		context_refuse_inherited();
+	if (context->inherited && !context_reopen(context))
 		return false;
-	}
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-
-	struct lock_seat *seat = biased_lock_acquire(&context->lock);
-
-	context->seat = seat;
-	context->cancel_state = cancel_state;
+	shard_enter(&context->shards[0]->ref);
+	for_each_shard(shard, context)
+		if (shard != context->shards[0] && shard_leader(&shard->ref) == shard)
+			hold(shard);
 	return true;
+}
+
+void context_add_shard(struct context *context, struct shard *shard)
+{
+	hold(shard);
+	context->shards[context->shard_count] = shard;
+	context->shard_count++;
 }
 
 void context_leave(struct context *context)
 {
-	int cancel_state = context->cancel_state;
+	for_each_shard(shard, context) {
+		if (shard->is_held) {
+			shard->is_held = false;
+			biased_lock_release(&shard->lock, shard->seat);
+		}
+	}
+	shard_leave(context->shards[0]);
+}
 
-	biased_lock_release(&context->lock, context->seat);
-	pthread_setcancelstate(cancel_state, &cancel_state);
+static bool is_dialling(const struct context *context)
+{
+	for_each_shard(shard, context)
+		if (link_is_dialling(shard->link))
+			return true;
+	return false;
 }
 
 bool context_enter_caught_up(struct context *context)
@@ -52,9 +72,10 @@ bool context_enter_caught_up(struct context *context)
 	const struct timespec nap = clock_timespec(100 * MICROSECOND);
 
 	while (context_enter(context)) {
-		if (!link_is_dialling(context->link) || clock_now() > deadline) {
-			if (link_sweep(context->link))
-				engine_nudge(context);
+		if (!is_dialling(context) || clock_now() > deadline) {
+			for_each_shard(shard, context)
+				if (link_sweep(shard->link))
+					engine_nudge(shard);
 			return true;
 		}
 		context_leave(context);
@@ -120,12 +141,4 @@ void context_remove(struct context *context, enum object_kind kind, struct objec
 {
 	list_remove(&context->sets[kind].objects, &object->node);
 	context->sets[kind].count--;
-}
-
-NOINLINE void context_start_timer(struct context *context, struct timer *timer, int64_t due,
-				  void (*fire)(struct timer *timer))
-{
-	timer_start(&context->timers, timer, due, fire);
-	if (context->timers.earliest == timer)
-		engine_nudge(context);
 }

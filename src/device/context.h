@@ -1,15 +1,17 @@
-/* One opening of the device: its lock, its engine, its link and the objects made from it. */
+/*
+ * One opening of the device: its shards, and the objects made from it. What is here is changed
+ * under the locks of all the shards, and so can be read under any one.
+ */
 #pragma once
 
 #include "device/caps.h"
 #include "device/devices.h"
-#include "device/engine.h"
 #include "device/event_queue.h"
 #include "device/gids.h"
 #include "device/inspect.h"
+#include "device/shard.h"
 #include "diagnose/calls.h"
 #include "diagnose/instruments.h"
-#include "util/biased_lock.h"
 #include "util/error.h"
 
 enum object_kind { /* in an order that they can be destroyed in */
@@ -36,19 +38,14 @@ struct object_set {
 	uint32_t count;
 };
 
-/* Why a message that came on UC or UD was dropped. */
-enum drop { DROP_NO_QP, DROP_WRONG_QKEY, DROP_NO_RECEIVE, DROP_REFUSED, DROPS };
-
 struct context {
-	struct biased_lock lock; /* over everything here and in the objects */
-	struct link *link;
-	struct rights *rights;
-	struct qp **qps; /* by QPN, less the block's first */
-	struct qpn_block block;
-	struct timers timers;
-	uint32_t empty_polls;
-	_Atomic bool yield_due; /* read without the lock */
-	struct engine engine;
+	_Atomic uint32_t shard_count;
+	struct shard *shards[SHARDS_MAX + 1]; /* it ends with NULL */
+	/* Windows withdrawn by one shard's work, and how many of those all shards have caught up
+	 * with. */
+	_Atomic uint32_t windows_withdrawn, windows_fenced;
+	pthread_mutex_t
+		window_mutex; /* over the bindings, which work changes under one shard's lock */
 
 	struct object_set sets[OBJECT_KINDS];
 	struct srq **xrc_srqs; /* by number, like the QPs */
@@ -56,9 +53,7 @@ struct context {
 	struct list free_keys;
 	uint32_t keys_touched, free_key_count;
 	uint32_t key_salt;
-	uint32_t last_pd, last_epoch, last_qp_index, last_srq_index;
-	uint64_t rnr_retries, timeouts;
-	uint64_t drops[DROPS];
+	uint32_t last_pd, last_srq_index;
 	uint64_t added_to_port[PORT_COUNTERS];
 
 	struct device *device;
@@ -68,10 +63,8 @@ struct context {
 	bool port_was_down;	      /* at the last event that was raised, */
 	_Atomic bool port_seems_down; /* and at the last that was taken */
 	struct gid_table gids;
-	struct reactor reactor;
-	struct lock_seat *seat; /* between context_enter() and context_leave() */
-	int cancel_state;
-	bool inherited; /* through fork: it is the parent's, and refuses every call */
+	pthread_mutex_t reopen_mutex;
+	_Atomic bool inherited; /* through fork; see context_reopen() */
 	struct list_node in_process;
 	struct verbs_context verbs;
 };
@@ -81,10 +74,22 @@ static inline struct context *context_of(struct ibv_context *context)
 	return container_of(context, struct context, verbs.context);
 }
 
-static inline struct qp *context_find_qp(const struct context *context, uint32_t qpn)
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` is declared
+#define for_each_shard(each, context) \
+	for (struct shard *const *each##_at = (context)->shards, *each; (each = *each##_at); \
+	     each##_at++)
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* The link that answers for the whole context. */
+static inline struct link *context_link(const struct context *context)
 {
-	return likely(block_holds(context->block, qpn)) ? context->qps[qpn - context->block.first]
-							: NULL;
+	return context->shards[0]->link;
+}
+
+/* The most QPs that it can have. */
+static inline uint32_t context_max_qp(const struct context *context)
+{
+	return context->shards[0]->block.count;
 }
 
 bool context_admits_despite_faults(struct context *context, enum call call);
@@ -97,13 +102,17 @@ static inline bool context_admits(struct ibv_context *context, enum call call)
 }
 
 int context_refuse_inherited(void);
-/* Locks it for a control verb. False, with EIO described, if it is inherited. */
+/* Takes the locks of all its shards, for a control verb. False, with EIO described, if it is
+ * inherited. */
 bool context_enter(struct context *context);
 /* The same, once it has done what an adapter would have by now: work waits for no first answer. */
 bool context_enter_caught_up(struct context *context);
 void context_leave(struct context *context);
 /* Leaves, and turns 0 or a negative errno into what most verbs return. */
 int context_leave_with(struct context *context, int result);
+
+/* Inside context_enter(), which then holds its lock too. */
+void context_add_shard(struct context *context, struct shard *shard);
 
 const char *object_name(enum object_kind kind);
 /* Fails with ENOMEM at `limit`. */
@@ -114,9 +123,6 @@ void context_add(struct context *context, enum object_kind kind, struct object *
 int context_adopt(struct context *context, enum object_kind kind, uint32_t limit,
 		  struct object *object, uint32_t *users);
 void context_remove(struct context *context, enum object_kind kind, struct object *object);
-
-void context_start_timer(struct context *context, struct timer *timer, int64_t due,
-			 void (*fire)(struct timer *timer));
 
 /* Turns 0 or a negative errno into what most verbs return, and sets errno. */
 static inline int verbs_status(int result)

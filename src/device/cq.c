@@ -1,17 +1,10 @@
 #include "device/cq.h"
 
-#include "device/check/check.h"
 #include "device/explain/explain.h"
+#include "device/open.h"
 #include "diagnose/log.h"
 
-#include <sched.h>
 #include <stdlib.h>
-
-enum {
-	/* Several round trips. After that the peer may be waiting for this very core. */
-	EMPTY_POLLS_BEFORE_YIELD = 1024,
-	EMPTY_POLLS_BETWEEN_YIELDS = 128,
-};
 
 static struct cq_entry *allocate_entries(int cqe)
 {
@@ -31,6 +24,8 @@ struct cq *cq_make(struct ibv_context *ibv_context, int cqe, void *cq_context,
 				 ibv_context->num_comp_vectors);
 	if (channel && channel->context != ibv_context)
 		return fail_null(EINVAL, "the completion channel is another context's");
+	if (context_of(ibv_context)->inherited && !context_reopen(context_of(ibv_context)))
+		return NULL;
 
 	struct cq *cq = calloc(1, sizeof(*cq));
 
@@ -40,6 +35,7 @@ struct cq *cq_make(struct ibv_context *ibv_context, int cqe, void *cq_context,
 		.context = ibv_context, .channel = channel, .cq_context = cq_context, .cqe = cqe
 	};
 	cq->context = context_of(ibv_context);
+	cq->ref.leader = cq->context->shards[0];
 	cq->capacity = (uint32_t)cqe;
 	cq->completion_events.object = cq->async_events.object = &cq->ibv;
 	cq->entries = allocate_entries(cqe);
@@ -101,9 +97,12 @@ int cq_destroy(struct ibv_cq *ibv_cq)
 	if (cq->users > 0)
 		return context_leave_with(
 			context, fail(EBUSY, "the CQ still serves %u work queues", cq->users));
-	timer_stop(&context->timers, &cq->moderation_timer);
-	timer_stop(&context->timers, &cq->overrun_timer);
-	context->engine.armed_cqs -= cq->arming != CQ_UNARMED;
+
+	struct shard *leader = shard_leader(&cq->ref);
+
+	timer_stop(&leader->timers, &cq->moderation_timer);
+	timer_stop(&leader->timers, &cq->overrun_timer);
+	leader->armed_cqs -= cq->arming != CQ_UNARMED;
 	context_remove(context, OBJECT_CQ, &cq->object);
 	event_withdraw(&context->async_events, &cq->async_events);
 	if (channel)
@@ -124,6 +123,27 @@ int cq_destroy(struct ibv_cq *ibv_cq)
 	if (is_unused)
 		free(cq);
 	return 0;
+}
+
+static void move_timer(struct timer *timer, struct shard *from, struct shard *to)
+{
+	if (!timer->running)
+		return;
+	timer_stop(&from->timers, timer);
+	shard_start_timer(to, timer, timer->due, timer->fire);
+}
+
+void cq_move(struct cq *cq, struct shard *leader)
+{
+	struct shard *from = shard_leader(&cq->ref);
+
+	store_release(&cq->ref.leader, leader);
+	if (from != leader) {
+		move_timer(&cq->moderation_timer, from, leader);
+		move_timer(&cq->overrun_timer, from, leader);
+		from->armed_cqs -= cq->arming != CQ_UNARMED;
+		leader->armed_cqs += cq->arming != CQ_UNARMED;
+	}
 }
 
 static void fail_users(struct timer *timer)
@@ -150,7 +170,8 @@ COLD void cq_break(struct cq *cq, const char *what)
 	cq->overrun = true;
 	/* Not from here, in the middle of one of their completions. */
 	if (!cq->overrun_timer.running)
-		context_start_timer(cq->context, &cq->overrun_timer, clock_now(), fail_users);
+		shard_start_timer(shard_leader(&cq->ref), &cq->overrun_timer, clock_now(),
+				  fail_users);
 }
 
 void cq_forget_qp(struct cq *cq, uint32_t qpn)
@@ -161,80 +182,4 @@ void cq_forget_qp(struct cq *cq, uint32_t qpn)
 		if (cq_entry_at(cq, age)->wc.qp_num != qpn)
 			*cq_entry_at(cq, kept++) = *cq_entry_at(cq, age);
 	cq->count = kept;
-}
-
-static int take_completions(struct cq *cq, int wanted, struct ibv_wc *wc)
-{
-	uint32_t count = min_u32(cq->count, (uint32_t)wanted);
-
-	for (uint32_t age = 0; age < count; age++) {
-		const struct cq_entry *entry = cq_entry_at(cq, age);
-
-		copy_bytes(&wc[age], &entry->wc, sizeof(entry->wc));
-		if (entry->freed)
-			*entry->freed = entry->free_to;
-	}
-	if (unlikely(cq->stamped))
-		cq->last_stamp = cq_entry_at(cq, count - 1)->stamp;
-	cq->count -= count;
-	/* Starting over when empty keeps a large CQ in a few cache lines. */
-	cq->first = cq->count == 0 ? 0 : (uint32_t)(cq_entry_at(cq, count) - cq->entries);
-	return (int)count;
-}
-
-COLD static int report_overrun(const struct cq *cq)
-{
-	return fail(EIO, "the CQ of %u entries was overrun", cq->capacity);
-}
-
-static ALWAYS_INLINE int poll_once(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc,
-				   bool checks)
-{
-	struct cq *cq = cq_of(ibv_cq);
-	struct context *context = cq->context;
-	struct engine *engine = &context->engine;
-	bool moved = false;
-	int count = 0;
-
-	if (unlikely(wanted <= 0))
-		return wanted == 0 ? 0 : fail(EINVAL, "%d entries cannot be polled", wanted);
-	/* Before looking, not after: "empty" must not be a whole time slice old when it returns. */
-	if (unlikely(load_relaxed(&context->yield_due))) {
-		store_relaxed(&context->yield_due, false);
-		sched_yield();
-	}
-
-	struct lock_seat *seat = biased_lock_acquire(&context->lock);
-
-	store_relaxed(&engine->polls, load_relaxed(&engine->polls) + 1);
-	if (unlikely(context->timers.earliest))
-		timers_run(&context->timers, clock_now());
-	if (cq->count < (uint32_t)wanted)
-		moved = link_progress(context->link);
-	if (cq->count > 0)
-		count = take_completions(cq, wanted, wc);
-	else if (unlikely(cq->overrun))
-		count = report_overrun(cq);
-	if (checks)
-		check_completions(context, wc, count);
-	if (unlikely(load_relaxed(&engine->attention) != ATTENTION_POLLED))
-		engine_note_poll(context, count);
-	if (count != 0 || moved) {
-		context->empty_polls = 0;
-	} else if (unlikely(++context->empty_polls >= EMPTY_POLLS_BEFORE_YIELD)) {
-		context->empty_polls -= EMPTY_POLLS_BETWEEN_YIELDS;
-		store_relaxed(&context->yield_due, true);
-	}
-	biased_lock_release(&context->lock, seat);
-	return count;
-}
-
-HOT_PATH int cq_poll(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc)
-{
-	return poll_once(ibv_cq, wanted, wc, false);
-}
-
-int cq_poll_watched(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc)
-{
-	return poll_once(ibv_cq, wanted, wc, instrument_is_on(INSTRUMENT_CHECK));
 }

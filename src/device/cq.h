@@ -35,6 +35,7 @@ struct cq {
 	struct cq_entry *entries;
 	uint32_t first, count, capacity;
 	enum cq_arming arming;
+	struct shard_ref ref;
 	struct context *context;
 
 	bool overrun, stamped;
@@ -67,11 +68,18 @@ int cq_resize(struct ibv_cq *ibv_cq, int cqe);
 int cq_modify(struct ibv_cq *ibv_cq, struct ibv_modify_cq_attr *attr);
 int cq_destroy(struct ibv_cq *ibv_cq);
 int cq_arm(struct ibv_cq *ibv_cq, int solicited_only);
+/* poll.c */
 int cq_poll(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc);
 int cq_poll_watched(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc);
+/* The thread is about to sleep: gives the shards that it polls, but for `done`, to their engines.
+ */
+void cq_stop_polling(struct context *context, const struct shard *done);
+
 void cq_acknowledge(struct ibv_cq *ibv_cq, unsigned count);
 uint32_t cq_count_unacknowledged(struct cq *cq);
 
+/* Puts it under another lock, inside context_enter(). */
+void cq_move(struct cq *cq, struct shard *leader);
 /* It takes no more completions, and its QPs fail. `what` says why. */
 void cq_break(struct cq *cq, const char *what);
 void cq_notify(struct cq *cq, bool solicited);

@@ -14,16 +14,17 @@ enum { PACKET_ROCE_V2_IPV6 = 1, PACKET_ROCE_V2_IPV4 = 2 };
 
 struct multicast_group {
 	struct object object;
+	struct shard *shard; /* each joins for its own QPs */
 	union ibv_gid gid;
 	uint32_t qp_count;
 	struct qp *qps[MAX_GROUP_QPS];
 };
 
-static struct multicast_group *find_group(struct context *context, const union ibv_gid *gid)
+static struct multicast_group *find_group(struct shard *shard, const union ibv_gid *gid)
 {
-	list_for_each(struct multicast_group, group, &context->sets[OBJECT_GROUP].objects,
+	list_for_each(struct multicast_group, group, &shard->context->sets[OBJECT_GROUP].objects,
 		      object.node)
-		if (memcmp(&group->gid, gid, sizeof(*gid)) == 0)
+		if (group->shard == shard && memcmp(&group->gid, gid, sizeof(*gid)) == 0)
 			return group;
 	return NULL;
 }
@@ -38,21 +39,22 @@ static uint32_t index_in(const struct multicast_group *group, const struct qp *q
 	return index;
 }
 
-static struct multicast_group *join(struct context *context, const union ibv_gid *gid)
+static struct multicast_group *join(struct shard *shard, const union ibv_gid *gid)
 {
-	if (context_check_room(context, OBJECT_GROUP, MAX_GROUPS))
+	if (context_check_room(shard->context, OBJECT_GROUP, MAX_GROUPS))
 		return NULL;
 
 	struct multicast_group *group = calloc(1, sizeof(*group));
 
 	if (!group)
 		return fail_null(ENOMEM, "no memory for a multicast group");
-	if (link_join(context->link, gid)) {
+	if (link_join(shard->link, gid)) {
 		free(group);
 		return NULL;
 	}
 	group->gid = *gid;
-	context_add(context, OBJECT_GROUP, &group->object);
+	group->shard = shard;
+	context_add(shard->context, OBJECT_GROUP, &group->object);
 	return group;
 }
 
@@ -61,10 +63,10 @@ static int attach(struct qp *qp, const union ibv_gid *gid)
 	if (qp->ibv.qp_type != IBV_QPT_UD || !gid_is_multicast(gid))
 		return fail(EINVAL, "attaching takes a UD QP and a multicast GID");
 
-	struct multicast_group *group = find_group(qp->context, gid);
+	struct multicast_group *group = find_group(qp->shard, gid);
 
 	if (!group)
-		group = join(qp->context, gid);
+		group = join(qp->shard, gid);
 	if (!group)
 		return negative_errno();
 	if (index_in(group, qp) < group->qp_count)
@@ -83,7 +85,7 @@ static bool remove_at(struct context *context, struct multicast_group *group, ui
 	group->qps[index] = group->qps[--group->qp_count];
 	if (group->qp_count > 0)
 		return true;
-	link_leave(context->link, &group->gid);
+	link_leave(group->shard->link, &group->gid);
 	context_remove(context, OBJECT_GROUP, &group->object);
 	free(group);
 	return false;
@@ -91,7 +93,7 @@ static bool remove_at(struct context *context, struct multicast_group *group, ui
 
 static int detach(struct qp *qp, const union ibv_gid *gid)
 {
-	struct multicast_group *group = find_group(qp->context, gid);
+	struct multicast_group *group = find_group(qp->shard, gid);
 
 	if (!group || index_in(group, qp) == group->qp_count)
 		return fail(EINVAL, "the QP is not attached to that group");
@@ -123,7 +125,7 @@ void multicast_detach_all(struct context *context)
 			continue;
 }
 
-COLD static bool drop(struct context *context, struct qp *qp, uint32_t qpn,
+COLD static bool drop(struct shard *shard, struct qp *qp, uint32_t qpn,
 		      const struct request *request, uint32_t source_qpn)
 {
 	const struct phrase what = phrase_of("datagram of %u bytes from QP %#x",
@@ -140,19 +142,19 @@ COLD static bool drop(struct context *context, struct qp *qp, uint32_t qpn,
 				qp->attr.qkey);
 		kind = DROP_WRONG_QKEY;
 	}
-	explain_drop(context, qp, kind, what.text, why.text);
+	explain_drop(shard, qp, kind, what.text, why.text);
 	return false;
 }
 
-static bool deliver(struct context *context, uint32_t qpn, const struct request *request,
+static bool deliver(struct shard *shard, uint32_t qpn, const struct request *request,
 		    const uint8_t *data, uint32_t source_qpn, bool is_ipv4)
 {
-	struct qp *qp = context_find_qp(context, qpn);
+	struct qp *qp = shard_find_qp(shard, qpn);
 	struct ibv_wc *wc = NULL;
 
 	if (!qp || qp->ibv.qp_type != IBV_QPT_UD || !qp_receives(qp) ||
 	    request->rkey != qp->attr.qkey)
-		return drop(context, qp, qpn, request, source_qpn);
+		return drop(shard, qp, qpn, request, source_qpn);
 	if (responder_place(qp, request, (void *)data) == VERDICT_DONE)
 		wc = responder_complete(qp, request);
 	if (!wc)
@@ -163,7 +165,7 @@ static bool deliver(struct context *context, uint32_t qpn, const struct request 
 	return true;
 }
 
-NOINLINE bool responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
+NOINLINE bool responder_take_datagram(struct shard *shard, uint32_t qpn, uint32_t source_qpn,
 				      const struct request *request, const uint8_t *data)
 {
 	const struct ends ends = grh_read(data);
@@ -171,19 +173,19 @@ NOINLINE bool responder_take_datagram(struct context *context, uint32_t qpn, uin
 
 	if (request->opcode != IBV_WR_SEND && request->opcode != IBV_WR_SEND_WITH_IMM)
 		return false;
-	if (port_is_down(context->device->index)) {
-		link_count_fault(context->link);
+	if (port_is_down(shard->context->device->index)) {
+		link_count_fault(shard->link);
 		log_error("an incoming datagram for QP %#x is dropped: the port is down", qpn);
 		return false;
 	}
 	if (qpn != MULTICAST_QPN)
-		return deliver(context, qpn, request, data, source_qpn, is_ipv4);
+		return deliver(shard, qpn, request, data, source_qpn, is_ipv4);
 
-	const struct multicast_group *group = find_group(context, &ends.destination);
+	const struct multicast_group *group = find_group(shard, &ends.destination);
 	bool taken = false;
 
 	for (uint32_t i = 0; group && i < group->qp_count; i++)
-		taken |= deliver(context, group->qps[i]->flow.qpn, request, data, source_qpn,
-				 is_ipv4);
+		taken |=
+			deliver(shard, group->qps[i]->flow.qpn, request, data, source_qpn, is_ipv4);
 	return taken;
 }

@@ -1,6 +1,6 @@
 #include "device/engine.h"
 
-#include "device/context.h"
+#include "device/shard.h"
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/thread.h"
@@ -26,33 +26,34 @@ static bool leased(struct engine *engine)
 	return load_relaxed(&engine->attention) != ATTENTION_ASLEEP;
 }
 
-static void set_attention(struct context *context, enum attention attention)
+static void set_attention(struct shard *shard, enum attention attention)
 {
-	store_relaxed(&context->engine.attention, attention);
-	context->engine.lease_polls = 0;
-	link_set_attention(context->link, attention);
+	store_relaxed(&shard->engine.attention, attention);
+	shard->engine.lease_polls = 0;
+	link_set_attention(shard->link, attention);
 }
 
-NOINLINE void engine_nudge(struct context *context)
+NOINLINE void engine_nudge(struct shard *shard)
 {
-	if (!leased(&context->engine))
-		eventfd_signal(context->engine.wake_fd);
+	if (!leased(&shard->engine))
+		eventfd_signal(shard->engine.wake_fd);
 }
 
-NOINLINE void engine_note_poll(struct context *context, int completions)
+NOINLINE void engine_note_poll(struct shard *shard, int completions)
 {
-	struct engine *engine = &context->engine;
+	struct engine *engine = &shard->engine;
+	const bool is_armed = shard_leader(&shard->ref)->armed_cqs > 0;
 
 	if (leased(engine)) {
 		if (++engine->lease_polls == POLLS_FOR_FULL_LEASE)
-			set_attention(context, ATTENTION_POLLED);
+			set_attention(shard, ATTENTION_POLLED);
 		return;
 	}
-	if (!engine->started || (engine->armed_cqs > 0 && completions > 0) ||
+	if (!engine->started || (is_armed && completions > 0) ||
 	    ++engine->lease_polls <
-		    (engine->armed_cqs > 0 ? EMPTY_POLLS_FOR_LEASE_WHILE_ARMED : POLLS_FOR_LEASE))
+		    (is_armed ? EMPTY_POLLS_FOR_LEASE_WHILE_ARMED : POLLS_FOR_LEASE))
 		return;
-	set_attention(context, ATTENTION_WATCHED);
+	set_attention(shard, ATTENTION_WATCHED);
 	engine->lease_seen = true;
 	if (!engine->ticking) {
 		engine->ticking = true;
@@ -60,19 +61,19 @@ NOINLINE void engine_note_poll(struct context *context, int completions)
 	}
 }
 
-void engine_take_over(struct context *context)
+void engine_take_over(struct shard *shard)
 {
-	context->engine.lease_polls = 0;
-	if (!leased(&context->engine))
+	shard->engine.lease_polls = 0;
+	if (!leased(&shard->engine))
 		return;
-	set_attention(context, ATTENTION_ASLEEP);
+	set_attention(shard, ATTENTION_ASLEEP);
 
 	int sweeps = 0;
 
-	while (sweeps < SWEEPS_BEFORE_NUDGING && link_sweep(context->link))
+	while (sweeps < SWEEPS_BEFORE_NUDGING && link_sweep(shard->link))
 		sweeps++;
-	if (sweeps == SWEEPS_BEFORE_NUDGING || context->timers.earliest)
-		engine_nudge(context);
+	if (sweeps == SWEEPS_BEFORE_NUDGING || shard->timers.earliest)
+		engine_nudge(shard);
 }
 
 /* The engine thread's own. */
@@ -96,41 +97,41 @@ static bool program_has_polled(struct engine *engine, struct vigil *vigil)
 }
 
 /* Returns whether to go on at once. */
-static bool serve(struct context *context, struct vigil *vigil, int64_t now)
+static bool serve(struct shard *shard, struct vigil *vigil, int64_t now)
 {
-	uint32_t events_raised = context->engine.events_raised;
-	bool moved = timers_run(&context->timers, now);
+	uint32_t events_raised = shard_leader(&shard->ref)->events_raised;
+	bool moved = timers_run(&shard->timers, now);
 
-	moved |= link_progress(context->link);
+	moved |= link_progress(shard->link);
 	if (!moved && now >= vigil->linger_until) {
-		link_set_attention(context->link, ATTENTION_ASLEEP);
-		moved = link_sweep(context->link);
+		link_set_attention(shard->link, ATTENTION_ASLEEP);
+		moved = link_sweep(shard->link);
 	}
-	if (context->engine.events_raised != events_raised)
+	if (shard_leader(&shard->ref)->events_raised != events_raised)
 		vigil->linger_until = 0; /* the thread that was woken may need this core */
-	else if (moved && context->engine.armed_cqs == 0)
+	else if (moved && shard_leader(&shard->ref)->armed_cqs == 0)
 		vigil->linger_until = clock_now() + LINGER;
 	return moved || now < vigil->linger_until;
 }
 
-static void take_turn(struct context *context, struct vigil *vigil)
+static void take_turn(struct shard *shard, struct vigil *vigil)
 {
-	struct engine *engine = &context->engine;
-	struct lock_seat *seat = biased_lock_acquire(&context->lock);
+	struct engine *engine = &shard->engine;
+	const struct shard_hold hold = shard_lock(&shard->ref);
 	int64_t now = clock_now();
 
 	if (vigil->sockets_ready)
-		reactor_dispatch(&context->reactor);
+		reactor_dispatch(&shard->reactor);
 	if (!program_has_polled(engine, vigil) && leased(engine))
-		set_attention(context, ATTENTION_ASLEEP);
+		set_attention(shard, ATTENTION_ASLEEP);
 	if (leased(engine)) {
-		timers_run(&context->timers, now);
-		link_sweep(context->link);
+		timers_run(&shard->timers, now);
+		link_sweep(shard->link);
 		vigil->sleep = vigil->tick;
-	} else if (serve(context, vigil, now)) {
+	} else if (serve(shard, vigil, now)) {
 		vigil->sleep = 0;
 	} else {
-		int64_t due = timers_next(&context->timers);
+		int64_t due = timers_next(&shard->timers);
 
 		/* Ticking on for a while spares a program that polls in bursts a wake-up each. */
 		engine->ticking = engine->lease_seen;
@@ -141,7 +142,7 @@ static void take_turn(struct context *context, struct vigil *vigil)
 	}
 	vigil->sockets_ready = false;
 	vigil->stop = engine->stopping;
-	biased_lock_release(&context->lock, seat);
+	shard_unlock(hold);
 }
 
 /* The program may have put a signal handler of its own in front of the trap. */
@@ -155,11 +156,11 @@ static void renew_trap(struct vigil *vigil)
 }
 
 /* Returns once there is reason to take the lock, which disturbs a polling program. */
-static void rest(struct context *context, struct vigil *vigil)
+static void rest(struct shard *shard, struct vigil *vigil)
 {
-	struct engine *engine = &context->engine;
+	struct engine *engine = &shard->engine;
 	struct pollfd fds[] = { { .fd = engine->wake_fd, .events = POLLIN },
-				{ .fd = context->reactor.fd, .events = POLLIN } };
+				{ .fd = shard->reactor.fd, .events = POLLIN } };
 
 	for (;;) {
 		struct timespec timeout = clock_timespec(vigil->sleep);
@@ -178,27 +179,27 @@ static void rest(struct context *context, struct vigil *vigil)
 
 static void *run(void *argument)
 {
-	struct context *context = argument;
+	struct shard *shard = argument;
 	struct vigil vigil = { .tick = FIRST_TICK };
 
 	for (unsigned turns = 1;; turns++) {
-		take_turn(context, &vigil);
+		take_turn(shard, &vigil);
 		if (vigil.stop)
 			return NULL;
 		if (vigil.sleep != 0 || turns % BUSY_TURNS_PER_DISPATCH == 0)
-			rest(context, &vigil);
+			rest(shard, &vigil);
 	}
 }
 
-int engine_start(struct context *context)
+int engine_start(struct shard *shard)
 {
-	struct engine *engine = &context->engine;
+	struct engine *engine = &shard->engine;
 
 	if (engine->started)
 		return 0;
 	trap_install();
 
-	int ret = thread_start(&engine->thread, "adverb-engine", run, context);
+	int ret = thread_start(&engine->thread, "adverb-engine", run, shard);
 
 	if (ret)
 		return fail(ENOMEM, "cannot start the device's engine thread: %s", strerror(ret));
@@ -207,14 +208,14 @@ int engine_start(struct context *context)
 	return 0;
 }
 
-void engine_stop(struct context *context)
+void engine_stop(struct shard *shard)
 {
-	struct engine *engine = &context->engine;
-	struct lock_seat *seat = biased_lock_acquire(&context->lock);
+	struct engine *engine = &shard->engine;
+	const struct shard_hold hold = shard_lock(&shard->ref);
 	bool started = engine->started;
 
 	engine->stopping = true;
-	biased_lock_release(&context->lock, seat);
+	shard_unlock(hold);
 	if (!started)
 		return;
 	eventfd_signal(engine->wake_fd);

@@ -1,5 +1,5 @@
 /*
- * The engine is the thread that plays the adapter when the program is not polling.
+ * A shard's engine is the thread that plays the adapter when the program is not polling.
  *
  * Data normally moves inside the program's own post and poll calls. But a program never says that
  * it has stopped polling, so polling is a lease: while it is held the engine only looks at a
@@ -11,14 +11,12 @@
 
 #include <pthread.h>
 
-struct context;
+struct shard;
 
 struct engine {
 	_Atomic uint32_t polls;
 	_Atomic(enum attention) attention;
 	uint32_t lease_polls; /* polls that count towards the next level of attention */
-	uint32_t armed_cqs;
-	uint32_t events_raised;
 
 	bool started, stopping;
 	bool ticking; /* it will look at the lease without being woken */
@@ -27,12 +25,12 @@ struct engine {
 	pthread_t thread;
 };
 
-/* These are called under the context's lock, but for engine_stop(). */
-int engine_start(struct context *context);
-void engine_stop(struct context *context);
+/* These are called under the shard's lock, but for engine_stop(). */
+int engine_start(struct shard *shard);
+void engine_stop(struct shard *shard);
 /* A poll that found `completions` while attention was short of ATTENTION_POLLED. */
-void engine_note_poll(struct context *context, int completions);
+void engine_note_poll(struct shard *shard, int completions);
 /* The program is about to sleep on a CQ. */
-void engine_take_over(struct context *context);
+void engine_take_over(struct shard *shard);
 /* There is work or a timer that no peer will wake the engine for. */
-void engine_nudge(struct context *context);
+void engine_nudge(struct shard *shard);

@@ -1,5 +1,7 @@
-/* The region table, which regions and windows share. */
+/* The region table, which regions and windows share. Each shard has a copy, which its peers map. */
 #include "device/memory.h"
+
+#include <string.h>
 
 enum {
 	/* A slot rests behind so many others: a key comes back only after 2^24 registrations. */
@@ -25,6 +27,7 @@ struct key_slot *key_take_slot(struct context *context, enum object_kind kind, u
 	uint32_t index = (uint32_t)(slot - context->keys);
 	uint32_t first_tag = (index * context->key_salt) >> (32 - KEY_TAG_BITS);
 
+	slot->segment_fd = -1;
 	slot->is_window = kind == OBJECT_WINDOW;
 	if (slot->is_window)
 		slot->uses += WINDOW_TAGS;
@@ -43,20 +46,21 @@ void key_give_back_slot(struct context *context, struct key_slot *slot)
 	context->free_key_count++;
 }
 
-struct region *key_region(struct context *context, const struct key_slot *slot)
+const struct region *key_region(struct context *context, const struct key_slot *slot)
 {
-	return &context->rights->regions[slot - context->keys];
+	return &context->shards[0]->rights->regions[slot - context->keys];
 }
 
 struct key_slot *key_find(struct context *context, uint32_t key)
 {
-	return key != 0 && key_is_live(context->rights, key) ? &context->keys[key >> KEY_TAG_BITS]
-							     : NULL;
+	return key != 0 && key_is_live(context->shards[0]->rights, key)
+		       ? &context->keys[key >> KEY_TAG_BITS]
+		       : NULL;
 }
 
-void key_publish(struct context *context, const struct meaning *meaning)
+static void publish_in(struct shard *shard, const struct meaning *meaning)
 {
-	struct region *region = &context->rights->regions[meaning->key >> KEY_TAG_BITS];
+	struct region *region = &shard->rights->regions[meaning->key >> KEY_TAG_BITS];
 
 	store_relaxed(&region->pd, meaning->pd);
 	store_relaxed(&region->access, meaning->access);
@@ -69,15 +73,37 @@ void key_publish(struct context *context, const struct meaning *meaning)
 	store_release(&region->key, meaning->key);
 }
 
-void key_revoke(struct context *context, const struct key_slot *slot)
+void key_publish(struct context *context, const struct meaning *meaning)
 {
-	struct region *region = key_region(context, slot);
-	uint32_t key = load_relaxed(&region->key);
+	for_each_shard(shard, context)
+		publish_in(shard, meaning);
+}
 
-	store_relaxed(&region->key, 0);
+void keys_copy_to(struct context *context, struct shard *shard)
+{
+	memcpy(shard->rights->regions, context->shards[0]->rights->regions,
+	       (context->keys_touched + 1) * sizeof(struct region));
+}
+
+uint32_t key_withdraw(struct context *context, const struct key_slot *slot)
+{
+	const struct region *region = key_region(context, slot);
+	const uint32_t key = load_relaxed(&region->key);
+
+	for_each_shard(shard, context)
+		store_relaxed(&shard->rights->regions[slot - context->keys].key, 0);
 	/* A peer that reads what the program stores from now on also sees the key dead. */
 	atomic_thread_fence(memory_order_release);
-	if (key != 0 && load_relaxed(&region->access) & ACCESS_DIRECT &&
-	    !load_relaxed(&region->is_segment))
-		link_fence_key(context->link, key);
+	return load_relaxed(&region->access) & ACCESS_DIRECT && !load_relaxed(&region->is_segment)
+		       ? key
+		       : 0;
+}
+
+void key_revoke(struct context *context, const struct key_slot *slot)
+{
+	const uint32_t key = key_withdraw(context, slot);
+
+	for_each_shard(shard, context)
+		if (key != 0)
+			link_fence_key(shard->link, key);
 }

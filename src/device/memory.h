@@ -19,6 +19,7 @@ struct key_slot {
 	uint32_t uses;
 	bool is_window;
 	uint8_t mark;		   /* see check/pages.c */
+	int segment_fd;		   /* -1 unless the device has allocated the memory */
 	uint32_t bound_windows;	   /* an MR's */
 	struct key_slot *bound_to; /* a window's */
 };
@@ -43,9 +44,14 @@ int pd_dealloc(struct ibv_pd *ibv_pd);
 struct key_slot *key_take_slot(struct context *context, enum object_kind kind, uint32_t *key);
 void key_give_back_slot(struct context *context, struct key_slot *slot);
 void key_publish(struct context *context, const struct meaning *meaning);
-/* For good: no peer reads or writes through it afterwards, unless it is a segment's. */
+/* Kills the key in the tables. Returns it if a peer may still be copying under it, or else 0. */
+uint32_t key_withdraw(struct context *context, const struct key_slot *slot);
+/* Inside context_enter(). No peer reads or writes through it afterwards, unless it is a segment's.
+ */
 void key_revoke(struct context *context, const struct key_slot *slot);
-struct region *key_region(struct context *context, const struct key_slot *slot);
+/* Fills in a new shard's copy of the table. */
+void keys_copy_to(struct context *context, struct shard *shard);
+const struct region *key_region(struct context *context, const struct key_slot *slot);
 /* The slot of a live key, or NULL. */
 struct key_slot *key_find(struct context *context, uint32_t key);
 
@@ -57,3 +63,5 @@ struct ibv_mr *mr_allocate(struct ibv_pd *pd, size_t length, unsigned access);
 int mr_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length,
 		  int access);
 int mr_deregister(struct ibv_mr *mr);
+/* In a forked child: keeps its stores to the device's memory from reaching the parent. */
+void mr_detach_child(struct context *context);

@@ -3,6 +3,11 @@
 #include "device/check/check.h"
 #include "device/memory.h"
 #include "device/pages.h"
+#include "link/upcalls.h"
+#include "util/fd.h"
+#include "util/memfd.h"
+
+#include <sys/mman.h>
 
 enum {
 	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
@@ -53,7 +58,40 @@ static void publish(struct ibv_mr *mr, uint64_t iova, unsigned access, bool is_s
 		check_registration(context_of(mr->context), slot_of(mr));
 }
 
-/* With `allocate`, the link provides the memory. */
+static int make_segment(struct key_slot *slot, size_t length, unsigned access, void **memory)
+{
+	const unsigned flags =
+		MEMFD_USER_MEMORY | (access & IBV_ACCESS_REMOTE_WRITE ? MEMFD_PEERS_WRITE : 0);
+
+	slot->segment_fd = memfd_make("adverb-segment", length, flags, memory);
+	return slot->segment_fd < 0 ? slot->segment_fd : 0;
+}
+
+/* The memfd is never used again, so a peer stopped in mid-copy writes where nobody looks. */
+static void free_segment(struct context *context, struct key_slot *slot)
+{
+	for_each_shard(shard, context)
+		link_retire_segment(shard->link, slot->mr.lkey);
+	munmap(slot->mr.addr, slot->mr.length);
+	fd_close(&slot->segment_fd);
+}
+
+int responder_segment(struct shard *shard, uint32_t key)
+{
+	const struct key_slot *slot = key_find(shard->context, key);
+
+	return slot ? slot->segment_fd : -1;
+}
+
+void mr_detach_child(struct context *context)
+{
+	list_for_each(struct key_slot, slot, &context->sets[OBJECT_MR].objects, object.node)
+		if (slot->segment_fd >= 0)
+			(void)mmap(slot->mr.addr, slot->mr.length, PROT_READ | PROT_WRITE,
+				   MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, slot->segment_fd, 0);
+}
+
+/* With `allocate`, the memory is a new segment. */
 static struct ibv_mr *make_mr(struct ibv_mr shape, uint64_t iova, unsigned access, bool allocate)
 {
 	struct context *context = context_of(shape.context);
@@ -63,9 +101,7 @@ static struct ibv_mr *make_mr(struct ibv_mr shape, uint64_t iova, unsigned acces
 
 	struct key_slot *slot = key_take_slot(context, OBJECT_MR, &shape.lkey);
 
-	if (slot && allocate &&
-	    link_alloc_segment(context->link, shape.lkey, shape.length,
-			       access & IBV_ACCESS_REMOTE_WRITE, &shape.addr)) {
+	if (slot && allocate && make_segment(slot, shape.length, access, &shape.addr)) {
 		key_give_back_slot(context, slot);
 		slot = NULL;
 	}
@@ -169,15 +205,13 @@ int mr_deregister(struct ibv_mr *mr)
 	if (!context_enter(context))
 		return EIO;
 
-	const struct region *region = key_region(context, slot);
-	uint32_t key = load_relaxed(&region->key);
 	int ret = check_changeable(context, slot);
 
 	if (ret)
 		return context_leave_with(context, ret);
 	key_revoke(context, slot);
-	if (load_relaxed(&region->is_segment))
-		link_free_segment(context->link, key);
+	if (slot->segment_fd >= 0)
+		free_segment(context, slot);
 	pd_of(mr->pd)->users--;
 	key_give_back_slot(context, slot);
 	return context_leave_with(context, 0);

@@ -3,70 +3,43 @@
 #include "device/address.h"
 #include "device/datagram.h"
 #include "device/memory.h"
+#include "device/process/steward.h"
 #include "device/roster.h"
 #include "device/window.h"
 #include "device/xrc.h"
 #include "diagnose/fault/rules.h"
-#include "util/fd.h"
 #include "util/random.h"
+#include "util/sparse.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <string.h>
 
 enum { COMPLETION_VECTORS = 4 };
-
-/* Zeroed, and resident only where it is used. */
-static void *map_table(size_t size)
-{
-	void *table = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-	if (table == MAP_FAILED)
-		return NULL;
-	madvise(table, size, MADV_NOHUGEPAGE);
-	return table;
-}
 
 static void free_context(struct context *context)
 {
 	gids_close(&context->gids);
-	if (context->keys)
-		munmap(context->keys, REGION_COUNT * sizeof(struct key_slot));
-	if (context->xrc_srqs)
-		munmap(context->xrc_srqs, QPN_BLOCK_MAX * sizeof(struct srq *));
-	if (context->qps)
-		munmap(context->qps, QPN_BLOCK_MAX * sizeof(struct qp *));
-	if (context->link)
-		link_close(context->link);
-	fd_close(&context->engine.wake_fd);
-	reactor_close(&context->reactor);
+	sparse_free(context->keys, REGION_COUNT * sizeof(struct key_slot));
+	sparse_free(context->xrc_srqs, QPN_BLOCK_MAX * sizeof(struct srq *));
+	for (uint32_t i = context->shard_count; i-- > 0;)
+		shard_destroy(context->shards[i]);
 	event_queue_close(&context->async_events);
-	biased_lock_destroy(&context->lock);
+	pthread_mutex_destroy(&context->reopen_mutex);
+	pthread_mutex_destroy(&context->window_mutex);
 	free(context);
 }
 
 static int set_up(struct context *context)
 {
-	if (reactor_open(&context->reactor) == 0)
-		context->engine.wake_fd = eventfd_open();
-	if (context->engine.wake_fd < 0)
-		return fail(errno, "cannot create the engine's descriptors: %m");
-
-	const struct link_host host = { context, &context->reactor, &context->timers,
-					context->engine.wake_fd, context->device->index };
-	int ret = link_open(&host, &context->link);
-
-	if (ret)
-		return ret;
-	context->rights = link_rights(context->link);
-	context->block = link_qpn_block(context->link);
-	context->keys = map_table(REGION_COUNT * sizeof(struct key_slot));
-	context->xrc_srqs = map_table(QPN_BLOCK_MAX * sizeof(struct srq *));
-	context->qps = map_table(QPN_BLOCK_MAX * sizeof(struct qp *));
-	if (!context->keys || !context->xrc_srqs || !context->qps)
+	context->shards[0] = shard_create(context, NULL);
+	if (!context->shards[0])
+		return negative_errno();
+	context->shard_count = 1;
+	context->keys = sparse_alloc(REGION_COUNT * sizeof(struct key_slot));
+	context->xrc_srqs = sparse_alloc(QPN_BLOCK_MAX * sizeof(struct srq *));
+	if (!context->keys || !context->xrc_srqs)
 		return fail(ENOMEM, "no memory for a context's tables");
 	context->key_salt = (uint32_t)random_u64() | 1;
-	context->last_qp_index = (uint32_t)(random_u64() % context->block.count);
 	return gids_open(&context->gids);
 }
 
@@ -76,7 +49,7 @@ static void fill_in_verbs(struct context *context)
 		.sz = sizeof(struct verbs_context),
 		.context = { .device = &context->device->ibv,
 			     /* It takes no commands, but programs dup() it to try an import. */
-			     .cmd_fd = context->reactor.fd,
+			     .cmd_fd = context->shards[0]->reactor.fd,
 			     .async_fd = context->async_events.fd,
 			     .num_comp_vectors = COMPLETION_VECTORS,
 			     .abi_compat = __VERBS_ABI_IS_EXTENDED },
@@ -98,8 +71,8 @@ struct context *context_create(struct device *device)
 		free(context);
 		return NULL;
 	}
-	biased_lock_init(&context->lock);
-	context->engine.wake_fd = -1;
+	pthread_mutex_init(&context->window_mutex, NULL);
+	pthread_mutex_init(&context->reopen_mutex, NULL);
 
 	int ret = set_up(context);
 
@@ -147,7 +120,63 @@ static void destroy_leftovers(struct context *context)
 
 void context_destroy(struct context *context)
 {
-	engine_stop(context);
+	for_each_shard(shard, context)
+		engine_stop(shard);
 	destroy_leftovers(context);
 	free_context(context);
+}
+
+bool context_is_bare(const struct context *context)
+{
+	for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++)
+		if (kind != OBJECT_PD && context->sets[kind].count > 0)
+			return false;
+	return !context->death;
+}
+
+/* Makes all that a fork has left behind, or changes nothing. */
+static int reopen(struct context *context)
+{
+	struct gid_table gids = { 0 };
+	struct shard *shard = NULL;
+
+	if (event_queue_open(&context->async_events))
+		return negative_errno();
+	if (gids_open(&gids) == 0)
+		shard = shard_create(context, NULL);
+	if (!shard || steward_hold()) {
+		const int ret = negative_errno();
+
+		if (shard)
+			shard_destroy(shard);
+		gids_close(&gids);
+		event_queue_close(&context->async_events);
+		return ret;
+	}
+	for_each_shard(parents, context)
+		shard_abandon(parents);
+	memset(context->shards, 0, sizeof(context->shards));
+	context->shards[0] = shard;
+	context->shard_count = 1;
+	context->gids = gids;
+	context->device_events = (struct event_source){ .object = context };
+	context->verbs.context.cmd_fd = shard->reactor.fd;
+	context->verbs.context.async_fd = context->async_events.fd;
+	context->inherited = false;
+	roster_add(context);
+	return 0;
+}
+
+COLD bool context_reopen(struct context *context)
+{
+	int cancel_state, ret = 0;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&context->reopen_mutex);
+	if (context->inherited)
+		ret = context_is_bare(context) ? reopen(context) : context_refuse_inherited();
+	pthread_mutex_unlock(&context->reopen_mutex);
+	pthread_setcancelstate(cancel_state, &cancel_state);
+	errno = ret ? -ret : errno;
+	return ret == 0;
 }

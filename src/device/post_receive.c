@@ -16,8 +16,7 @@ HOT_PATH int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
 			     struct ibv_recv_wr **bad_wr)
 {
 	struct qp *qp = qp_of(ibv_qp);
-	struct biased_lock *lock = &qp->context->lock;
-	struct lock_seat *seat = biased_lock_acquire(lock);
+	const struct shard_hold hold = shard_lock(&qp->shard->ref);
 	int ret;
 
 	if (unlikely(qp->state == IBV_QPS_RESET || qp->cap.max_recv_sge == 0)) {
@@ -29,7 +28,7 @@ HOT_PATH int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
 	}
 	if (unlikely(qp->state == IBV_QPS_ERR))
 		flush_latecomers(qp);
-	biased_lock_release(lock, seat);
+	shard_unlock(hold);
 	return -ret;
 }
 
@@ -38,10 +37,12 @@ int qp_post_receive_watched(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
 {
 	struct qp *qp = qp_of(ibv_qp);
 	const int error = qp_post_receive(ibv_qp, wr, bad_wr);
+	struct shard *leader =
+		instrument_is_on(INSTRUMENT_CHECK) ? shard_enter(&qp->shard->ref) : NULL;
 
-	if (instrument_is_on(INSTRUMENT_CHECK) && context_enter(qp->context)) {
+	if (leader) {
 		check_cq_sizes(qp);
-		context_leave(qp->context);
+		shard_leave(leader);
 	}
 	return error;
 }

@@ -117,19 +117,19 @@ HOT_PATH int qp_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr,
 			  struct ibv_send_wr **bad_wr)
 {
 	struct qp *qp = qp_of(ibv_qp);
-	struct lock_seat *seat = biased_lock_acquire(&qp->context->lock);
+	const struct shard_hold hold = shard_lock(&qp->shard->ref);
 	int ret = post_at_once(qp, wr) ? 0 : post_list(qp, wr, bad_wr);
 
-	biased_lock_release(&qp->context->lock, seat);
+	shard_unlock(hold);
 	return ret;
 }
 
 int qp_post_send_in_turn(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
 	struct qp *qp = qp_of(ibv_qp);
-	struct lock_seat *seat = biased_lock_acquire(&qp->context->lock);
+	const struct shard_hold hold = shard_lock(&qp->shard->ref);
 	int ret = post_list(qp, wr, bad_wr);
 
-	biased_lock_release(&qp->context->lock, seat);
+	shard_unlock(hold);
 	return ret;
 }

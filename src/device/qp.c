@@ -5,6 +5,7 @@
 #include "device/builder.h"
 #include "device/check/check.h"
 #include "device/memory.h"
+#include "device/placement.h"
 #include "device/xrc.h"
 #include "diagnose/terms.h"
 
@@ -118,19 +119,25 @@ static void count_use(struct qp *qp, int step)
 
 static int add_qp(struct context *context, struct qp *qp)
 {
-	int ret = context_check_room(context, OBJECT_QP, context->block.count);
+	int ret = context_check_room(context, OBJECT_QP, context_max_qp(context));
 
 	if (ret == 0)
-		ret = engine_start(context);
+		ret = engine_start(context->shards[0]);
 	if (ret)
 		return ret;
+
+	struct shard *shard = placement_for_qp(qp);
+
 	/* In rotation, so that requests for a destroyed QP do not find its successor. */
 	do
-		context->last_qp_index = (context->last_qp_index + 1) % context->block.count;
-	while (context->qps[context->last_qp_index]);
-	context->qps[context->last_qp_index] = qp;
-	qp->ibv.handle = context->last_qp_index;
-	qp->ibv.qp_num = qp->flow.qpn = context->block.first + context->last_qp_index;
+		shard->last_qp_index = (shard->last_qp_index + 1) % shard->block.count;
+	while (shard->qps[shard->last_qp_index]);
+	shard->qps[shard->last_qp_index] = qp;
+	shard->qp_count++;
+	qp->shard = shard;
+	qp->flow.rights = shard->rights;
+	qp->ibv.handle = shard->last_qp_index;
+	qp->ibv.qp_num = qp->flow.qpn = shard->block.first + shard->last_qp_index;
 	context_add(context, OBJECT_QP, &qp->object);
 	count_use(qp, 1);
 	return 0;
@@ -149,14 +156,13 @@ static struct qp *new_qp(struct ibv_context *ibv_context, enum ibv_qp_type type,
 	qp->context = context_of(ibv_context);
 	qp->state = IBV_QPS_RESET;
 	qp->flow.transport = (uint8_t)type;
-	qp->flow.rights = qp->context->rights;
 	qp->async_events.object = &qp->ibv;
 	return qp;
 }
 
 static int add_handle(struct qp *handle, uint32_t qpn)
 {
-	int ret = context_check_room(handle->context, OBJECT_QP, handle->context->block.count);
+	int ret = context_check_room(handle->context, OBJECT_QP, context_max_qp(handle->context));
 
 	if (ret == 0)
 		ret = xrc_attach_handle(handle, qpn);
@@ -172,6 +178,8 @@ static struct ibv_qp *make_handle(struct ibv_xrcd *xrcd, uint32_t qpn, void *qp_
 	if (!handle)
 		return NULL;
 	handle->xrcd = xrcd_of(xrcd);
+	handle->shard = handle->context->shards[0];
+	handle->flow.rights = handle->shard->rights;
 	if (context_enter(handle->context) &&
 	    context_leave_with(handle->context, add_handle(handle, qpn)) == 0)
 		return &handle->ibv;
@@ -269,8 +277,9 @@ int qp_query(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int mask,
 	     struct ibv_qp_init_attr *init)
 {
 	struct qp *qp = qp_of(ibv_qp);
+	struct shard *leader = shard_enter(&qp->shard->ref);
 
-	if (!context_enter(qp->context))
+	if (!leader)
 		return EIO;
 	if (qp->target)
 		xrc_load(qp);
@@ -287,19 +296,21 @@ int qp_query(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int mask,
 					   .sq_sig_all = qp->forced_flags != 0 };
 	if (mask & IBV_QP_STATE)
 		ibv_qp->state = qp->state;
-	return context_leave_with(qp->context, 0);
+	return shard_leave_with(leader, 0);
 }
 
 EXPORT const char *adv_device_qp_failure(struct ibv_qp *ibv_qp)
 {
 	struct qp *qp = qp_of(ibv_qp);
+	struct shard *leader =
+		adv_device_owns(ibv_qp->context) ? shard_enter(&qp->shard->ref) : NULL;
 
-	if (!adv_device_owns(ibv_qp->context) || !context_enter(qp->context))
+	if (!leader)
 		return NULL;
 
 	const char *failure = qp->failure;
 
-	context_leave(qp->context);
+	shard_leave(leader);
 	return failure;
 }
 
@@ -323,7 +334,8 @@ int qp_destroy(struct ibv_qp *ibv_qp)
 		xrc_detach_handle(qp);
 	} else {
 		qp_reset(qp);
-		context->qps[qp->flow.qpn - context->block.first] = NULL;
+		qp->shard->qps[qp->flow.qpn - qp->shard->block.first] = NULL;
+		qp->shard->qp_count--;
 		count_use(qp, -1);
 	}
 	event_withdraw(&context->async_events, &qp->async_events);

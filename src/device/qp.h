@@ -25,6 +25,7 @@ struct qp {
 		struct ibv_qp ibv;
 		struct ibv_qp_ex extended;
 	};
+	struct shard *shard;
 	struct context *context;
 	enum ibv_qp_state state; /* ibv.state is only what the program last set or asked */
 

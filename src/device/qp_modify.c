@@ -217,8 +217,8 @@ static int connect_qp(struct qp *qp, const struct ibv_qp_attr *attr)
 	static _Atomic uint32_t connected_qps;
 	const bool is_ud = qp->ibv.qp_type == IBV_QPT_UD;
 	struct course course = { 0 };
-	int ret = is_ud ? link_listen(qp->context->link)
-			: address_resolve(qp->context, &attr->ah_attr, mtu_bytes(attr->path_mtu),
+	int ret = is_ud ? link_listen(qp->shard->link)
+			: address_resolve(qp->shard, &attr->ah_attr, mtu_bytes(attr->path_mtu),
 					  &course);
 
 	if (ret)
@@ -229,7 +229,7 @@ static int connect_qp(struct qp *qp, const struct ibv_qp_attr *attr)
 	}
 	qp->ordinal = connected_qps++;
 	qp->flow.peer_qpn = is_ud ? 0 : attr->dest_qp_num;
-	return link_connect(qp->context->link, &qp->flow, &course, is_ud ? 0 : attr->rq_psn);
+	return link_connect(qp->shard->link, &qp->flow, &course, is_ud ? 0 : attr->rq_psn);
 }
 
 static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
@@ -259,28 +259,30 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 }
 
 /* A connection that has been made must not need descriptors later, when there may be none. */
-static void await_answer(struct qp *qp)
+static struct shard *await_answer(struct qp *qp, struct shard *leader)
 {
 	const struct timespec nap = clock_timespec(10 * MICROSECOND);
 
 	while (link_expects_answer(&qp->flow)) {
-		context_leave(qp->context);
-		syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &nap,
-			NULL); /* no cancellation point */
-		context_enter(qp->context);
+		shard_leave(leader);
+		/* Not through libc, where it is a cancellation point. */
+		syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &nap, NULL);
+		leader = shard_enter(&qp->shard->ref);
 	}
+	return leader;
 }
 
 int qp_modify(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct qp *qp = qp_of(ibv_qp);
+	struct shard *leader = shard_enter(&qp->shard->ref);
 
-	if (!context_enter(qp->context))
+	if (!leader)
 		return EIO;
 
 	const int ret = modify(qp, attr, mask);
 
 	if (ret == 0 && qp->state == IBV_QPS_RTR)
-		await_answer(qp);
-	return context_leave_with(qp->context, ret);
+		leader = await_answer(qp, leader);
+	return shard_leave_with(leader, ret);
 }

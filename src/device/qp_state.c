@@ -13,7 +13,7 @@ COLD void qp_raise(struct qp *qp, enum ibv_event_type event)
 /* Those of its last connection would explain the next one's errors wrongly. */
 static void forget_refusals(const struct qp *qp)
 {
-	struct refusal *fatal = &qp->context->rights->refusals.fatal[qp->flow.qpn % REFUSALS_KEPT];
+	struct refusal *fatal = &qp->shard->rights->refusals.fatal[qp->flow.qpn % REFUSALS_KEPT];
 
 	if (fatal->qpn == qp->flow.qpn)
 		fatal->cause = REFUSAL_NONE;
@@ -21,15 +21,15 @@ static void forget_refusals(const struct qp *qp)
 
 void qp_publish_rights(struct qp *qp)
 {
-	struct context *context = qp->context;
-	struct qp_rights *rights = &context->rights->qps[qp->flow.qpn - context->block.first];
+	struct shard *shard = qp->shard;
+	struct qp_rights *rights = &shard->rights->qps[qp->flow.qpn - shard->block.first];
 	bool open = qp_receives(qp);
 	bool was_open = load_relaxed(&rights->epoch) != 0;
 	/* The first request must come by the responder, which raises IBV_EVENT_COMM_EST. */
 	const bool is_watched =
 		instrument_is_on(INSTRUMENT_CHECK | INSTRUMENT_CAPTURE | INSTRUMENT_VALGRIND);
 	const bool allows_direct = open && qp->established && !qp->flow.roce && !is_watched &&
-				   !port_is_down(context->device->index);
+				   !port_is_down(qp->context->device->index);
 	uint32_t access = allows_direct ? qp->attr.qp_access_flags : 0;
 
 	if (!open && !was_open)
@@ -50,13 +50,13 @@ void qp_publish_rights(struct qp *qp)
 		store_relaxed(&rights->epoch, 0);
 	} else if (!was_open) {
 		forget_refusals(qp);
-		context->last_epoch = context->last_epoch % UINT32_MAX + 1;
-		store_release(&rights->epoch, context->last_epoch);
+		shard->last_epoch = shard->last_epoch % UINT32_MAX + 1;
+		store_release(&rights->epoch, shard->last_epoch);
 	}
 	/* A peer that reads what the program stores from now on also sees these. */
 	atomic_thread_fence(memory_order_release);
 	if (withdrawn & ACCESS_DIRECT)
-		link_fence_qp(context->link, qp->flow.qpn);
+		link_fence_qp(shard->link, qp->flow.qpn);
 }
 
 static void stop(struct qp *qp, enum ibv_qp_state state)
@@ -64,7 +64,7 @@ static void stop(struct qp *qp, enum ibv_qp_state state)
 	qp->state = state;
 	qp_publish_rights(qp);
 	link_halt(&qp->flow);
-	timer_stop(&qp->context->timers, &qp->retry_timer);
+	timer_stop(&qp->shard->timers, &qp->retry_timer);
 	qp->backing_off = qp->draining = false;
 	qp->flow.offset = 0;
 }
@@ -102,7 +102,7 @@ COLD void qp_fail(struct qp *qp, enum ibv_event_type event)
 void qp_break(struct qp *qp, bool with_event)
 {
 	link_collect(&qp->flow); /* work that has finished is not flushed */
-	engine_nudge(qp->context);
+	engine_nudge(qp->shard);
 	if (with_event)
 		qp_fail(qp, IBV_EVENT_QP_FATAL);
 	else

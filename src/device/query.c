@@ -16,7 +16,7 @@ enum {
 
 int query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
-	int max_qp = (int)context_of(context)->block.count;
+	int max_qp = (int)context_max_qp(context_of(context));
 	__be64 guid = context_of(context)->device->guid;
 
 	*attr = (struct ibv_device_attr){
@@ -125,8 +125,10 @@ int query_port_sized(struct ibv_context *context, uint8_t port, struct ibv_port_
 		struct ibv_gid_entry first;
 
 		gids_get(&context_of(context)->gids, 0, &first);
-		whole.active_mtu = link_active_mtu(context_of(context)->link, first.ndev_ifindex);
-		whole.qkey_viol_cntr = (uint32_t)context_of(context)->drops[DROP_WRONG_QKEY];
+		whole.active_mtu =
+			link_active_mtu(context_link(context_of(context)), first.ndev_ifindex);
+		for_each_shard(shard, context_of(context))
+			whole.qkey_viol_cntr += (uint32_t)shard->drops[DROP_WRONG_QKEY];
 		context_leave(context_of(context));
 	}
 	copy_sized(attr, size, &whole, sizeof(whole));
@@ -168,7 +170,7 @@ int query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *pke
 
 EXPORT uint64_t adv_device_domain(struct ibv_context *context)
 {
-	return adv_device_owns(context) ? link_domain(context_of(context)->link) : 0;
+	return adv_device_owns(context) ? link_domain(context_link(context_of(context))) : 0;
 }
 
 const char *drop_counter_name(enum drop drop)
@@ -179,15 +181,25 @@ const char *drop_counter_name(enum drop drop)
 	return names[drop];
 }
 
+static size_t count_in(const struct shard *shard, struct counter counters[COUNTERS_MAX])
+{
+	size_t count = link_counters(shard->link, counters);
+
+	counters[count++] = (struct counter){ "rnr_retries", shard->rnr_retries };
+	counters[count++] = (struct counter){ "timeouts", shard->timeouts };
+	for (enum drop drop = 0; drop < DROPS; drop++)
+		counters[count++] = (struct counter){ drop_counter_name(drop), shard->drops[drop] };
+	return count;
+}
+
 size_t query_counters(const struct context *context, struct counter counters[COUNTERS_MAX])
 {
-	size_t count = link_counters(context->link, counters);
+	const size_t count = count_in(context->shards[0], counters);
+	struct counter more[COUNTERS_MAX];
 
-	counters[count++] = (struct counter){ "rnr_retries", context->rnr_retries };
-	counters[count++] = (struct counter){ "timeouts", context->timeouts };
-	for (enum drop drop = 0; drop < DROPS; drop++)
-		counters[count++] =
-			(struct counter){ drop_counter_name(drop), context->drops[drop] };
+	for (uint32_t shard = 1; shard < context->shard_count; shard++)
+		for (size_t i = count_in(context->shards[shard], more); i-- > 0;)
+			counters[i].value += more[i].value;
 	return count;
 }
 

@@ -23,6 +23,7 @@ struct receive_queue {
 struct srq {
 	struct ibv_srq ibv;
 	struct receive_queue queue;
+	struct shard_ref ref;
 	struct context *context;
 	uint32_t users;
 	struct event_source async_events;

@@ -80,7 +80,7 @@ static bool invalidate(struct qp *qp, uint32_t key)
 		error_describe(EINVAL, "is for key %#x, which is no bound window of type 2", key);
 		return false;
 	}
-	window_invalidate(qp->context, key);
+	window_invalidate(qp, key);
 	return true;
 }
 
@@ -115,7 +115,7 @@ void requester_run(struct qp *qp)
 
 	qp->flow.limit = instruments_are_on() ? gate_limit(qp, limit) : limit;
 	if (unlikely(link_transmit(&qp->flow)))
-		engine_nudge(qp->context);
+		engine_nudge(qp->shard);
 }
 
 void requester_drain(struct qp *qp)
@@ -128,7 +128,7 @@ void requester_drain(struct qp *qp)
 	if (!qp->backing_off)
 		flow->limit = qp->drain_to;
 	link_await(flow);
-	engine_nudge(qp->context);
+	engine_nudge(qp->shard);
 	check_drained(qp);
 }
 
@@ -151,7 +151,7 @@ COLD bool requester_timed_out(struct flow *flow)
 {
 	struct qp *qp = qp_of_flow(flow);
 
-	qp->context->timeouts++;
+	qp->shard->timeouts++;
 	qp->counts.timeouts++;
 	if (qp->timeouts_used++ < qp->attr.retry_cnt)
 		return true;
@@ -180,7 +180,7 @@ static void back_off(struct qp *qp, int64_t delay, void (*then)(struct timer *ti
 	flow->offset = 0;
 	flow->psn = flow_work(flow, flow->done)->psn;
 	qp->backing_off = true;
-	context_start_timer(qp->context, &qp->retry_timer, clock_after(delay), then);
+	shard_start_timer(qp->shard, &qp->retry_timer, clock_after(delay), then);
 }
 
 static void give_up(struct timer *timer)
@@ -226,7 +226,7 @@ static void no_receive(struct qp *qp, unsigned timer_code)
 		delay *= 2;
 	if (qp->rnr_used < UINT8_MAX)
 		qp->rnr_used++;
-	qp->context->rnr_retries++;
+	qp->shard->rnr_retries++;
 	qp->counts.rnr_received++;
 	back_off(qp, delay, try_again);
 }

@@ -139,6 +139,20 @@ COLD static enum verdict reject_length(struct qp *qp, struct request request, ui
 	return reject_receive(qp, request, refusal, IBV_WC_LOC_LEN_ERR);
 }
 
+static ALWAYS_INLINE bool scatter(struct sge_list list, const struct request *request,
+				  const void *data)
+{
+	void *to;
+
+	if (unlikely(!request->is_trapped ||
+		     !sge_resolve_one(&list, IBV_ACCESS_LOCAL_WRITE, request->offset,
+				      request->length, &to)))
+		return sge_scatter_pieces(SGE_LIST_COPY(list), request->offset, data,
+					  request->length);
+	copy_bytes(to, data, request->length);
+	return true;
+}
+
 static enum verdict place_send(struct qp *qp, const struct receive *receive,
 			       const struct request *request, const void *data)
 {
@@ -154,7 +168,7 @@ static enum verdict place_send(struct qp *qp, const struct receive *receive,
 	/* The first of several fragments answers for them all. */
 	if (unlikely((request->offset == 0 && request->length < request->total &&
 		      !sge_check(list, IBV_ACCESS_LOCAL_WRITE, request->total)) ||
-		     !sge_scatter(list, request->offset, data, request->length)))
+		     !scatter(list, request, data)))
 		return reject_buffer(qp, *request);
 	return VERDICT_DONE;
 }
@@ -214,6 +228,10 @@ static bool touch_memory(uint8_t *memory, const struct request *request, void *d
 
 	if (request->opcode == IBV_WR_RDMA_READ)
 		return trap_copy(data, memory + request->offset, request->length);
+	if (work_is_write(request->opcode) && request->is_trapped) {
+		copy_in_order(memory + request->offset, data, request->length);
+		return true;
+	}
 	if (work_is_write(request->opcode))
 		return trap_copy_in_order(memory + request->offset, data, request->length);
 	memcpy(change.operands, data, sizeof(change.operands));
@@ -283,7 +301,7 @@ COLD static enum verdict lack_receive(struct qp *qp, uint32_t total)
 
 	qp->starved = true;
 	if (qp_is_unreliable(qp))
-		explain_drop(qp->context, qp, DROP_NO_RECEIVE,
+		explain_drop(qp->shard, qp, DROP_NO_RECEIVE,
 			     is_datagram ? phrase_of("datagram of %u bytes", total - GRH_SIZE).text
 					 : "UC message",
 			     "no receive is posted");
@@ -340,6 +358,7 @@ NOINLINE static enum verdict place_watched(struct qp *qp, struct request request
 	enum verdict verdict = request.offset == 0 ? inspect(qp, &request) : VERDICT_DONE;
 	uint64_t operands[2];
 
+	request.is_trapped = false; /* the instruments must not see it twice */
 	if (work_is_atomic(request.opcode))
 		memcpy(operands, data, sizeof(operands));
 	if (verdict == VERDICT_DONE)
@@ -376,7 +395,7 @@ struct ibv_wc *responder_complete(struct qp *qp, const struct request *request)
 	struct ibv_wc *wc = complete_receive(qp, current_receive(qp), request->solicited);
 
 	if (request->opcode == IBV_WR_SEND_WITH_INV)
-		window_invalidate(qp->context, request->immediate);
+		window_invalidate(qp, request->immediate);
 	if (unlikely(!wc))
 		return NULL;
 	wc->byte_len = request->total;

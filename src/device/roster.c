@@ -2,6 +2,8 @@
 
 #include "device/async.h"
 #include "device/check/check.h"
+#include "device/memory.h"
+#include "device/open.h"
 #include "device/process/port_counters.h"
 #include "diagnose/fault/delay_line.h"
 #include "diagnose/finding.h"
@@ -52,13 +54,14 @@ static void before_fork(void)
 {
 	pthread_mutex_lock(&mutex);
 	list_for_each(struct context, context, &contexts, in_process)
-		context->seat = biased_lock_acquire(&context->lock);
+		context_enter(context);
 }
 
 static void in_parent(void)
 {
-	list_for_each(struct context, context, &contexts, in_process)
-		biased_lock_release(&context->lock, context->seat);
+	/* In reverse, so that the first one restores the thread's cancel state. */
+	for (struct list_node *node = contexts.last; node; node = node->prev)
+		context_leave(container_of(node, struct context, in_process));
 	pthread_mutex_unlock(&mutex);
 }
 
@@ -68,11 +71,14 @@ static void in_child(void)
 		struct ibv_context_ops *ops = &context->verbs.context.ops;
 
 		context->inherited = true;
+		context->reopen_mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+		if (context_is_bare(context))
+			continue;
 		ops->poll_cq = refuse_poll;
 		ops->post_send = refuse_send;
 		ops->post_recv = refuse_receive;
 		ops->post_srq_recv = refuse_shared_receive;
-		link_detach_child(context->link);
+		mr_detach_child(context);
 	}
 	in_parent();
 	contexts = (struct list){ 0 };
@@ -99,9 +105,13 @@ __attribute__((destructor)) static void before_exit(void)
 	if (pthread_mutex_trylock(&mutex))
 		return;
 	list_for_each(struct context, context, &contexts, in_process) {
-		while (link_keeps_some(context->link) && clock_now() < deadline) {
-			eventfd_signal(context->engine.wake_fd);
-			nanosleep(&nap, NULL);
+		for (uint32_t i = 0; i < context->shard_count; i++) {
+			const struct shard *shard = context->shards[i];
+
+			while (link_keeps_some(shard->link) && clock_now() < deadline) {
+				eventfd_signal(shard->engine.wake_fd);
+				nanosleep(&nap, NULL);
+			}
 		}
 	}
 	while (!list_empty(&contexts) && delay_lines_hold_some() && clock_now() < deadline)

@@ -1,6 +1,7 @@
 /* Shared receive queues, plain and XRC. */
 #include "adverb/device.h"
 #include "device/memory.h"
+#include "device/placement.h"
 #include "device/xrc.h"
 
 #include <stdlib.h>
@@ -32,23 +33,26 @@ static int check_init(struct ibv_context *context, const struct ibv_srq_init_att
 	return check_size(init->attr.max_wr);
 }
 
-/* An XRC SRQ's number is from the context's block, and so leads requesters here. */
+/* An XRC SRQ's number is from the first shard's block, and so leads requesters here. */
 static int add_srq(struct context *context, struct srq *srq)
 {
-	int ret = context_check_room(context, OBJECT_SRQ, min_u32(MAX_SRQ, context->block.count));
+	int ret =
+		context_check_room(context, OBJECT_SRQ, min_u32(MAX_SRQ, context_max_qp(context)));
 
 	if (ret)
 		return ret;
+	srq->ref.leader = context->shards[0];
 	context_add(context, OBJECT_SRQ, &srq->object);
 	pd_of(srq->ibv.pd)->users++;
 	if (!srq->xrcd)
 		return 0;
 	do
-		context->last_srq_index = (context->last_srq_index + 1) % context->block.count;
+		context->last_srq_index = (context->last_srq_index + 1) % context_max_qp(context);
 	while (context->xrc_srqs[context->last_srq_index]);
 	srq->ibv.handle = context->last_srq_index;
 	context->xrc_srqs[srq->ibv.handle] = srq;
 	srq->xrcd->users++;
+	placement_for_xrc(srq->cq);
 	srq->cq->users++;
 	return 0;
 }
@@ -102,7 +106,7 @@ int srq_number(struct ibv_srq *ibv_srq, uint32_t *number)
 
 	if (!srq->xrcd)
 		return verbs_status(fail(EOPNOTSUPP, "only an XRC SRQ has a number"));
-	*number = srq->context->block.first + ibv_srq->handle;
+	*number = srq->context->shards[0]->block.first + ibv_srq->handle;
 	return 0;
 }
 
@@ -128,10 +132,11 @@ static int modify(struct srq *srq, const struct ibv_srq_attr *attr, int mask)
 int srq_modify(struct ibv_srq *ibv_srq, struct ibv_srq_attr *attr, int mask)
 {
 	struct srq *srq = srq_of(ibv_srq);
+	struct shard *leader = shard_enter(&srq->ref);
 
-	if (!context_enter(srq->context))
+	if (!leader)
 		return EIO;
-	return context_leave_with(srq->context, modify(srq, attr, mask));
+	return shard_leave_with(leader, modify(srq, attr, mask));
 }
 
 EXPORT int adv_device_reuse_receives(struct ibv_srq *ibv_srq)
@@ -149,13 +154,14 @@ EXPORT int adv_device_reuse_receives(struct ibv_srq *ibv_srq)
 int srq_query(struct ibv_srq *ibv_srq, struct ibv_srq_attr *attr)
 {
 	struct srq *srq = srq_of(ibv_srq);
+	struct shard *leader = shard_enter(&srq->ref);
 
-	if (!context_enter(srq->context))
+	if (!leader)
 		return EIO;
 	*attr = (struct ibv_srq_attr){ .max_wr = srq->queue.max_wr,
 				       .max_sge = srq->queue.max_sge,
 				       .srq_limit = srq->queue.limit };
-	return context_leave_with(srq->context, 0);
+	return shard_leave_with(leader, 0);
 }
 
 int srq_destroy(struct ibv_srq *ibv_srq)
@@ -189,11 +195,10 @@ int srq_destroy(struct ibv_srq *ibv_srq)
 HOT_PATH int srq_post(struct ibv_srq *ibv_srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	struct srq *srq = srq_of(ibv_srq);
-	struct biased_lock *lock = &srq->context->lock;
-	struct lock_seat *seat = biased_lock_acquire(lock);
+	const struct shard_hold hold = shard_lock(&srq->ref);
 	int ret = receive_queue_post(&srq->queue, wr, bad_wr);
 
-	biased_lock_release(lock, seat);
+	shard_unlock(hold);
 	return -ret;
 }
 

@@ -37,12 +37,37 @@ struct ibv_mw *window_alloc(struct ibv_pd *pd, enum ibv_mw_type type)
 	return slot ? &slot->window : NULL;
 }
 
-static void unbind(struct context *context, struct key_slot *slot)
+static void unbind(struct key_slot *slot)
 {
-	key_revoke(context, slot);
 	if (slot->bound_to)
 		slot->bound_to->bound_windows--;
 	slot->bound_to = NULL;
+}
+
+/*
+ * Work holds only its own shard's lock, and must not take another. If other shards may be using the
+ * window, the next poll that returns a completion waits for them: see windows_fence().
+ */
+static void unbind_by_work(const struct qp *qp, struct key_slot *slot)
+{
+	struct context *context = qp->context;
+	const uint32_t bound_qpn = load_relaxed(&key_region(context, slot)->bound_qpn);
+	const uint32_t key = key_withdraw(context, slot);
+
+	if (key != 0)
+		link_fence_key(qp->shard->link, key);
+	if (slot->bound_to && context->shard_count > 1 && !block_holds(qp->shard->block, bound_qpn))
+		context->windows_withdrawn++;
+	unbind(slot);
+}
+
+COLD void windows_fence(struct context *context)
+{
+	context_enter(context);
+	for_each_shard(shard, context)
+		link_fence_all(shard->link);
+	context->windows_fenced = context->windows_withdrawn;
+	context_leave(context);
 }
 
 int window_dealloc(struct ibv_mw *window)
@@ -55,7 +80,8 @@ int window_dealloc(struct ibv_mw *window)
 	if (!slot->is_window)
 		return context_leave_with(context,
 					  fail(EINVAL, "the window is deallocated already"));
-	unbind(context, slot);
+	key_revoke(context, slot);
+	unbind(slot);
 	pd_of(window->pd)->users--;
 	key_give_back_slot(context, slot);
 	return context_leave_with(context, 0);
@@ -107,7 +133,7 @@ static bool refuse_bind(const char *why)
 	return false;
 }
 
-bool window_bind(struct qp *qp, const struct work *work)
+static bool bind_locked(struct qp *qp, const struct work *work)
 {
 	struct context *context = qp->context;
 	struct key_slot *slot = &context->keys[work->rkey >> KEY_TAG_BITS];
@@ -133,19 +159,39 @@ bool window_bind(struct qp *qp, const struct work *work)
 		meaning.bound_qpn = qp->flow.qpn;
 	}
 	if (range.length > 0 &&
-	    !region_resolve(context->rights, qp->flow.pd, needed, range, &meaning.base)) {
+	    !region_resolve(qp->flow.rights, qp->flow.pd, needed, range, &meaning.base)) {
 		const struct refusal refusal =
-			cause_in_key(context->rights, 0, qp->flow.pd, needed, range);
+			cause_in_key(qp->flow.rights, 0, qp->flow.pd, needed, range);
 
 		return refuse_bind(cause_phrase(&refusal).text);
 	}
-	unbind(context, slot);
+	unbind_by_work(qp, slot);
 	if (range.length == 0) /* which is how type 1 is unbound */
 		return true;
 	slot->bound_to = key_find(context, range.key);
 	slot->bound_to->bound_windows++;
 	key_publish(context, &meaning);
 	return true;
+}
+
+bool window_bind(struct qp *qp, const struct work *work)
+{
+	pthread_mutex_lock(&qp->context->window_mutex);
+
+	const bool is_bound = bind_locked(qp, work);
+
+	pthread_mutex_unlock(&qp->context->window_mutex);
+	return is_bound;
+}
+
+const struct key_slot *window_region(struct context *context, const struct key_slot *window)
+{
+	pthread_mutex_lock(&context->window_mutex);
+
+	const struct key_slot *region = window->bound_to;
+
+	pthread_mutex_unlock(&context->window_mutex);
+	return region;
 }
 
 bool window_may_invalidate(const struct qp *qp, uint32_t key, bool by_peer)
@@ -158,7 +204,13 @@ bool window_may_invalidate(const struct qp *qp, uint32_t key, bool by_peer)
 	       (!by_peer || load_relaxed(&region->bound_qpn) == qp->flow.qpn);
 }
 
-COLD void window_invalidate(struct context *context, uint32_t key)
+COLD void window_invalidate(const struct qp *qp, uint32_t key)
 {
-	unbind(context, key_find(context, key));
+	pthread_mutex_lock(&qp->context->window_mutex);
+
+	struct key_slot *slot = key_find(qp->context, key);
+
+	if (slot) /* or else another shard's work has come first */
+		unbind_by_work(qp, slot);
+	pthread_mutex_unlock(&qp->context->window_mutex);
 }

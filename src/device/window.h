@@ -15,4 +15,9 @@ int window_encode_bind(const struct qp *qp, const struct ibv_send_wr *wr, struct
 bool window_bind(struct qp *qp, const struct work *work);
 /* Only a bound window of type 2 can be invalidated; by a peer, only through its own QP. */
 bool window_may_invalidate(const struct qp *qp, uint32_t key, bool by_peer);
-void window_invalidate(struct context *context, uint32_t key);
+void window_invalidate(const struct qp *qp, uint32_t key);
+/* The MR that it is bound to, or NULL. */
+const struct key_slot *window_region(struct context *context, const struct key_slot *window);
+
+/* With no lock held: waits until no shard uses a window that work has withdrawn. */
+void windows_fence(struct context *context);

@@ -9,10 +9,10 @@ enum { PROXIES_MAX = 4096 }; /* messages arriving in pieces, at once, for one SR
 
 static int add_xrcd(struct context *context, struct xrcd *xrcd)
 {
-	int ret = engine_start(context); /* it hands the domain to later openers */
+	int ret = engine_start(context->shards[0]); /* it hands the domain to later openers */
 
 	if (ret == 0) /* another process may connect a target that leads to our SRQs */
-		ret = link_listen(context->link);
+		ret = link_listen(context_link(context));
 	if (ret == 0)
 		ret = xrc_store_share(xrcd->store);
 	if (ret == 0)
@@ -33,7 +33,7 @@ struct ibv_xrcd *xrcd_open(struct ibv_context *ibv_context, struct ibv_xrcd_init
 	context_leave(context);
 
 	struct xrcd *xrcd = calloc(1, sizeof(*xrcd));
-	int ret = xrcd ? xrc_store_open(context->link, attr->fd, attr->oflags, &xrcd->store)
+	int ret = xrcd ? xrc_store_open(context_link(context), attr->fd, attr->oflags, &xrcd->store)
 		       : fail(ENOMEM, "no memory for an XRC domain");
 
 	if (ret == 0 && context_enter(context)) {
@@ -142,8 +142,12 @@ void xrc_set_course(const struct qp *handle, const struct course *course,
 							 .sequence.expected = attr->rq_psn };
 }
 
-struct remote_target *responder_remote_target(struct context *context, uint32_t qpn)
+struct remote_target *responder_remote_target(struct shard *shard, uint32_t qpn)
 {
+	const struct context *context = shard->context;
+
+	if (shard != context->shards[0])
+		return NULL;
 	list_for_each(struct xrcd, xrcd, &context->sets[OBJECT_XRCD].objects, object.node) {
 		struct xrc_target *target = xrc_target_at(xrcd->store, qpn);
 		const uint32_t state = target ? load_acquire(&target->state) : IBV_QPS_RESET;
@@ -167,12 +171,13 @@ static struct qp *new_proxy(struct srq *srq)
 	}
 	proxy->ibv.qp_type = IBV_QPT_XRC_RECV;
 	proxy->context = srq->context;
+	proxy->shard = srq->context->shards[0];
 	proxy->xrcd = srq->xrcd;
 	proxy->is_proxy = true;
 	proxy->receives = &srq->queue;
 	proxy->receive_cq = srq->cq;
 	proxy->flow.pd = srq->queue.pd;
-	proxy->flow.rights = srq->context->rights;
+	proxy->flow.rights = proxy->shard->rights;
 	list_append(&srq->proxies, &proxy->object.node);
 	srq->proxy_count++;
 	return proxy;
@@ -196,7 +201,7 @@ static struct qp *choose_proxy(struct srq *srq, const struct xrc_target *target)
 	return idle ? idle : new_proxy(srq);
 }
 
-COLD void responder_xrc_news(struct context *context)
+COLD void responder_xrc_news(struct shard *shard)
 {
 	static const enum ibv_event_type types[XRC_EVENTS] = {
 		[XRC_ESTABLISHED] = IBV_EVENT_COMM_EST,
@@ -204,7 +209,7 @@ COLD void responder_xrc_news(struct context *context)
 		[XRC_ACCESS_ERROR] = IBV_EVENT_QP_ACCESS_ERR,
 	};
 
-	list_for_each(struct qp, qp, &context->sets[OBJECT_QP].objects, object.node) {
+	list_for_each(struct qp, qp, &shard->context->sets[OBJECT_QP].objects, object.node) {
 		for (size_t i = 0; qp->target && i < XRC_EVENTS; i++) {
 			uint32_t raised = load_acquire(&qp->target->raised[i]);
 
@@ -219,7 +224,7 @@ COLD void responder_xrc_news(struct context *context)
 static void announce(const struct xrcd *xrcd, struct xrc_target *target, enum xrc_event event)
 {
 	atomic_fetch_add(&target->raised[event], 1);
-	responder_xrc_news(context_of(xrcd->ibv.context));
+	responder_xrc_news(context_of(xrcd->ibv.context)->shards[0]);
 	xrc_store_ring(xrcd->store);
 }
 
@@ -236,6 +241,7 @@ COLD static enum verdict reject_srq(struct context *context, struct destination 
 		    (!to.is_remote && !block_holds(to.from, copy.flow.peer_qpn)))
 			return VERDICT_UNANSWERED;
 		copy.context = context;
+		copy.shard = context->shards[0];
 		copy.flow.qpn = to.qpn;
 		copy.is_proxy = true;
 		explain_refusal(&copy, NULL,
@@ -248,11 +254,17 @@ COLD static enum verdict reject_srq(struct context *context, struct destination 
 	return VERDICT_INVALID;
 }
 
-NOINLINE struct qp *xrc_find_proxy(struct context *context, struct destination to,
+NOINLINE struct qp *xrc_find_proxy(struct shard *shard, struct destination to,
 				   enum verdict *verdict)
 {
-	struct srq *srq = block_holds(context->block, to.srq_number)
-				  ? context->xrc_srqs[to.srq_number - context->block.first]
+	struct context *context = shard->context;
+
+	*verdict = VERDICT_INVALID;
+	if (shard != context->shards[0]) /* its block numbers no SRQs */
+		return NULL;
+
+	struct srq *srq = block_holds(shard->block, to.srq_number)
+				  ? context->xrc_srqs[to.srq_number - shard->block.first]
 				  : NULL;
 	struct xrc_target *target = srq ? xrc_target_at(srq->xrcd->store, to.qpn) : NULL;
 	struct qp *proxy = target ? choose_proxy(srq, target) : NULL;

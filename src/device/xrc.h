@@ -33,7 +33,7 @@ void xrc_save(const struct qp *handle);
 void xrc_set_course(const struct qp *handle, const struct course *course,
 		    const struct ibv_qp_attr *attr);
 
-struct qp *xrc_find_proxy(struct context *context, struct destination to, enum verdict *verdict);
+struct qp *xrc_find_proxy(struct shard *shard, struct destination to, enum verdict *verdict);
 /* Fails a proxy's target, and tells every handle on it of `event`, if there is one. */
 void xrc_fail_target(struct qp *proxy, const enum ibv_event_type *event);
 /* A proxy has taken a request. */

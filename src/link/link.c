@@ -18,7 +18,9 @@ struct link {
 	struct roce_link *roce;
 	struct shm_link shm;
 	enum attention attention;
-	uint64_t domain;
+	struct link *first; /* of its context */
+	_Atomic int lot;    /* the first link's: that of any link of the context, or -1 */
+	uint64_t names, domain;
 	bool gave_up_listening;
 };
 
@@ -27,21 +29,43 @@ static struct link *link_of(const struct flow *flow)
 	return container_of(flow->shm, struct link, shm);
 }
 
-int link_open(const struct link_host *host, struct link **out)
+static int read_settings(struct link *link, const struct link *first)
+{
+	struct link_settings *settings = &link->shm.settings;
+
+	if (first)
+		*settings = first->shm.settings;
+	else if (link_settings_read(settings))
+		return -EINVAL;
+	link->names = names_domain(settings->fabric);
+	link->domain = settings->choice == LINK_UDP ? random_u64() : link->names;
+	if (first && first->names != link->names)
+		return fail(EXDEV, "the context was opened in another network namespace");
+	return 0;
+}
+
+int link_open(const struct link_host *host, struct link *first, struct link **out)
 {
 	struct link *link = calloc(1, sizeof(*link));
 
 	if (!link)
 		return fail(ENOMEM, "no memory for a link");
+	link->first = first ? first : link;
+	link->lot = -1;
 
-	int ret = shm_link_open(host, &link->shm);
+	int ret = read_settings(link, first);
 
+	if (ret == 0)
+		ret = shm_link_open(host, first ? BLOCK_SMALL : BLOCK_ANY, &link->shm);
 	if (ret) {
 		free(link);
 		return ret;
 	}
-	link->domain = link_choice(link) == LINK_UDP ? random_u64()
-						     : names_domain(link->shm.settings.fabric);
+	ret = link_follow_first(link);
+	if (ret) {
+		link_close(link);
+		return ret;
+	}
 	if (instrument_is_on(INSTRUMENT_CAPTURE))
 		capture_claim_qp(link->shm.block.first);
 	*out = link;
@@ -56,9 +80,10 @@ void link_close(struct link *link)
 	free(link);
 }
 
-void link_detach_child(struct link *link)
+void link_abandon(struct link *link)
 {
-	shm_link_detach_child(&link->shm);
+	free(link->roce);
+	free(link);
 }
 
 struct qpn_block link_qpn_block(const struct link *link)
@@ -79,6 +104,11 @@ uint64_t link_domain(const struct link *link)
 enum link_choice link_choice(const struct link *link)
 {
 	return link->shm.settings.choice;
+}
+
+uint32_t link_shard_limit(const struct link *link)
+{
+	return link->shm.settings.shards;
 }
 
 void link_count_fault(struct link *link)
@@ -115,11 +145,18 @@ static int open_roce(struct link *link, enum port_need need)
 		return 0;
 
 	int ret = roce_open(&link->shm.host, &link->shm.settings, link->shm.block, need,
-			    &link->summary, &link->roce);
+			    link->first->lot, &link->summary, &link->roce);
 
-	if (ret == 0)
-		roce_set_attention(link->roce, link->attention);
-	return ret;
+	if (ret)
+		return ret;
+	atomic_compare_exchange_strong(&link->first->lot, &(int){ -1 }, roce_lot(link->roce));
+	roce_set_attention(link->roce, link->attention);
+	return 0;
+}
+
+int link_follow_first(struct link *link)
+{
+	return link->first->roce ? open_roce(link, PORT_NEEDED) : 0;
 }
 
 int link_listen(struct link *link)
@@ -300,6 +337,11 @@ void link_fence_qp(struct link *link, uint32_t qpn)
 	shm_link_fence_qp(&link->shm, qpn);
 }
 
+void link_fence_all(struct link *link)
+{
+	shm_link_fence_all(&link->shm);
+}
+
 int link_join(struct link *link, const union ibv_gid *gid)
 {
 	if (link_choice(link) == LINK_UDP) {
@@ -323,15 +365,9 @@ void link_leave(struct link *link, const union ibv_gid *gid)
 		shm_link_leave(&link->shm, gid);
 }
 
-int link_alloc_segment(struct link *link, uint32_t key, size_t length, bool peers_write,
-		       void **memory)
+void link_retire_segment(struct link *link, uint32_t key)
 {
-	return shm_link_alloc_segment(&link->shm, key, length, peers_write, memory);
-}
-
-void link_free_segment(struct link *link, uint32_t key)
-{
-	shm_link_free_segment(&link->shm, key);
+	shm_link_retire_segment(&link->shm, key);
 }
 
 int xrc_store_open(struct link *link, int fd, int flags, struct xrc_store **out)

@@ -1,6 +1,6 @@
 /*
  * What the device asks of its link, which carries work requests to peers. Every call is made under
- * the context's lock. Failures are a negative errno, with a sentence in util/error.h.
+ * its shard's lock. Failures are a negative errno, with a sentence in util/error.h.
  */
 #pragma once
 
@@ -11,19 +11,19 @@
 
 #include <sys/types.h>
 
-struct context;
+struct shard;
 struct link;
 
-/* What the link borrows from its context. */
+/* What the link borrows from its shard. */
 struct link_host {
-	struct context *context;
+	struct shard *shard;
 	struct reactor *reactor; /* run by the engine */
 	struct timers *timers;
 	int wake_fd; /* an eventfd that wakes the engine */
 	int device;  /* its number, which faults go by */
 };
 
-/* What peers may expect of this context. */
+/* What peers may expect of this shard. */
 enum attention {
 	ATTENTION_ASLEEP,  /* they must wake the engine */
 	ATTENTION_WATCHED, /* the program polls; falling asleep is cheap, at a fence per message */
@@ -47,16 +47,19 @@ struct counter {
 	uint64_t value;
 };
 
-int link_open(const struct link_host *host, struct link **out);
-/* No flow may be connected, and no segment allocated. */
+/* `first` is NULL, or the link of the context's first shard, which must be closed last. A later
+ * link has its settings, reaches as far, and takes a small block of QP numbers. */
+int link_open(const struct link_host *host, struct link *first, struct link **out);
+/* No flow may be connected. */
 void link_close(struct link *link);
-/* In a forked child: keeps its stores to segments from reaching the parent. */
-void link_detach_child(struct link *link);
+/* In a forked child, which has none of its descriptors or mappings. */
+void link_abandon(struct link *link);
 
 struct qpn_block link_qpn_block(const struct link *link);
 struct rights *link_rights(struct link *link);
 uint64_t link_domain(const struct link *link);
 enum link_choice link_choice(const struct link *link);
+uint32_t link_shard_limit(const struct link *link);
 /* Counts a packet that an injected fault has taken from the shm link. */
 void link_count_fault(struct link *link);
 /* Returns how many there are. */
@@ -65,6 +68,8 @@ enum ibv_mtu link_active_mtu(const struct link *link, uint32_t interface);
 
 /* Lets other hosts call first, if the UDP port can be had. */
 int link_listen(struct link *link);
+/* Opens the UDP port if the context's first link has. */
+int link_follow_first(struct link *link);
 /* Checks the route of a remote course and opens the UDP port. An MTU of 0 becomes the route's. */
 int link_set_course(struct link *link, struct course *course);
 
@@ -107,12 +112,12 @@ bool link_keeps_some(const struct link *link);
 /* After a key or a QP's rights were withdrawn in the tables: ends peers' direct copies. */
 void link_fence_key(struct link *link, uint32_t key);
 void link_fence_qp(struct link *link, uint32_t qpn);
+/* The same for whatever key. A copy that is still allowed starts again by the ring. */
+void link_fence_all(struct link *link);
 
 /* Starts or stops bringing a multicast group's datagrams to this context. */
 int link_join(struct link *link, const union ibv_gid *gid);
 void link_leave(struct link *link, const union ibv_gid *gid);
 
-/* Memory that peers can map, for the region with this key. Free it after the key has died. */
-int link_alloc_segment(struct link *link, uint32_t key, size_t length, bool peers_write,
-		       void **memory);
-void link_free_segment(struct link *link, uint32_t key);
+/* Tells the peers that have mapped this dead key's memory to let go of it. */
+void link_retire_segment(struct link *link, uint32_t key);

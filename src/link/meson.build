@@ -45,6 +45,7 @@ link_sources = roce_core_sources + files(
   'shm/segments.c',
   'shm/sender.c',
   'shm/slots.c',
+  'shm/stream.c',
   'shm/transmit.c',
   'shm/view.c',
   'shm/xrc.c',

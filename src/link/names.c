@@ -82,11 +82,12 @@ static bool bind_any(int fd, const char *fabric, uint32_t first, uint32_t end,
 	return false;
 }
 
-int names_claim(const char *fabric, struct qpn_block *block)
+int names_claim(const char *fabric, enum block_size size, struct qpn_block *block)
 {
 	int fd = local_open(SOCK_SEQPACKET);
 
-	if (fd < 0 || bind_any(fd, fabric, FIRST_WHOLE, FIRST_SMALL, block) ||
+	if (fd < 0 ||
+	    (size == BLOCK_ANY && bind_any(fd, fabric, FIRST_WHOLE, FIRST_SMALL, block)) ||
 	    bind_any(fd, fabric, FIRST_SMALL, END_SMALL, block))
 		return fd;
 	fd_close(&fd);

@@ -1,5 +1,5 @@
 /*
- * Abstract Unix socket names, under the fabric's. A context owns a block of QP numbers by binding
+ * Abstract Unix socket names, under the fabric's. A shard owns a block of QP numbers by binding
  * the name of the block. So a QPN leads to its owner, the kernel arbitrates, and a dead owner
  * leaves nothing behind.
  */
@@ -17,9 +17,11 @@ struct name names_for_udp_port(uint16_t port);
 /* See diagnose/status.h. */
 struct name names_for_control(pid_t pid, uint32_t random);
 
+enum block_size { BLOCK_ANY, BLOCK_SMALL };
+
 /* These return a non-blocking socket, or a negative errno. */
 /* Binds the name of a free block, without listening. */
-int names_claim(const char *fabric, struct qpn_block *block);
+int names_claim(const char *fabric, enum block_size size, struct qpn_block *block);
 int names_dial(const char *fabric, struct qpn_block block);
 /* Whether the block has an owner, listening or not. */
 bool names_is_claimed(const char *fabric, struct qpn_block block);

@@ -31,7 +31,7 @@ struct region {
 	_Atomic uint32_t key; /* 0 while free; stored last, so a peer checks it again after use */
 	_Atomic uint32_t pd;  /* never 0 in a live region or an open QP */
 	_Atomic uint32_t access;
-	_Atomic uint32_t is_segment; /* memory that the link allocated, which peers can map */
+	_Atomic uint32_t is_segment; /* memory that the device allocated, which peers can map */
 	_Atomic uint32_t bound_qpn;  /* the one QP that a window of type 2 serves, else 0 */
 	_Atomic uint32_t version;    /* changes when the same key comes to mean something else */
 	_Atomic uint64_t iova;
@@ -101,13 +101,21 @@ static inline bool region_resolve(const struct rights *rights, uint32_t pd, uint
 	return likely(range_fits(offset, range.length, load_relaxed(&region->length)));
 }
 
-/* The same, for a request that has come in on the QP `qpn`. */
+/* The same, for a request that has come in on the QP `qpn`. Its key may be a window's, which
+ * another thread can bind anew meanwhile. */
 static inline bool region_resolve_remote(const struct rights *rights, uint32_t qpn, uint32_t pd,
 					 uint32_t access, struct keyed_range range,
 					 uint64_t *address)
 {
-	uint32_t bound_qpn = load_relaxed(&region_of(rights, range.key)->bound_qpn);
+	const struct region *region = region_of(rights, range.key);
+	const uint32_t version = load_acquire(&region->version);
 
-	return region_resolve(rights, pd, access, range, address) &&
-	       (bound_qpn == 0 || bound_qpn == qpn);
+	if (!region_resolve(rights, pd, access, range, address))
+		return false;
+
+	const uint32_t bound_qpn = load_relaxed(&region->bound_qpn);
+
+	atomic_thread_fence(memory_order_acquire); /* the fields are read before the key is again */
+	return (bound_qpn == 0 || bound_qpn == qpn) && key_is_live(rights, range.key) &&
+	       load_relaxed(&region->version) == version;
 }

@@ -9,6 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Each costs a thread, and a channel to each peer that it talks to. */
+enum { SHARDS_BY_DEFAULT = 4 };
+
 static int read_fabric(struct link_settings *settings)
 {
 	const char *name = variable_value("ADVERB_FABRIC");
@@ -63,11 +66,20 @@ static int read_link(struct link_settings *settings)
 	return 0;
 }
 
+static int read_shards(struct link_settings *settings)
+{
+	uint64_t count = SHARDS_BY_DEFAULT;
+	const int ret = variable_number("ADVERB_SHARDS", 1, SHARDS_MAX, &count);
+
+	settings->shards = (uint32_t)count;
+	return ret;
+}
+
 int link_settings_read(struct link_settings *settings)
 {
 	*settings = (struct link_settings){ .use_gso = true };
 	if (read_fabric(settings) || read_copy_paths(settings) ||
-	    witness_read(&settings->witness) || read_link(settings) ||
+	    witness_read(&settings->witness) || read_link(settings) || read_shards(settings) ||
 	    variable_switch("ADVERB_ALLOW_PTRACE", &settings->allow_ptrace) ||
 	    variable_switch("ADVERB_GSO", &settings->use_gso))
 		return -EINVAL;

@@ -4,14 +4,16 @@
 #include "link/flow.h"
 #include "link/verdict.h"
 
-struct context;
+struct shard;
 struct qp;
 
 /* One fragment of a work request: bytes [offset, offset + length) of `total`. */
 struct request {
 	uint8_t opcode; /* enum ibv_wr_opcode */
 	bool solicited;
-	bool placed; /* the requester has written the bytes itself */
+	bool placed;	 /* the requester has written the bytes itself */
+	bool is_trapped; /* inside the link's trap_call(), which repeats it without this if it fails
+			  */
 	uint32_t offset, length, total;
 	__be32 immediate;
 	uint32_t rkey;
@@ -28,7 +30,7 @@ struct destination {
 };
 
 /* The QP that expects it; or NULL, and then *verdict says why not. */
-struct qp *responder_find(struct context *context, struct destination to, enum verdict *verdict);
+struct qp *responder_find(struct shard *shard, struct destination to, enum verdict *verdict);
 /* Checks a request and copies its bytes, from `data` or, for a read, to it; an atomic has its
  * operands there and leaves its result. Until a send is committed it can be dropped. A verdict
  * that is an error has already failed the QP. */
@@ -39,14 +41,17 @@ enum verdict responder_reject(struct qp *qp);
 /* Serves part of a read that has been served before. A refusal leaves the QP as it is. */
 enum verdict responder_read_again(struct qp *qp, const struct request *request, void *data);
 /* These give NULL unless the QP's state lets packets in. */
-struct flow *responder_open_flow(struct context *context, uint32_t qpn);
-struct remote_target *responder_remote_target(struct context *context, uint32_t qpn);
+struct flow *responder_open_flow(struct shard *shard, uint32_t qpn);
+struct remote_target *responder_remote_target(struct shard *shard, uint32_t qpn);
 /* Returns whether any QP took it. `data` starts with the GRH area, and request->rkey is the Q_Key.
  */
-bool responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
+bool responder_take_datagram(struct shard *shard, uint32_t qpn, uint32_t source_qpn,
 			     const struct request *request, const uint8_t *data);
+/* The memfd of a live region that the device has allocated, or -1. It stays the device's. */
+int responder_segment(struct shard *shard, uint32_t key);
+
 /* Some XRC target, in one of the context's domains, has raised an event. */
-void responder_xrc_news(struct context *context);
+void responder_xrc_news(struct shard *shard);
 
 /* The work at flow->done has succeeded. */
 void requester_complete(struct flow *flow);

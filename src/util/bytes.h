@@ -102,3 +102,13 @@ static ALWAYS_INLINE void copy_bytes(void *destination, const void *source, size
 		memcpy(to, from, length);
 	}
 }
+
+/* The last byte is stored last: programs watch it to learn that an RDMA write has landed. */
+static inline void copy_in_order(void *destination, const void *source, size_t length)
+{
+	if (length == 0)
+		return;
+	memcpy(destination, source, length - 1);
+	__atomic_store_n((uint8_t *)destination + length - 1, ((const uint8_t *)source)[length - 1],
+			 __ATOMIC_RELEASE);
+}

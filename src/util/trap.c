@@ -2,7 +2,6 @@
 
 #include "util/bytes.h"
 #include "util/compiler.h"
-#include "util/ordering.h"
 
 #include <pthread.h>
 #include <setjmp.h>
@@ -151,19 +150,19 @@ COLD static void prepare_thread(struct trap *trap)
 /* A function's whole body, since sigsetjmp() must be called from a frame that stays. */
 #define RETURN_WHETHER_DONE(action) \
 	struct trap *volatile trap = &this_trap; \
-	sigjmp_buf landing; \
+	sigjmp_buf landing, *const outer = trap->landing; \
 \
 	if (unlikely(!trap->is_ready)) \
 		prepare_thread(trap); \
 	if (unlikely(sigsetjmp(landing, 0))) { \
-		trap->landing = NULL; \
+		trap->landing = outer; \
 		return false; \
 	} \
 	trap->landing = &landing; \
 	atomic_signal_fence(memory_order_seq_cst); \
 	action; \
 	atomic_signal_fence(memory_order_seq_cst); \
-	trap->landing = NULL; \
+	trap->landing = outer; \
 	return true
 
 NOINLINE bool trap_call(void (*touch)(void *argument), void *argument)
@@ -174,14 +173,6 @@ NOINLINE bool trap_call(void (*touch)(void *argument), void *argument)
 NOINLINE bool trap_copy(void *to, const void *from, size_t length)
 {
 	RETURN_WHETHER_DONE(copy_bytes(to, from, length));
-}
-
-NOINLINE static void copy_in_order(uint8_t *to, const uint8_t *from, size_t length)
-{
-	if (length == 0)
-		return;
-	memcpy(to, from, length - 1);
-	store_release((_Atomic uint8_t *)to + length - 1, from[length - 1]);
 }
 
 NOINLINE bool trap_copy_in_order(void *to, const void *from, size_t length)

@@ -12,8 +12,9 @@
  * may install another at any time. It takes two system calls. */
 void trap_install(void);
 
-/* `touch` must take no lock and allocate nothing, since it may be left halfway. */
+/* `touch` may be left wherever it touches such memory, and so must hold nothing there. Calls nest.
+ */
 bool trap_call(void (*touch)(void *argument), void *argument);
 bool trap_copy(void *to, const void *from, size_t length);
-/* The last byte is stored last: programs watch it to learn that an RDMA write has landed. */
+/* See copy_in_order(). */
 bool trap_copy_in_order(void *to, const void *from, size_t length);

@@ -42,6 +42,7 @@ device_topics = {
   'retries': false,
   'revocation': true,
   'shapes': true,
+  'shards': false,
   'sharing': false,
   'srq': false,
   'states': false,
@@ -53,7 +54,7 @@ device_topics = {
   'xrc_domains': false,
 }
 
-sanitized_on_udp = ['atomics', 'datagrams', 'keys', 'multicast', 'ordering', 'states', 'xrc_domains']
+sanitized_on_udp = ['atomics', 'datagrams', 'keys', 'multicast', 'ordering', 'shards', 'states', 'xrc_domains']
 # A lost NAK leaves a requester to time out, so the tests of errors are left out.
 under_loss = {'atomics': '*_each_*', 'ordering': '*', 'shapes': '*'}
 

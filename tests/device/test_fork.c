@@ -118,12 +118,46 @@ TEST(heir_does_not_hide_the_death_of_a_peer)
 	}
 }
 
+static void work_in_the_inherited_context(struct peer *parent, void *argument)
+{
+	struct node node = *(struct node *)argument;
+
+	node.channel = made(verbs->create_comp_channel(node.context));
+	node_replace_cq(&node, CQ_DEPTH);
+	node.mr = region_create(node.pd, KIB, FULL_ACCESS);
+	node_connect_to_peer(&node, parent);
+	transfer(&node, IBV_WR_RDMA_READ, KIB);
+	expect_no_async_event(&node);
+	node_close(&node);
+}
+
+/* librdmacm opens the device for good when it is first asked for a list. */
+TEST(child_takes_over_a_context_that_has_only_a_pd)
+{
+	if (THREAD_SANITIZER)
+		skip();
+
+	struct node bare = { .context = made(context_try_open()), .type = IBV_QPT_RC }, node;
+
+	bare.pd = made(verbs->alloc_pd(bare.context));
+
+	struct peer child = peer_start(work_in_the_inherited_context, &bare);
+
+	node_open(&node, KIB);
+	node_connect_to_peer(&node, &child);
+	peer_join(&child);
+	node_close(&node);
+	assert_ok(verbs->dealloc_pd(bare.pd));
+	assert_ok(verbs->close_device(bare.context));
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(child_opens_the_device_afresh),
 		cmocka_unit_test(writes_after_a_fork_reach_the_parent_only),
 		cmocka_unit_test(heir_does_not_hide_the_death_of_a_peer),
+		cmocka_unit_test(child_takes_over_a_context_that_has_only_a_pd),
 	};
 
 	return run_device_tests(argc, argv, tests);

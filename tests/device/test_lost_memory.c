@@ -80,7 +80,9 @@ static void meet_each_loss(bool is_local)
 			meet_loss(IBV_WR_RDMA_READ, is_local, loss, lengths[i]);
 		}
 		meet_loss(IBV_WR_SEND, is_local, loss, SIZE);
-		meet_loss(IBV_WR_ATOMIC_FETCH_AND_ADD, is_local, loss, 8);
+		if (!THREAD_SANITIZER) /* it would be left holding the lock that it takes for an
+					  atomic */
+			meet_loss(IBV_WR_ATOMIC_FETCH_AND_ADD, is_local, loss, 8);
 	}
 }
 

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 
 TEST(qp_without_receives_holds_up_no_other)
 {
@@ -221,6 +222,41 @@ TEST(idle_contexts_make_no_wake_ups)
 	pair_close(&a, &b);
 }
 
+static void stream_writes(const struct node *node, uint64_t seed)
+{
+	enum { LENGTH = 16 };
+
+	node_settle(node);
+	pattern_fill(node->bytes, (size_t)QUEUE_DEPTH * LENGTH, seed, 0);
+	for (uint64_t id = 0; id < QUEUE_DEPTH; id++)
+		post(node, IBV_WR_RDMA_WRITE, id, id * LENGTH, LENGTH);
+	for (uint64_t id = 0; id < QUEUE_DEPTH; id++)
+		expect_success(node, id);
+	memset(node->bytes, 0, (size_t)QUEUE_DEPTH * LENGTH);
+	transfer(node, IBV_WR_RDMA_READ, (size_t)QUEUE_DEPTH * LENGTH);
+	assert_pattern(node->bytes, (size_t)QUEUE_DEPTH * LENGTH, seed, 0);
+}
+
+TEST(stream_of_small_writes_lands_even_if_the_peer_is_stopped)
+{
+	struct peer peer = peer_start(linger, &(enum ibv_qp_type){ IBV_QPT_RC });
+	struct node node;
+
+	node_open(&node, KIB);
+	node_connect_to_peer(&node, &peer);
+	for (uint64_t seed = 0; seed < 100; seed++)
+		stream_writes(&node, seed);
+
+	const bool is_direct = device_counter(node.context, "bytes_process_vm") > 0;
+
+	peer_stop(&peer);
+	pause_for(MILLISECOND); /* for so long, a peer that was seen running is taken to be */
+	for (uint64_t seed = 0; is_direct && seed < 100; seed++)
+		stream_writes(&node, seed);
+	peer_kill(&peer);
+	node_close(&node);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -229,6 +265,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(two_threads_share_a_qp_and_a_cq),
 		cmocka_unit_test(many_peers_on_one_cq_go_idle_and_come_back),
 		cmocka_unit_test(idle_contexts_make_no_wake_ups),
+		cmocka_unit_test(stream_of_small_writes_lands_even_if_the_peer_is_stopped),
 	};
 
 	return run_device_tests(argc, argv, tests);

@@ -7,7 +7,7 @@ enum { STEPS_MAX = 128, MEMORY_SIZE = 64 * KIB, MTU = 256, FIRST_PSN = QPN_MASK 
 enum move { RAW_BYTES, SEALED_BYTES, PACKET, POST, WAIT, MOVE_COUNT };
 
 static const enum ibv_qp_type transports[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_XRC_SEND };
-static struct context host;
+static struct shard host;
 
 static void check_sent(struct batch *batch)
 {

@@ -7,7 +7,7 @@
 
 enum { MTU = 1024, LONG_READ = 4096 /* packets */, PEER_PORT = 49152 };
 
-static struct context host;
+static struct shard host;
 static struct qp *qp;
 static uint8_t memory[LONG_READ * MTU];
 

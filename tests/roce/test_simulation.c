@@ -79,7 +79,7 @@ static void darken(struct timer *timer)
 	network.dark_until = network.now + between(0, LONGEST_OUTAGE);
 }
 
-static void add_to_totals(const struct context *host)
+static void add_to_totals(const struct shard *host)
 {
 #define ADD(name) totals.name += host->core.counters.name;
 	ROCE_COUNTERS(ADD)

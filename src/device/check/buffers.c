@@ -110,13 +110,15 @@ static void release(struct qp *qp, uint32_t end)
 			verify(ledger, ledger->guarded);
 }
 
-COLD void check_completions(struct context *context, const struct ibv_wc *wc, int count)
+COLD void check_completions(struct shard *leader, const struct ibv_wc *wc, int count)
 {
 	for (int i = 0; i < count; i++) {
-		struct qp *qp = context_find_qp(context, wc[i].qp_num);
+		for_each_merged(shard, leader) {
+			struct qp *qp = shard_find_qp(shard, wc[i].qp_num);
 
-		if (qp)
-			release(qp, qp->freed);
+			if (qp)
+				release(qp, qp->freed);
+		}
 	}
 }
 

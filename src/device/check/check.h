@@ -1,6 +1,6 @@
 /*
  * `--check`: mistakes that pass by luck, here or on an adapter. These are called only while
- * INSTRUMENT_CHECK is on, under the context's lock.
+ * INSTRUMENT_CHECK is on, under a shard's lock.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 /* The work at qp->posted. If its memory is gone, it is made to fail. */
 void check_posted_work(struct ledger *ledger, struct work *work);
 /* The program is being handed these completions. */
-void check_completions(struct context *context, const struct ibv_wc *wc, int count);
+void check_completions(struct shard *leader, const struct ibv_wc *wc, int count);
 /* A request from the peer is about to land, and may tell the program that its sends have. */
 void check_before_arrival(struct qp *qp);
 

@@ -5,6 +5,7 @@
  * since regions may overlap.
  */
 #include "device/check/check.h"
+#include "device/window.h"
 #include "diagnose/finding.h"
 #include "util/valgrind.h"
 
@@ -104,7 +105,7 @@ COLD void check_registration(struct context *context, struct key_slot *slot)
 COLD bool check_range(struct qp *qp, struct keyed_range range, const char *user)
 {
 	const struct key_slot *slot = key_find(qp->context, range.key);
-	const struct rights *rights = qp->context->rights;
+	const struct rights *rights = qp->flow.rights;
 	const int saved = errno;
 	uint64_t address;
 
@@ -113,7 +114,9 @@ COLD bool check_range(struct qp *qp, struct keyed_range range, const char *user)
 			    &address))
 		return true;
 	if (slot->is_window)
-		slot = slot->bound_to;
+		slot = window_region(qp->context, slot);
+	if (!slot)
+		return true;
 
 	const bool is_mapped = sync_pages(address, range.length, MS_ASYNC) == 0;
 

@@ -210,7 +210,7 @@ COLD void explain_refusal(struct qp *qp, const struct request *request, struct r
 	char sentence[4 * sizeof(struct phrase)];
 
 	refusal.qpn = qp->flow.qpn;
-	qp->context->rights->refusals.fatal[refusal.qpn % REFUSALS_KEPT] = refusal;
+	qp->shard->rights->refusals.fatal[refusal.qpn % REFUSALS_KEPT] = refusal;
 	if (is_datagram)
 		subject = phrase_of("datagram of %u bytes, with the 40 of the GRH before it,",
 				    request->total - GRH_SIZE);
@@ -220,7 +220,7 @@ COLD void explain_refusal(struct qp *qp, const struct request *request, struct r
 	else if (request)
 		subject = describe(request->opcode, request->total, request->address);
 	if (qp_is_unreliable(qp) && receive_status == IBV_WC_SUCCESS) {
-		explain_drop(qp->context, qp, DROP_REFUSED, subject.text,
+		explain_drop(qp->shard, qp, DROP_REFUSED, subject.text,
 			     phrase_of("it %s", cause_phrase(&refusal).text).text);
 		return;
 	}
@@ -231,12 +231,12 @@ COLD void explain_refusal(struct qp *qp, const struct request *request, struct r
 	record(qp, &topics[refusal.cause], sentence);
 }
 
-COLD void explain_drop(struct context *context, struct qp *qp, enum drop drop, const char *what,
+COLD void explain_drop(struct shard *shard, struct qp *qp, enum drop drop, const char *what,
 		       const char *why)
 {
 	static const char topics[DROPS];
 
-	context->drops[drop]++;
+	shard->drops[drop]++;
 	if (qp)
 		qp->counts.drops[drop]++;
 	if (!log_wants(LOG_LEVEL_ERROR))

@@ -18,5 +18,5 @@ void explain_post_after_failure(const struct qp *qp, const char *what);
 void explain_refusal(struct qp *qp, const struct request *request, struct refusal refusal,
 		     enum ibv_wc_status receive_status);
 /* `qp` is NULL if there is none. */
-void explain_drop(struct context *context, struct qp *qp, enum drop drop, const char *what,
+void explain_drop(struct shard *shard, struct qp *qp, enum drop drop, const char *what,
 		  const char *why);

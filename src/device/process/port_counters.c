@@ -88,7 +88,7 @@ static uint64_t sum_of(const char *const *names, const struct counter *counters,
 
 static bool add(struct context *context, void *unused)
 {
-	struct totals *totals = map_totals(link_fabric(context->link), 0);
+	struct totals *totals = map_totals(link_fabric(context_link(context)), 0);
 	struct counter counters[COUNTERS_MAX];
 
 	(void)unused;

@@ -18,7 +18,7 @@ static bool write_qps(struct context *context, void *argument)
 	const struct question *question = argument;
 
 	if (context->device->index != question->device ||
-	    strcmp(link_fabric(context->link), question->fabric) != 0)
+	    strcmp(link_fabric(context_link(context)), question->fabric) != 0)
 		return false;
 	list_for_each(struct qp, qp, &context->sets[OBJECT_QP].objects, object.node) {
 		if (qp->target)

@@ -143,8 +143,9 @@ static bool write_context(struct context *context, void *json)
 	json_open(json, NULL, '{');
 	json_text(json, "device", context->device->ibv.name);
 	json_text(json, "state", state_of(context));
-	json_text(json, "fabric", link_fabric(context->link));
-	json_count(json, "first_qp", context->block.first);
+	json_text(json, "fabric", link_fabric(context_link(context)));
+	json_count(json, "first_qp", context->shards[0]->block.first);
+	json_count(json, "shards", context->shard_count);
 	json_count(json, "regions", context->sets[OBJECT_MR].count);
 	json_open(json, "counters", '{');
 	for (size_t i = 0; i < count; i++)
@@ -159,7 +160,8 @@ static bool write_context(struct context *context, void *json)
 		write_cq(json, cq);
 	json_close(json, ']');
 	json_close(json, '}');
-	engine_nudge(context); /* collecting may have left it work */
+	for_each_shard(shard, context)
+		engine_nudge(shard); /* collecting may have left it work */
 	return true;
 }
 

@@ -114,7 +114,7 @@ COLD void capture_served(struct qp *qp, const struct request *request, enum verd
 		.to_qpn = qp->flow.qpn,
 		.srq_number =
 			qp->is_proxy
-				? qp->context->block.first +
+				? qp->shard->block.first +
 					  container_of(qp->receives, struct srq, queue)->ibv.handle
 				: 0,
 		/* An XRC target's attributes are input. */

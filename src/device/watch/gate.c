@@ -19,7 +19,7 @@ static void reopen(struct timer *timer)
 
 static bool hold_until(struct ledger *ledger, int64_t time)
 {
-	context_start_timer(ledger->qp->context, &ledger->timer, time, reopen);
+	shard_start_timer(ledger->qp->shard, &ledger->timer, time, reopen);
 	return false;
 }
 
@@ -40,7 +40,7 @@ static void seal_datagram(struct ledger *ledger, struct work *work)
 			       (fate.suffers[MISHAP_DUPLICATE] ? DATAGRAM_DUPLICATED : 0U) |
 			       (fate.suffers[MISHAP_REORDER] ? DATAGRAM_OVERTAKEN : 0U);
 	if (fate_is_fatal(&fate)) {
-		link_count_fault(ledger->qp->context->link);
+		link_count_fault(ledger->qp->shard->link);
 		note_vanished(ledger->qp, work);
 	}
 }
@@ -52,7 +52,7 @@ static bool lose_packet(struct ledger *ledger, struct work *work)
 	const int64_t timeout = requester_timeout(&qp->flow);
 	const int64_t pause = min_i64(max_i64(ledger->silence, FIRST_PAUSE), LONGEST_PAUSE);
 
-	link_count_fault(qp->context->link);
+	link_count_fault(qp->shard->link);
 	if (!flow_is_reliable(&qp->flow)) {
 		note_vanished(qp, work);
 		work->fault = WORK_VANISHES;

@@ -48,7 +48,7 @@ COLD void ledger_enter(struct qp *qp)
 void ledger_free(struct qp *qp)
 {
 	if (qp->ledger)
-		timer_stop(&qp->context->timers, &qp->ledger->timer);
+		timer_stop(&qp->shard->timers, &qp->ledger->timer);
 	free(qp->ledger);
 	qp->ledger = NULL;
 }

@@ -50,10 +50,10 @@ static void read_relay(struct watch *watch)
 	take_here(link, relay_read(&link->intake, watch->fd));
 }
 
-static int set_up(struct roce_link *link, enum port_need need)
+static int set_up(struct roce_link *link, enum port_need need, int held_lot)
 {
-	int ret =
-		port_join(&link->port, link->settings, link->host.reactor, link->block.first, need);
+	int ret = port_join(&link->port, link->settings, link->host.reactor, link->block.first,
+			    need, held_lot);
 
 	if (ret)
 		return ret;
@@ -68,8 +68,8 @@ static int set_up(struct roce_link *link, enum port_need need)
 }
 
 int roce_open(const struct link_host *host, const struct link_settings *settings,
-	      struct qpn_block block, enum port_need need, struct roce_summary *summary,
-	      struct roce_link **out)
+	      struct qpn_block block, enum port_need need, int held_lot,
+	      struct roce_summary *summary, struct roce_link **out)
 {
 	struct roce_link *link = calloc(1, sizeof(*link));
 
@@ -80,13 +80,13 @@ int roce_open(const struct link_host *host, const struct link_settings *settings
 	link->block = block;
 	link->summary = summary;
 	link->relay.fd = -1;
-	link->core.context = host->context;
+	link->core.shard = host->shard;
 	link->core.prepare = prepare;
 	link->core.batch.send = send_batch;
 	link->core.batch.segments = settings->use_gso;
 	outlet_init(&link->outlet, settings, host->reactor, host->device, bounced);
 
-	int ret = set_up(link, need);
+	int ret = set_up(link, need, held_lot);
 
 	if (ret)
 		roce_close(link);
@@ -102,6 +102,11 @@ void roce_close(struct roce_link *link)
 	reactor_discard(link->host.reactor, &link->relay);
 	port_leave(&link->port);
 	free(link);
+}
+
+int roce_lot(const struct roce_link *link)
+{
+	return link->port.lot;
 }
 
 const struct roce_counters *roce_counters(const struct roce_link *link)

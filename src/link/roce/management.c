@@ -109,7 +109,7 @@ int management_open(const struct link_settings *settings, struct reactor *reacto
 	management->handler = handler;
 	management->bounce = bounce;
 	management->user = user;
-	ret = port_join(&management->port, settings, reactor, MANAGEMENT_QPN, need);
+	ret = port_join(&management->port, settings, reactor, MANAGEMENT_QPN, need, -1);
 	if (ret == 0 && reactor_watch(reactor, &management->port.packets, EPOLLIN, take_packets))
 		ret = fail(errno, "cannot watch the UDP port: %m");
 	if (ret)

@@ -14,9 +14,11 @@ struct roce_summary {
 };
 
 int roce_open(const struct link_host *host, const struct link_settings *settings,
-	      struct qpn_block block, enum port_need need, struct roce_summary *summary,
-	      struct roce_link **out);
+	      struct qpn_block block, enum port_need need, int held_lot,
+	      struct roce_summary *summary, struct roce_link **out);
 void roce_close(struct roce_link *link);
+/* For port_join(), until the link is closed. */
+int roce_lot(const struct roce_link *link);
 const struct roce_counters *roce_counters(const struct roce_link *link);
 
 uint64_t roce_dropped_by_fault(const struct roce_link *link);

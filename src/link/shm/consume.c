@@ -22,13 +22,14 @@ static struct qp *find_qp(const struct shm_receiver *receiver, const struct shm_
 					.srq_number = srq_number,
 					.from = receiver->peer.block };
 
-	return responder_find(receiver->peer.link->host.context, to, verdict);
+	return responder_find(receiver->peer.link->host.shard, to, verdict);
 }
 
-static struct request request_in(uint64_t head)
+static struct request request_in(uint64_t head, bool is_trapped)
 {
 	return (struct request){ .opcode = (uint8_t)(head >> HEAD_OPCODE),
-				 .solicited = head >> HEAD_MODE & HEAD_SOLICITED };
+				 .solicited = head >> HEAD_MODE & HEAD_SOLICITED,
+				 .is_trapped = is_trapped };
 }
 
 static unsigned carry_out(struct qp *qp, const struct request *request, const void *data)
@@ -40,9 +41,10 @@ static unsigned carry_out(struct qp *qp, const struct request *request, const vo
 	return verdict;
 }
 
-static unsigned take_tiny(struct shm_receiver *receiver, const struct shm_slot *slot, uint64_t head)
+static unsigned take_tiny(struct shm_receiver *receiver, const struct shm_slot *slot, uint64_t head,
+			  bool is_trapped)
 {
-	struct request request = request_in(head);
+	struct request request = request_in(head, is_trapped);
 
 	request.opcode = IBV_WR_SEND;
 	request.length = request.total = (uint8_t)(head >> HEAD_LENGTH);
@@ -68,10 +70,11 @@ static unsigned take_datagram(struct shm_receiver *receiver, const struct shm_sl
 
 HOT_PATH NOINLINE static unsigned take_fragment(struct shm_receiver *receiver,
 						const struct shm_slot *slot, uint64_t head,
-						uint32_t *bytes)
+						bool is_trapped, uint32_t *bytes)
 {
 	const struct slot_fragment fragment = slot->fragment;
-	struct request request = request_in(head);
+	struct request request =
+		request_in(head, is_trapped && (uint8_t)(head >> HEAD_KIND) != SLOT_DATAGRAM);
 
 	light_barrier(); /* from here on only the copy is read */
 	request.offset = fragment.offset;
@@ -117,10 +120,15 @@ COLD static void refuse(struct shm_receiver *receiver, uint32_t position, unsign
 	store_relaxed(&receiver->channel->refusals, ++receiver->refusals);
 }
 
-bool receiver_consume(struct shm_receiver *receiver)
+struct slot_batch {
+	struct shm_receiver *receiver;
+	bool has_met_garbage;
+};
+
+static ALWAYS_INLINE void take_batch(struct slot_batch *batch, bool is_trapped)
 {
-	const uint32_t start = receiver->position, refusals = receiver->refusals;
-	struct shm_channel *channel = receiver->channel;
+	struct shm_receiver *receiver = batch->receiver;
+	const uint32_t start = receiver->position;
 	uint32_t position = start, bytes = 0;
 
 	do {
@@ -135,25 +143,47 @@ bool receiver_consume(struct shm_receiver *receiver)
 		if (!is_tiny) /* it crosses over while these bytes are copied */
 			__builtin_prefetch(receiver_slot(receiver, position + 1));
 
-		unsigned verdict;
-
-		if (likely(is_tiny))
-			verdict = take_tiny(receiver, slot, head);
-		else
-			verdict = take_fragment(receiver, slot, head, &bytes);
+		const unsigned verdict =
+			likely(is_tiny) ? take_tiny(receiver, slot, head, is_trapped)
+					: take_fragment(receiver, slot, head, is_trapped, &bytes);
 
 		if (unlikely(verdict == GARBAGE)) {
-			store_release(&channel->consumed, position);
-			receiver_free(receiver);
-			return false;
+			batch->has_met_garbage = true;
+			break;
 		}
 		if (unlikely(verdict != VERDICT_DONE))
 			refuse(receiver, position, verdict);
-	} while (++position - start < BATCH_SLOTS && bytes < BATCH_BYTES);
+		receiver->position = ++position;
+		light_barrier(); /* the position is stored before the next copy can fault */
+	} while (position - start < BATCH_SLOTS && bytes < BATCH_BYTES);
+}
+
+HOT_PATH static void take_batch_in_trap(void *batch)
+{
+	take_batch(batch, true);
+}
+
+/* Each copy sets a trap of its own, so the one that has faulted gets its proper error. */
+COLD static void take_batch_again(struct slot_batch *batch)
+{
+	take_batch(batch, false);
+}
+
+bool receiver_consume(struct shm_receiver *receiver)
+{
+	const uint32_t start = receiver->position, refusals = receiver->refusals;
+	struct shm_channel *channel = receiver->channel;
+	struct slot_batch batch = { .receiver = receiver };
+
+	if (unlikely(!trap_call(take_batch_in_trap, &batch)))
+		take_batch_again(&batch);
 
 	/* Before any completion is polled: the program may exit as soon as it has one. */
-	receiver->position = position;
-	store_release(&channel->consumed, position);
+	store_release(&channel->consumed, receiver->position);
+	if (unlikely(batch.has_met_garbage)) {
+		receiver_free(receiver);
+		return false;
+	}
 
 	uint32_t sleep = peer_sleep(&receiver->peer);
 

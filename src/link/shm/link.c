@@ -60,13 +60,10 @@ static int map_guard_page(struct shm_link *link)
 	return 0;
 }
 
-static int set_up(struct shm_link *link)
+static int set_up(struct shm_link *link, enum block_size size)
 {
 	void *board = NULL, *doorbell = NULL;
-	int ret = link_settings_read(&link->settings);
 
-	if (ret)
-		return ret;
 	link->board_fd = memfd_make("adverb-board", sizeof(*link->board), 0, &board);
 	link->board = board;
 	if (link->board_fd < 0)
@@ -76,22 +73,25 @@ static int set_up(struct shm_link *link)
 	link->doorbell = doorbell;
 	if (link->doorbell_fd < 0)
 		return link->doorbell_fd;
-	link->listener.fd = names_claim(link->settings.fabric, &link->block);
+	link->listener.fd = names_claim(link->settings.fabric, size, &link->block);
 	if (link->listener.fd < 0)
 		return link->listener.fd;
-	ret = listen(link->listener.fd, SOMAXCONN) ? negative_errno() : listen_for_requesters(link);
+
+	int ret = listen(link->listener.fd, SOMAXCONN) ? negative_errno()
+						       : listen_for_requesters(link);
+
 	if (ret)
 		return fail(-ret, "cannot watch the device's socket: %m");
 	return map_guard_page(link);
 }
 
-int shm_link_open(const struct link_host *host, struct shm_link *link)
+int shm_link_open(const struct link_host *host, enum block_size size, struct shm_link *link)
 {
 	link->host = *host;
 	mail_init(link);
 	link->board_fd = link->doorbell_fd = link->listener.fd = -1;
 
-	int ret = set_up(link);
+	int ret = set_up(link, size);
 
 	if (ret) {
 		shm_link_close(link);

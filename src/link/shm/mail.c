@@ -14,7 +14,7 @@ static void deliver_late(struct delay_line *line, const void *held)
 {
 	const struct datagram *datagram = held;
 
-	responder_take_datagram(container_of(line, struct shm_link, late_mail)->host.context,
+	responder_take_datagram(container_of(line, struct shm_link, late_mail)->host.shard,
 				datagram->qpn, datagram->source_qpn, &datagram->request,
 				datagram->data);
 }
@@ -60,5 +60,5 @@ void mail_take(struct shm_link *link, uint32_t qpn, uint32_t source_qpn,
 	if (unlikely(request->address || link->late_mail.laggard))
 		hold(link, qpn, source_qpn, request, data);
 	else
-		responder_take_datagram(link->host.context, qpn, source_qpn, request, data);
+		responder_take_datagram(link->host.shard, qpn, source_qpn, request, data);
 }

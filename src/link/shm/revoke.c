@@ -44,9 +44,16 @@ bool revoke_can_watch(const struct shm_link *link, pid_t pid)
 	       strtol(self, NULL, 10) == link->pid && thread_state(pid, pid);
 }
 
-bool revoke_sees_stopped(pid_t pid)
+COLD bool revoke_sees_stopped(pid_t pid)
 {
-	return thread_state(pid, pid) == 'T';
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+
+	const char state = thread_state(pid, pid);
+
+	pthread_setcancelstate(cancel_state, &cancel_state);
+	return state == 'T' || state == 't';
 }
 
 /* Signals stop a thread only between system calls, and this one never sleeps interruptibly. */
@@ -115,4 +122,9 @@ void shm_link_fence_key(struct shm_link *link, uint32_t key)
 COLD void shm_link_fence_qp(struct shm_link *link, uint32_t qpn)
 {
 	fence(link, CLAIM_QPN, qpn);
+}
+
+void shm_link_fence_all(struct shm_link *link)
+{
+	fence(link, 0, 0);
 }

@@ -1,22 +1,11 @@
 #include "link/shm/segments.h"
 
-#include "util/error.h"
-#include "util/fd.h"
+#include "link/shm/receiver.h"
+#include "link/upcalls.h"
 #include "util/memfd.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-
-struct segment {
-	struct list_node in_link;
-	uint32_t key;
-	int fd;
-	void *memory;
-	size_t length;
-	bool peers_write;
-	struct list loans;
-};
 
 /* One segment's standing with one peer, kept by both lender and borrower. */
 struct loan {
@@ -25,18 +14,7 @@ struct loan {
 	bool writable;
 	uint8_t *memory; /* the borrower's mapping; NULL while it is only asked for */
 	size_t length;
-	struct shm_peer *borrower; /* these three are the lender's */
-	struct segment *segment;
-	struct list_node in_segment;
 };
-
-static struct segment *find_segment(struct shm_link *link, uint32_t key)
-{
-	list_for_each(struct segment, segment, &link->segments, in_link)
-		if (segment->key == key)
-			return segment;
-	return NULL;
-}
 
 /* Searches from the end, and moves what it finds there: a few segments take most traffic. */
 static struct loan *find_loan(struct list *loans, uint32_t key)
@@ -66,41 +44,28 @@ static struct loan *add_loan(struct list *loans, uint32_t key)
 	return loan;
 }
 
-static void end_lending(struct loan *loan)
+static void end_loan(struct list *loans, struct loan *loan)
 {
-	list_remove(&loan->borrower->lent, &loan->in_peer);
-	list_remove(&loan->segment->loans, &loan->in_segment);
-	free(loan);
-}
-
-static void end_borrowing(struct shm_peer *peer, struct loan *loan)
-{
-	list_remove(&peer->borrowed, &loan->in_peer);
+	list_remove(loans, &loan->in_peer);
 	memfd_unmap(loan->memory, loan->length);
 	free(loan);
 }
 
 COLD static void offer(struct shm_peer *peer, uint32_t key)
 {
-	struct segment *segment = find_segment(peer->link, key);
 	const struct region *region = region_of(&peer->link->board->rights, key);
+	const uint32_t access = load_relaxed(&region->access);
+	const int fd = responder_segment(peer->link->host.shard, key);
 	/* A region that is only for local use stays private. */
-	const bool may_lend = segment && load_relaxed(&region->access) & ACCESS_DIRECT;
-	struct loan *loan = may_lend ? add_loan(&peer->lent, key) : NULL;
+	struct loan *loan = fd >= 0 && access & ACCESS_DIRECT ? add_loan(&peer->lent, key) : NULL;
+	const struct notice notice = { .type = NOTICE_SEGMENT_OFFER,
+				       .flags = access & IBV_ACCESS_REMOTE_WRITE ? NOTICE_WRITABLE
+										 : 0,
+				       .key = key,
+				       .length = load_relaxed(&region->length) };
 
-	if (!loan)
-		return;
-	loan->borrower = peer;
-	loan->segment = segment;
-	list_append(&segment->loans, &loan->in_segment);
-
-	struct notice notice = { .type = NOTICE_SEGMENT_OFFER,
-				 .flags = segment->peers_write ? NOTICE_WRITABLE : 0,
-				 .key = key,
-				 .length = segment->length };
-
-	if (!peer_notify(peer, notice, segment->fd))
-		end_lending(loan);
+	if (loan && !peer_notify(peer, notice, fd))
+		end_loan(&peer->lent, loan);
 }
 
 uint8_t *segment_borrowed(struct shm_peer *peer, uint32_t key, uint64_t offset, uint64_t length,
@@ -142,7 +107,7 @@ static void return_retired(struct shm_peer *peer)
 {
 	list_for_each(struct loan, loan, &peer->borrowed, in_peer)
 		if (!key_is_live(&peer->board->rights, loan->key))
-			end_borrowing(peer, loan);
+			end_loan(&peer->borrowed, loan);
 }
 
 bool segments_notice(struct shm_peer *peer, const struct notice *notice, int fd)
@@ -165,54 +130,22 @@ bool segments_notice(struct shm_peer *peer, const struct notice *notice, int fd)
 void segments_forget_peer(struct shm_peer *peer)
 {
 	list_for_each(struct loan, loan, &peer->borrowed, in_peer)
-		end_borrowing(peer, loan);
+		end_loan(&peer->borrowed, loan);
 	list_for_each(struct loan, loan, &peer->lent, in_peer)
-		end_lending(loan);
-}
-
-int shm_link_alloc_segment(struct shm_link *link, uint32_t key, size_t length, bool peers_write,
-			   void **memory)
-{
-	struct segment *segment = calloc(1, sizeof(*segment));
-
-	if (!segment)
-		return fail(ENOMEM, "no memory for a segment");
-
-	int fd = memfd_make("adverb-segment", length,
-			    MEMFD_USER_MEMORY | (peers_write ? MEMFD_PEERS_WRITE : 0), memory);
-
-	if (fd < 0) {
-		free(segment);
-		return fd;
-	}
-	*segment = (struct segment){ .key = key,
-				     .fd = fd,
-				     .memory = *memory,
-				     .length = length,
-				     .peers_write = peers_write };
-	list_append(&link->segments, &segment->in_link);
-	return 0;
+		end_loan(&peer->lent, loan);
 }
 
 /* The memfd is never used again, so a peer stopped in mid-copy writes where nobody looks. */
-void shm_link_free_segment(struct shm_link *link, uint32_t key)
+void shm_link_retire_segment(struct shm_link *link, uint32_t key)
 {
-	struct segment *segment = find_segment(link, key);
 	const struct notice retired = { .type = NOTICE_SEGMENT_RETIRED, .key = key };
 
-	list_for_each(struct loan, loan, &segment->loans, in_segment) {
-		peer_notify(loan->borrower, retired, -1);
-		end_lending(loan);
-	}
-	munmap(segment->memory, segment->length);
-	fd_close(&segment->fd);
-	list_remove(&link->segments, &segment->in_link);
-	free(segment);
-}
+	list_for_each(struct shm_receiver, receiver, &link->receivers, in_link) {
+		struct loan *loan = find_loan(&receiver->peer.lent, key);
 
-void shm_link_detach_child(struct shm_link *link)
-{
-	list_for_each(struct segment, segment, &link->segments, in_link)
-		(void)mmap(segment->memory, segment->length, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, segment->fd, 0);
+		if (loan) {
+			peer_notify(&receiver->peer, retired, -1);
+			end_loan(&receiver->peer.lent, loan);
+		}
+	}
 }

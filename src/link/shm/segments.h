@@ -1,5 +1,5 @@
 /*
- * Segments: registered memory that the link allocated, one memfd each, which peers map on first
+ * Segments: registered memory that the device allocated, one memfd each, which peers map on first
  * use. Mapping is asynchronous; until it is done, traffic takes another way.
  */
 #pragma once

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 
 #define FIRST_PATIENCE (50 * MICROSECOND)
+#define LONG_PATIENCE (8 * FIRST_PATIENCE)
 #define ANSWER_PATIENCE (250 * MILLISECOND)
 
 void sender_set_easy_limit(struct shm_sender *sender)
@@ -120,6 +121,8 @@ static void wake_if_overdue(struct shm_sender *sender)
 		return;
 	if (sender->patience)
 		eventfd_signal(sender->peer.wake_fd);
+	if (sender->patience == LONG_PATIENCE)
+		stream_note_delay(&sender->stream, now);
 	sender->patience =
 		sender->patience ? min_i64(2 * sender->patience, SECOND) : FIRST_PATIENCE;
 	sender->overdue_at = now + sender->patience;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "link/shm/peer.h"
+#include "link/shm/stream.h"
 
 /* What a slot in flight stands for. */
 struct in_flight {
@@ -30,6 +31,7 @@ struct shm_sender {
 	bool use_process_vm;
 	bool is_watched; /* the peer can see whether our threads are stopped */
 	bool has_sent;
+	struct write_stream stream;
 	bool jammed; /* datagrams have waited too long for room, and are dropped until there is some
 		      */
 	struct timer jam_timer;

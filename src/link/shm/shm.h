@@ -3,6 +3,7 @@
 
 #include "diagnose/fault/delay_line.h"
 #include "link/link.h"
+#include "link/names.h"
 #include "link/settings.h"
 #include "link/shm/layout.h"
 
@@ -32,7 +33,6 @@ struct shm_link {
 	struct list parked[DOORBELL_BITS];
 	uint32_t polled_count, next_bell, swept_bell;
 	uint32_t sleeps;
-	struct list segments;
 	struct list joined_groups, sending_groups;
 	uint32_t sending_group_count;
 	struct delay_line late_mail;
@@ -48,10 +48,10 @@ struct shm_link {
 	bool heavy_barriers;
 };
 
-/* Each does for this link what its namesake in link.h says. */
-int shm_link_open(const struct link_host *host, struct shm_link *link);
+/* Each does for this link what its namesake in link.h says. `settings` is filled in before it is
+ * opened. */
+int shm_link_open(const struct link_host *host, enum block_size size, struct shm_link *link);
 void shm_link_close(struct shm_link *link);
-void shm_link_detach_child(struct shm_link *link);
 
 int shm_link_connect(struct flow *flow);
 bool shm_link_expects_answer(const struct flow *flow);
@@ -71,9 +71,8 @@ void shm_link_set_attention(struct shm_link *link, enum attention attention);
 
 void shm_link_fence_key(struct shm_link *link, uint32_t key);
 void shm_link_fence_qp(struct shm_link *link, uint32_t qpn);
+void shm_link_fence_all(struct shm_link *link);
 int shm_link_join(struct shm_link *link, const union ibv_gid *gid);
 void shm_link_leave(struct shm_link *link, const union ibv_gid *gid);
-int shm_link_alloc_segment(struct shm_link *link, uint32_t key, size_t length, bool peers_write,
-			   void **memory);
-void shm_link_free_segment(struct shm_link *link, uint32_t key);
+void shm_link_retire_segment(struct shm_link *link, uint32_t key);
 int shm_link_open_store(struct shm_link *link, int fd, int flags, struct xrc_store **out);

@@ -20,6 +20,11 @@ static bool is_tiny(const struct flow *flow, const struct work *work)
 	       flow_has_one_peer(flow);
 }
 
+static bool is_small_write(const struct work *work)
+{
+	return work->opcode == IBV_WR_RDMA_WRITE && work->length <= FOLLOW_BY_RING_MAX;
+}
+
 /* The bytes are in the next slot. */
 static ALWAYS_INLINE void publish_tiny(struct shm_sender *sender, struct flow *flow,
 				       uint32_t length, uint8_t flags)
@@ -145,6 +150,8 @@ NOINLINE static enum outcome step_direct(struct shm_sender *sender, struct flow 
 		flow->offset = 0;
 		return step_ring(sender, flow, work);
 	}
+	if (flow->way == WAY_PROCESS_VM && is_small_write(work))
+		stream_note_direct_copy(&sender->stream);
 	flow->offset += length;
 	if (flow->offset < work->length)
 		return SENT;
@@ -171,7 +178,13 @@ static enum way choose_way(struct shm_sender *sender, const struct flow *flow,
 	    (work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && work->length <= RING_FRAGMENT) ||
 	    (flow->done != flow->next && work->length <= FOLLOW_BY_RING_MAX))
 		return WAY_RING;
-	return direct_way(sender, flow, work);
+
+	const enum way way = direct_way(sender, flow, work);
+
+	return way == WAY_PROCESS_VM && is_small_write(work) &&
+			       stream_takes_ring(&sender->stream, sender->peer.pid)
+		       ? WAY_RING
+		       : way;
 }
 
 static enum outcome step_to_nobody(struct flow *flow)

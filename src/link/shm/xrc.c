@@ -50,7 +50,8 @@ static int create(struct xrc_store *store)
 {
 	void *targets = NULL;
 
-	store->fds[STORE_BLOCK] = names_claim(store->link->settings.fabric, &store->block);
+	store->fds[STORE_BLOCK] =
+		names_claim(store->link->settings.fabric, BLOCK_ANY, &store->block);
 	if (store->fds[STORE_BLOCK] < 0)
 		return store->fds[STORE_BLOCK];
 	store->fds[STORE_BELL] = eventfd_open();
@@ -179,7 +180,7 @@ static void hand_over(struct watch *watch)
 
 static void bell_rung(struct watch *watch)
 {
-	responder_xrc_news(container_of(watch, struct xrc_store, bell)->link->host.context);
+	responder_xrc_news(container_of(watch, struct xrc_store, bell)->link->host.shard);
 }
 
 int xrc_store_share(struct xrc_store *store)

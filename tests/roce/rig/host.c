@@ -24,22 +24,22 @@ uint32_t host_qpn(uint32_t number, uint32_t index)
 static int prepare(struct roce_core *core, struct ends *ends, uint32_t qpn)
 {
 	(void)qpn;
-	ends->source_port = (uint16_t)(FIRST_SOURCE_PORT + core->context->number);
+	ends->source_port = (uint16_t)(FIRST_SOURCE_PORT + core->shard->number);
 	ends->port = ROCE_UDP_PORT;
 	return 0;
 }
 
-void host_open(struct context *host, struct host_options options)
+void host_open(struct shard *host, struct host_options options)
 {
 	const uint32_t pd = options.number + 1;
 	struct region *region = &rights.regions[pd];
 
-	memset(host, 0, offsetof(struct context, core.batch.bursts));
+	memset(host, 0, offsetof(struct shard, core.batch.bursts));
 	host->address = host_address(options.number, options.ipv6);
 	host->number = options.number;
 	host->key = pd << KEY_TAG_BITS | 1;
 	host->memory = options.memory;
-	host->core.context = host;
+	host->core.shard = host;
 	host->core.prepare = prepare;
 	host->core.window_limit = options.window_limit;
 	host->core.batch.send = options.send;
@@ -52,7 +52,7 @@ void host_open(struct context *host, struct host_options options)
 	region->key = host->key;
 }
 
-void host_close(struct context *host)
+void host_close(struct shard *host)
 {
 	struct roce_core *core = &host->core;
 
@@ -66,7 +66,7 @@ void host_close(struct context *host)
 		"the core holds on to a connection that has gone");
 }
 
-struct qp *host_connect(struct context *host, struct qp_options options)
+struct qp *host_connect(struct shard *host, struct qp_options options)
 {
 	const struct course course = { .ends = { .source = host->address,
 						 .destination = options.peer },
@@ -108,7 +108,7 @@ static void audit_qp(const struct qp *qp)
 		"packets are in flight with no timer");
 }
 
-void host_audit(const struct context *host)
+void host_audit(const struct shard *host)
 {
 	for (uint32_t i = 0; i < host->qp_count; i++)
 		audit_qp(&host->qps[i]);
@@ -232,30 +232,30 @@ void requester_heard(struct flow *flow)
 	qp_of(flow)->timeouts = 0;
 }
 
-static struct qp *open_qp(struct context *host, uint32_t qpn)
+static struct qp *open_qp(struct shard *host, uint32_t qpn)
 {
 	const uint32_t index = qpn - host_qpn(host->number, 0);
 
 	return index < host->qp_count && !host->qps[index].failed ? &host->qps[index] : NULL;
 }
 
-struct flow *responder_open_flow(struct context *context, uint32_t qpn)
+struct flow *responder_open_flow(struct shard *shard, uint32_t qpn)
 {
-	struct qp *qp = open_qp(context, qpn);
+	struct qp *qp = open_qp(shard, qpn);
 
 	return qp ? &qp->flow : NULL;
 }
 
-struct remote_target *responder_remote_target(struct context *context, uint32_t qpn)
+struct remote_target *responder_remote_target(struct shard *shard, uint32_t qpn)
 {
-	struct qp *qp = open_qp(context, qpn);
+	struct qp *qp = open_qp(shard, qpn);
 
 	return qp && qp->flow.transport == IBV_QPT_XRC_SEND ? &qp->target : NULL;
 }
 
-struct qp *responder_find(struct context *context, struct destination to, enum verdict *verdict)
+struct qp *responder_find(struct shard *shard, struct destination to, enum verdict *verdict)
 {
-	struct qp *qp = open_qp(context, to.qpn);
+	struct qp *qp = open_qp(shard, to.qpn);
 
 	*verdict = VERDICT_UNANSWERED;
 	require(!qp || qp->flow.transport == to.transport, "a request is of another transport");
@@ -353,12 +353,12 @@ enum verdict responder_read_again(struct qp *qp, const struct request *request, 
 }
 
 /* It has one UD QP, after the others. */
-bool responder_take_datagram(struct context *context, uint32_t qpn, uint32_t source_qpn,
+bool responder_take_datagram(struct shard *shard, uint32_t qpn, uint32_t source_qpn,
 			     const struct request *request, const uint8_t *data)
 {
 	(void)source_qpn;
-	if (qpn != host_qpn(context->number, HOST_QPS))
+	if (qpn != host_qpn(shard->number, HOST_QPS))
 		return false;
-	memcpy(context->memory, data, request->length);
+	memcpy(shard->memory, data, request->length);
 	return true;
 }

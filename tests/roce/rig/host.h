@@ -26,7 +26,7 @@ struct qp_hooks {
 /* On XRC, it is both a requester and a target. */
 struct qp {
 	struct flow flow;
-	struct context *host;
+	struct shard *host;
 	const struct qp_hooks *hooks; /* or NULL */
 	void *owner;
 	struct remote_target target;
@@ -46,7 +46,7 @@ struct qp {
 };
 
 /* One process, with an address of its own and one region of memory. */
-struct context {
+struct shard {
 	union ibv_gid address;
 	uint32_t number, key;
 	uint8_t *memory;
@@ -77,14 +77,14 @@ struct qp_options {
 
 union ibv_gid host_address(uint32_t number, bool ipv6);
 uint32_t host_qpn(uint32_t number, uint32_t index);
-void host_open(struct context *host, struct host_options options);
+void host_open(struct shard *host, struct host_options options);
 /* Also checks that the core is left with nothing. */
-void host_close(struct context *host);
-struct qp *host_connect(struct context *host, struct qp_options options);
+void host_close(struct shard *host);
+struct qp *host_connect(struct shard *host, struct qp_options options);
 /* Checks the core's books. */
-void host_audit(const struct context *host);
+void host_audit(const struct shard *host);
 
-static inline uint8_t *host_bytes(const struct context *host, uint64_t iova)
+static inline uint8_t *host_bytes(const struct shard *host, uint64_t iova)
 {
 	return host->memory + (iova - HOST_IOVA);
 }

@@ -12,7 +12,7 @@ enum { DATAGRAM_OVERHEAD = 768 };
 enum { SEND_BUFFER = 2 * MIB };
 
 static struct station {
-	struct context host;
+	struct shard host;
 	struct timer timer, idle;
 	int64_t sending_until, taking_until;
 	uint32_t queued;
@@ -59,7 +59,7 @@ static void discard(struct datagram *datagram)
 static void take(struct timer *timer)
 {
 	struct datagram *datagram = container_of(timer, struct datagram, timer);
-	struct context *host = &datagram->to->host;
+	struct shard *host = &datagram->to->host;
 
 	datagram->to->queued -= datagram->size + DATAGRAM_OVERHEAD;
 	network_enter(host);
@@ -141,7 +141,7 @@ static void send_batch(struct batch *batch)
 
 static void expire(struct timer *timer)
 {
-	struct context *host = &container_of(timer, struct station, timer)->host;
+	struct shard *host = &container_of(timer, struct station, timer)->host;
 
 	network_enter(host);
 	timers_run(&host->core.timers, network.now);
@@ -150,7 +150,7 @@ static void expire(struct timer *timer)
 
 static void send_kept(struct timer *timer)
 {
-	struct context *host = &container_of(timer, struct station, idle)->host;
+	struct shard *host = &container_of(timer, struct station, idle)->host;
 
 	network_enter(host);
 	core_send_all(&host->core);
@@ -158,12 +158,12 @@ static void send_kept(struct timer *timer)
 	network_leave(host);
 }
 
-void network_enter(struct context *host)
+void network_enter(struct shard *host)
 {
 	host->core.now = network.now;
 }
 
-void network_leave(struct context *host)
+void network_leave(struct shard *host)
 {
 	struct station *station = container_of(host, struct station, host);
 
@@ -217,14 +217,14 @@ void network_close(void)
 		discard(datagram);
 }
 
-struct context *network_host(uint32_t number)
+struct shard *network_host(uint32_t number)
 {
 	return &stations[number].host;
 }
 
 void network_connect(uint32_t first, uint32_t second, struct qp_options options, struct qp *qps[2])
 {
-	struct context *hosts[2] = { network_host(first), network_host(second) };
+	struct shard *hosts[2] = { network_host(first), network_host(second) };
 	struct qp_options back = options;
 
 	options.peer = hosts[1]->address;

@@ -39,12 +39,12 @@ extern struct network network;
 /* Set network.prng first. */
 void network_open(struct network_options options);
 void network_close(void);
-struct context *network_host(uint32_t number);
+struct shard *network_host(uint32_t number);
 /* Makes a QP on each host. `options` is for the first; the peer is filled in. */
 void network_connect(uint32_t first, uint32_t second, struct qp_options options, struct qp *qps[2]);
 
 /* These two enclose a use of a host's core. */
-void network_enter(struct context *host);
-void network_leave(struct context *host);
+void network_enter(struct shard *host);
+void network_leave(struct shard *host);
 /* Runs the next event. Returns false if there is none. */
 bool network_step(void);

@@ -18,7 +18,7 @@ static uint32_t between(uint64_t low, uint64_t high)
 	return (uint32_t)prng_between(&network.prng, low, high);
 }
 
-static uint64_t allocate(const struct context *host, uint32_t size)
+static uint64_t allocate(const struct shard *host, uint32_t size)
 {
 	const uint64_t iova = HOST_IOVA + memory_used[host->number];
 
@@ -27,7 +27,7 @@ static uint64_t allocate(const struct context *host, uint32_t size)
 	return iova;
 }
 
-static uint64_t word_at(const struct context *host, uint64_t iova)
+static uint64_t word_at(const struct shard *host, uint64_t iova)
 {
 	uint64_t word;
 
@@ -93,7 +93,7 @@ static void plan(struct stream *stream, struct errand *errand)
 		IBV_WR_ATOMIC_WRITE,
 		IBV_WR_LOCAL_INV,
 	};
-	const struct context *from = stream->from->host, *to = stream->to->host;
+	const struct shard *from = stream->from->host, *to = stream->to->host;
 	/* Runs of one kind fill the read depth and the window. */
 	const bool repeats = stream->posted > 0 && between(0, 2) > 0;
 

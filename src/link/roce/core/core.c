@@ -204,8 +204,7 @@ static bool take_datagram(struct roce_core *core, const struct ends *ends,
 
 	grh_write(data, ends, packet->length);
 	memcpy(data + GRH_SIZE, packet->payload, packet->length);
-	if (!responder_take_datagram(core->context, packet->qpn, packet->source_qpn, &request,
-				     data))
+	if (!responder_take_datagram(core->shard, packet->qpn, packet->source_qpn, &request, data))
 		return false;
 	core->carried = true;
 	return true;
@@ -214,7 +213,7 @@ static bool take_datagram(struct roce_core *core, const struct ends *ends,
 static bool take_for_target(struct roce_core *core, const struct ends *ends,
 			    const struct packet *packet)
 {
-	struct remote_target *target = responder_remote_target(core->context, packet->qpn);
+	struct remote_target *target = responder_remote_target(core->shard, packet->qpn);
 
 	if (!target)
 		return false;
@@ -257,7 +256,7 @@ COLD static void notify_of_congestion(struct roce_connection *connection)
 COLD static bool take_notification(struct roce_core *core, const struct ends *ends,
 				   const struct packet *packet)
 {
-	const struct flow *flow = responder_open_flow(core->context, packet->qpn);
+	const struct flow *flow = responder_open_flow(core->shard, packet->qpn);
 	const struct roce_connection *connection = flow ? flow->roce : NULL;
 
 	if (!flow || (connection && !gid_equals(&ends->source, &connection->ends.destination)))
@@ -271,7 +270,7 @@ COLD static bool take_notification(struct roce_core *core, const struct ends *en
 static bool take_for_flow(struct roce_core *core, const struct ends *ends,
 			  const struct packet *packet, enum packet_status status)
 {
-	const struct flow *flow = responder_open_flow(core->context, packet->qpn);
+	const struct flow *flow = responder_open_flow(core->shard, packet->qpn);
 	struct roce_connection *connection = flow ? flow->roce : NULL;
 
 	if (!connection || connection->service != packet->service ||

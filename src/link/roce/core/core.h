@@ -9,7 +9,7 @@
 #include "link/roce/core/icrc.h"
 #include "util/timer.h"
 
-struct context;
+struct shard;
 
 #define ROCE_COUNTERS(X) \
 	X(bytes_udp) \
@@ -34,7 +34,7 @@ struct roce_counters {
 };
 
 struct roce_core {
-	struct context *context;
+	struct shard *shard;
 	/* Fills in the ports, for packets to that QP. */
 	int (*prepare)(struct roce_core *core, struct ends *ends, uint32_t qpn);
 	uint32_t window_limit; /* bytes */

@@ -75,7 +75,7 @@ struct qp *respond_find_qp(const struct roce_connection *connection, const struc
 					.srq_number = packet->srq_number,
 					.is_remote = true };
 
-	return responder_find(connection->core->context, to, verdict);
+	return responder_find(connection->core->shard, to, verdict);
 }
 
 static void remember(struct sequence *sequence, struct fetch_record record)
@@ -288,7 +288,7 @@ void respond_overdue(struct reorder *requests, uint32_t psn, int64_t since)
 	struct roce_connection *connection =
 		container_of(requests, struct roce_connection, requests);
 
-	if (responder_open_flow(connection->core->context, connection->flow->qpn))
+	if (responder_open_flow(connection->core->shard, connection->flow->qpn))
 		report_gap(connection, psn, since);
 }
 

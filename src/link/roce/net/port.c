@@ -7,6 +7,7 @@
 #include "util/fd.h"
 #include "util/fd_passing.h"
 
+#include <fcntl.h>
 #include <poll.h>
 
 /* A port outlives its last holder by a moment. */
@@ -114,11 +115,18 @@ static int take_place(struct port *port, uint32_t qpn)
 	return 0;
 }
 
-int port_join(struct port *port, const struct link_settings *settings, struct reactor *reactor,
-	      uint32_t qpn, enum port_need need)
+static int copy_lot(int lot)
 {
-	*port = (struct port){ reactor, get_lot(settings, need), .listener.fd = -1,
-			       .packets.fd = -1 };
+	const int copy = fd_own(fcntl(lot, F_DUPFD_CLOEXEC, 0));
+
+	return copy >= 0 ? copy : fail(errno, "cannot share the UDP port: %m");
+}
+
+int port_join(struct port *port, const struct link_settings *settings, struct reactor *reactor,
+	      uint32_t qpn, enum port_need need, int held_lot)
+{
+	*port = (struct port){ reactor, held_lot < 0 ? get_lot(settings, need) : copy_lot(held_lot),
+			       .listener.fd = -1, .packets.fd = -1 };
 
 	int ret = port->lot < 0 ? port->lot : take_place(port, qpn);
 

@@ -20,7 +20,8 @@ enum port_need {
 	PORT_NEEDED,
 };
 
-/* For the packets of the slot that `qpn` is in. */
+/* For the packets of the slot that `qpn` is in. `held_lot` is the lot if the caller has it already,
+ * else -1: its holder may be waiting for the caller's lock. */
 int port_join(struct port *port, const struct link_settings *settings, struct reactor *reactor,
-	      uint32_t qpn, enum port_need need);
+	      uint32_t qpn, enum port_need need, int held_lot);
 void port_leave(struct port *port);
