@@ -189,6 +189,19 @@ static void fetch_and_add(struct ibv_qp_ex *extended, uint32_t rkey, uint64_t ad
 	begin_atomic(extended, IBV_WR_ATOMIC_FETCH_AND_ADD, rkey, address, add, 0);
 }
 
+static void flush(struct ibv_qp_ex *extended, uint32_t rkey, uint64_t address, size_t length,
+		  uint8_t type, uint8_t level)
+{
+	struct builder *builder = qp_of_extended(extended)->builder;
+
+	begin_atomic(extended, OPCODE_FLUSH, rkey, address, length, 0);
+	builder->wr.send_flags |= SEND_FROM_BUILDER;
+	builder->wr.imm_data = type | (uint32_t)level << FLUSH_LEVEL_SHIFT;
+	if (type == 0 || type & ~FLUSH_TYPES || level > 1 || length > MAX_MESSAGE)
+		note_error(builder,
+			   fail(EINVAL, "a FLUSH has a bad type or level, or is over 2 GiB"));
+}
+
 static void set_sges(struct ibv_qp_ex *extended, size_t count, const struct ibv_sge *sges)
 {
 	struct builder *builder = qp_of_extended(extended)->builder;
@@ -296,6 +309,7 @@ int builder_create(struct qp *qp, uint64_t wanted)
 		.wr_complete = complete,
 		.wr_abort = abort_all,
 	};
+	qp->newer.wr_flush = flush;
 	return 0;
 }
 

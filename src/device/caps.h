@@ -7,6 +7,7 @@ enum {
 	MAX_PD = 1 << 16,
 	MAX_MW = 1 << 15,
 	MAX_MR = REGION_COUNT - 1 - MAX_MW, /* index 0 is never used, so key 0 is never good */
+	MAX_DM_SIZE = 256 * KIB,
 	MAX_AH = 1 << 20,
 	MAX_GROUPS = 256, /* each takes a descriptor */
 	MAX_GROUP_QPS = 64,

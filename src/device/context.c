@@ -99,6 +99,8 @@ const char *object_name(enum object_kind kind)
 		[OBJECT_CHANNEL] = "completion channel",
 		[OBJECT_MR] = "MR",
 		[OBJECT_PD] = "PD",
+		[OBJECT_TD] = "thread domain",
+		[OBJECT_DM] = "device memory buffer",
 		[OBJECT_GROUP] = "multicast group",
 		[OBJECT_XRCD] = "XRC domain",
 		[OBJECT_AH] = "address handle",

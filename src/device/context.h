@@ -24,7 +24,9 @@ enum object_kind { /* in an order that they can be destroyed in */
 		   OBJECT_AH,
 		   OBJECT_WINDOW,
 		   OBJECT_MR,
+		   OBJECT_DM,
 		   OBJECT_PD,
+		   OBJECT_TD,
 		   OBJECT_KINDS,
 };
 
@@ -53,6 +55,7 @@ struct context {
 	struct list free_keys;
 	uint32_t keys_touched, free_key_count;
 	uint32_t key_salt;
+	size_t dm_bytes;
 	uint32_t last_pd, last_srq_index;
 	uint64_t added_to_port[PORT_COUNTERS];
 

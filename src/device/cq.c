@@ -103,6 +103,8 @@ int cq_destroy(struct ibv_cq *ibv_cq)
 	timer_stop(&leader->timers, &cq->moderation_timer);
 	timer_stop(&leader->timers, &cq->overrun_timer);
 	leader->armed_cqs -= cq->arming != CQ_UNARMED;
+	if (cq->domain)
+		cq->domain->users--;
 	context_remove(context, OBJECT_CQ, &cq->object);
 	event_withdraw(&context->async_events, &cq->async_events);
 	if (channel)

@@ -1,7 +1,7 @@
 /* Completion queues and completion channels. */
 #pragma once
 
-#include "device/context.h"
+#include "device/domain.h"
 
 struct channel {
 	struct ibv_comp_channel ibv;
@@ -41,6 +41,7 @@ struct cq {
 	bool overrun, stamped;
 	int64_t last_stamp; /* of the completion polled last */
 	struct cq_reader reader;
+	struct pd *domain; /* a parent domain, or NULL */
 	uint32_t users;
 	uint64_t demand; /* the sizes of their queues, together */
 	bool found_small;

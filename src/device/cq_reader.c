@@ -91,10 +91,18 @@ static uint64_t read_wall_clock(struct ibv_cq_ex *extended)
 
 struct ibv_cq_ex *cq_create_extended(struct ibv_context *context, struct ibv_cq_init_attr_ex *init)
 {
-	if (init->comp_mask & ~(uint32_t)IBV_CQ_INIT_ATTR_MASK_FLAGS ||
-	    (init->comp_mask && init->flags & ~(uint32_t)IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
+	struct ibv_pd *domain =
+		init->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD ? init->parent_domain : NULL;
+
+	if (init->comp_mask & ~(uint32_t)(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD) ||
+	    (init->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS &&
+	     init->flags & ~(uint32_t)IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
 		return fail_null(EOPNOTSUPP,
-				 "a CQ can have no parent domain, and cannot ignore overruns");
+				 "a CQ cannot ignore overruns, and has no further attributes");
+	if (init->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD &&
+	    (!domain || domain->context != context || !pd_of(domain)->parent.pd))
+		return fail_null(EINVAL,
+				 "a CQ's parent_domain must be a parent domain of its context");
 	if (init->wc_flags & ~(uint64_t)FIELDS)
 		return fail_null(EOPNOTSUPP, "completions do not have the fields %#llx",
 				 (unsigned long long)(init->wc_flags & ~(uint64_t)FIELDS));
@@ -107,6 +115,11 @@ struct ibv_cq_ex *cq_create_extended(struct ibv_context *context, struct ibv_cq_
 
 	struct ibv_cq_ex *extended = &cq->extended;
 
+	if (domain && context_enter(cq->context)) {
+		cq->domain = pd_of(domain);
+		cq->domain->users++;
+		context_leave(cq->context);
+	}
 	cq->reader.fields = init->wc_flags;
 	cq->stamped = init->wc_flags & STAMPS;
 	extended->start_poll = start_poll;

@@ -1,13 +1,7 @@
-/* Protection domains, and the keys of memory regions and windows. */
+/* Memory regions, and the keys that they share with windows. */
 #pragma once
 
-#include "device/context.h"
-
-struct pd {
-	struct ibv_pd ibv; /* its handle is the number that regions and QPs carry */
-	struct object object;
-	uint32_t users;
-};
+#include "device/domain.h"
 
 /* One index of the region table: an MR or a window. */
 struct key_slot {
@@ -20,6 +14,7 @@ struct key_slot {
 	bool is_window;
 	uint8_t mark;		   /* see check/pages.c */
 	int segment_fd;		   /* -1 unless the device has allocated the memory */
+	uint32_t *owner_users;	   /* see mr_register_owned() */
 	uint32_t bound_windows;	   /* an MR's */
 	struct key_slot *bound_to; /* a window's */
 };
@@ -30,15 +25,6 @@ struct meaning {
 	bool is_segment;
 	uint64_t iova, length, base;
 };
-
-static inline struct pd *pd_of(struct ibv_pd *pd)
-{
-	return container_of(pd, struct pd, ibv);
-}
-
-/* pd.c */
-struct ibv_pd *pd_alloc(struct ibv_context *ibv_context);
-int pd_dealloc(struct ibv_pd *ibv_pd);
 
 /* keys.c, under the lock. Taking a slot neither allocates nor pins; it gives a fresh key. */
 struct key_slot *key_take_slot(struct context *context, enum object_kind kind, uint32_t *key);
@@ -58,6 +44,9 @@ struct key_slot *key_find(struct context *context, uint32_t key);
 /* mr.c */
 struct ibv_mr *mr_register(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 			   unsigned access);
+/* For device memory, whose count of users it raises while it lasts. The program sees no address. */
+struct ibv_mr *mr_register_owned(struct ibv_pd *pd, void *bytes, size_t length, unsigned access,
+				 uint32_t *users);
 /* adv_device_alloc_mr() */
 struct ibv_mr *mr_allocate(struct ibv_pd *pd, size_t length, unsigned access);
 int mr_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length,
@@ -65,3 +54,7 @@ int mr_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address
 int mr_deregister(struct ibv_mr *mr);
 /* In a forked child: keeps its stores to the device's memory from reaching the parent. */
 void mr_detach_child(struct context *context);
+
+/* odp.c: ibv_advise_mr() */
+int mr_advise(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+	      struct ibv_sge *sges, uint32_t count);

@@ -12,7 +12,8 @@
 enum {
 	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
 		       IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |
-		       IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE,
+		       IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB | IBV_ACCESS_OPTIONAL_RANGE |
+		       ACCESS_FLUSH_GLOBAL | ACCESS_FLUSH_PERSISTENT,
 };
 
 static struct key_slot *slot_of(struct ibv_mr *mr)
@@ -24,8 +25,8 @@ static int check_access(unsigned access)
 {
 	if (access & ~(unsigned)KNOWN_ACCESS)
 		return fail(EINVAL, "unknown access flags %#x", access & ~(unsigned)KNOWN_ACCESS);
-	if (access & IBV_ACCESS_ON_DEMAND)
-		return fail(EOPNOTSUPP, "the device does not offer on-demand paging");
+	if (access & ACCESS_FLUSH_PERSISTENT) /* with the code that Linux gives for other memory */
+		return fail(EINVAL, "the device does not offer IBV_ACCESS_FLUSH_PERSISTENT");
 	if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC) &&
 	    !(access & IBV_ACCESS_LOCAL_WRITE))
 		return fail(EINVAL, "remote write or atomic access needs IBV_ACCESS_LOCAL_WRITE");
@@ -36,7 +37,7 @@ static int check_addresses(void *address, size_t length, uint64_t iova, unsigned
 {
 	if (length > UINTPTR_MAX - (uintptr_t)address || length > UINT64_MAX - iova)
 		return fail(EINVAL, "a region of %zu bytes at %p wraps around", length, address);
-	if (length == 0)
+	if (length == 0 || access & IBV_ACCESS_ON_DEMAND)
 		return 0;
 	if (!address)
 		return fail(EFAULT, "not all of the %zu bytes at %p are mapped", length, address);
@@ -47,13 +48,16 @@ static int check_addresses(void *address, size_t length, uint64_t iova, unsigned
 
 static void publish(struct ibv_mr *mr, uint64_t iova, unsigned access, bool is_segment)
 {
-	key_publish(context_of(mr->context), &(struct meaning){ .key = mr->lkey,
-								.pd = mr->pd->handle,
-								.access = access | ACCESS_BY_LKEY,
-								.is_segment = is_segment,
-								.iova = iova,
-								.length = mr->length,
-								.base = (uintptr_t)mr->addr });
+	key_publish(
+		context_of(mr->context),
+		&(struct meaning){ .key = mr->lkey,
+				   .pd = mr->pd->handle,
+				   .access = access | ACCESS_BY_LKEY |
+					     (access & IBV_ACCESS_ON_DEMAND ? 0U : ACCESS_PRESENT),
+				   .is_segment = is_segment,
+				   .iova = iova,
+				   .length = mr->length,
+				   .base = (uintptr_t)mr->addr });
 	if (instrument_is_on(INSTRUMENT_CHECK))
 		check_registration(context_of(mr->context), slot_of(mr));
 }
@@ -92,7 +96,8 @@ void mr_detach_child(struct context *context)
 }
 
 /* With `allocate`, the memory is a new segment. */
-static struct ibv_mr *make_mr(struct ibv_mr shape, uint64_t iova, unsigned access, bool allocate)
+static struct ibv_mr *make_mr(struct ibv_mr shape, uint64_t iova, unsigned access, bool allocate,
+			      uint32_t *owner_users)
 {
 	struct context *context = context_of(shape.context);
 
@@ -109,8 +114,13 @@ static struct ibv_mr *make_mr(struct ibv_mr shape, uint64_t iova, unsigned acces
 		shape.rkey = shape.lkey;
 		shape.handle = shape.lkey >> KEY_TAG_BITS;
 		slot->mr = shape;
+		slot->owner_users = owner_users;
 		pd_of(shape.pd)->users++;
 		publish(&slot->mr, allocate ? (uintptr_t)shape.addr : iova, access, allocate);
+	}
+	if (slot && owner_users) {
+		++*owner_users;
+		slot->mr.addr = NULL;
 	}
 	context_leave(context);
 	return slot ? &slot->mr : NULL;
@@ -124,7 +134,18 @@ struct ibv_mr *mr_register(struct ibv_pd *pd, void *address, size_t length, uint
 	return make_mr(
 		(struct ibv_mr){
 			.context = pd->context, .pd = pd, .addr = address, .length = length },
-		iova, access, false);
+		iova, access, false, NULL);
+}
+
+struct ibv_mr *mr_register_owned(struct ibv_pd *pd, void *bytes, size_t length, unsigned access,
+				 uint32_t *users)
+{
+	if (check_access(access))
+		return NULL;
+	return make_mr(
+		(struct ibv_mr){
+			.context = pd->context, .pd = pd, .addr = bytes, .length = length },
+		0, access, false, users);
 }
 
 struct ibv_mr *mr_allocate(struct ibv_pd *pd, size_t length, unsigned access)
@@ -134,7 +155,7 @@ struct ibv_mr *mr_allocate(struct ibv_pd *pd, size_t length, unsigned access)
 	if (check_access(access))
 		return NULL;
 	return make_mr((struct ibv_mr){ .context = pd->context, .pd = pd, .length = length }, 0,
-		       access, true);
+		       access, true, NULL);
 }
 
 static int check_changeable(struct context *context, struct key_slot *slot)
@@ -155,10 +176,12 @@ static int reregister(struct ibv_mr *mr, int flags, const struct ibv_mr *wish, u
 
 	if (ret)
 		return ret;
-	if (load_relaxed(&region->is_segment))
-		return fail(EINVAL, "memory from adv_device_alloc_mr() cannot be registered anew");
+	if (load_relaxed(&region->is_segment) || slot_of(mr)->owner_users)
+		return fail(EINVAL,
+			    "memory that the device has allocated cannot be registered anew");
 	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
-		access = load_relaxed(&region->access) & ~(uint32_t)ACCESS_BY_LKEY;
+		access = load_relaxed(&region->access) &
+			 ~(uint32_t)(ACCESS_BY_LKEY | ACCESS_PRESENT);
 
 	const struct ibv_mr *place = flags & IBV_REREG_MR_CHANGE_TRANSLATION ? wish : mr;
 	uint64_t iova = place == wish ? (uintptr_t)wish->addr : load_relaxed(&region->iova);
@@ -212,6 +235,8 @@ int mr_deregister(struct ibv_mr *mr)
 	key_revoke(context, slot);
 	if (slot->segment_fd >= 0)
 		free_segment(context, slot);
+	if (slot->owner_users)
+		--*slot->owner_users;
 	pd_of(mr->pd)->users--;
 	key_give_back_slot(context, slot);
 	return context_leave_with(context, 0);

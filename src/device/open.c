@@ -2,6 +2,7 @@
 
 #include "device/address.h"
 #include "device/datagram.h"
+#include "device/dm.h"
 #include "device/memory.h"
 #include "device/process/steward.h"
 #include "device/roster.h"
@@ -114,8 +115,13 @@ static void destroy_leftovers(struct context *context)
 		window_dealloc(&slot->window);
 	list_for_each(struct key_slot, slot, &sets[OBJECT_MR].objects, object.node)
 		mr_deregister(&slot->mr);
-	list_for_each(struct pd, pd, &sets[OBJECT_PD].objects, object.node)
-		pd_dealloc(&pd->ibv);
+	list_for_each(struct dm, dm, &sets[OBJECT_DM].objects, object.node)
+		dm_free(&dm->ibv);
+	while (sets[OBJECT_PD].count > 0) /* a parent domain is younger than its PD */
+		pd_dealloc(
+			&container_of(sets[OBJECT_PD].objects.last, struct pd, object.node)->ibv);
+	list_for_each(struct td, td, &sets[OBJECT_TD].objects, object.node)
+		td_dealloc(&td->ibv);
 }
 
 void context_destroy(struct context *context)

@@ -96,11 +96,14 @@ static struct shard *with_room(struct shard *leader)
 struct shard *placement_for_qp(const struct qp *qp)
 {
 	struct srq *srq = qp->ibv.srq ? srq_of(qp->ibv.srq) : NULL;
+	struct td *td = pd_thread_domain(pd_of(qp->ibv.pd));
 	struct shard *leader = bind_to(NULL, &qp->receive_cq->ref, qp->receive_cq->users > 0);
 
 	leader = bind_to(leader, &qp->send_cq->ref, qp->send_cq->users > 0);
 	if (srq)
 		leader = bind_to(leader, &srq->ref, srq->users > 0);
+	if (td && td->qp_count > 0 && !leader)
+		leader = shard_leader(&td->shard->ref);
 
 	struct shard *shard = with_room(leader ? leader : least_loaded(qp->context));
 
@@ -109,6 +112,8 @@ struct shard *placement_for_qp(const struct qp *qp)
 	cq_move(qp->send_cq, leader);
 	if (srq)
 		store_release(&srq->ref.leader, leader);
+	if (td)
+		td->shard = shard;
 	return shard;
 }
 

@@ -100,7 +100,7 @@ static bool post_at_once(struct qp *qp, const struct ibv_send_wr *wr)
 
 	if (wr->send_flags & IBV_SEND_INLINE)
 		bytes = pointer_from(wr->sg_list->addr);
-	else if (!sge_resolve_one(&list, 0, 0, length, &bytes))
+	else if (!sge_resolve_one(&list, ACCESS_PRESENT, 0, length, &bytes))
 		return false;
 	if (!link_send_at_once(flow, bytes, length, (uint8_t)(wr->send_flags | qp->forced_flags)))
 		return false;

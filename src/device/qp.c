@@ -84,7 +84,8 @@ static int make_queues(struct qp *qp, const struct ibv_qp_init_attr_ex *init)
 	if (init->qp_type == IBV_QPT_UD)
 		flow->stride += sizeof(struct course);
 	flow->mask = power_of_two_at_least(cap->max_send_wr) - 1;
-	flow->works = malloc((size_t)(flow->mask + 1) * flow->stride);
+	flow->works = pd_alloc_queue(pd_of(init->pd), (size_t)(flow->mask + 1) * flow->stride,
+				     &qp->has_custom_queue);
 	if (!flow->works)
 		return fail(ENOMEM, "no memory for a queue of %u sends", cap->max_send_wr);
 
@@ -101,13 +102,18 @@ static void free_qp(struct qp *qp)
 	builder_free(qp);
 	free(qp->arrival.receive);
 	receive_queue_free(&qp->own_receives);
-	free(qp->flow.works);
+	if (qp->flow.works)
+		pd_free_queue(pd_of(qp->ibv.pd), qp->flow.works, qp->has_custom_queue);
 	free(qp);
 }
 
 /* `step` is 1 or -1. */
 static void count_use(struct qp *qp, int step)
 {
+	struct td *td = pd_thread_domain(pd_of(qp->ibv.pd));
+
+	if (td)
+		td->qp_count += (uint32_t)step;
 	pd_of(qp->ibv.pd)->users += (uint32_t)step;
 	qp->send_cq->users += (uint32_t)step;
 	qp->receive_cq->users += (uint32_t)step;

@@ -9,6 +9,7 @@ struct request;
 
 enum {
 	SEND_FROM_BIND_CALL = 1 << 30, /* beside the IBV_SEND flags: it comes from ibv_bind_mw() */
+	SEND_FROM_BUILDER = 1 << 29,
 };
 
 /* The message that is arriving, between its first fragment and its last. */
@@ -24,6 +25,11 @@ struct qp {
 	union {
 		struct ibv_qp ibv;
 		struct ibv_qp_ex extended;
+		struct {
+			char older[offsetof(struct ibv_qp_ex, wr_atomic_write) + sizeof(void *)];
+			void (*wr_flush)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address,
+					 size_t length, uint8_t type, uint8_t level);
+		} newer; /* than the headers of rdma-core 44 */
 	};
 	struct shard *shard;
 	struct context *context;
@@ -57,6 +63,7 @@ struct qp {
 	struct timer retry_timer;
 	struct event_source async_events;
 	struct object object;
+	bool has_custom_queue; /* from a parent domain's allocator */
 	struct builder *builder;
 	struct ledger *ledger;
 	uint32_t ordinal; /* how many QPs of the process were connected before it */

@@ -4,6 +4,9 @@
 #include "device/context.h"
 #include "diagnose/fault/rules.h"
 
+#define DEVICE_FLUSH_GLOBAL (UINT64_C(1) << 38)
+#define DEVICE_ATOMIC_WRITE (UINT64_C(1) << 40)
+
 enum {
 	PART_ID = 1,
 	ACK_DELAY_CODE = 15,
@@ -11,7 +14,12 @@ enum {
 	SPEED_25_GBPS = 32,
 	PHYSICAL_POLLING = 2,
 	PHYSICAL_LINK_UP = 5,
-	CLOCK_KILOHERTZ = 1000000, /* timestamps are CLOCK_MONOTONIC, in nanoseconds */
+	ODP_ON_UD = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV,
+	ODP_ON_UC = ODP_ON_UD | IBV_ODP_SUPPORT_WRITE,
+	ODP_ON_XRC = ODP_ON_UC | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |
+		     1 << 7,		 /* atomic write */
+	ODP_ON_RC = ODP_ON_XRC | 1 << 6, /* FLUSH */
+	CLOCK_KILOHERTZ = 1000000,	 /* timestamps are CLOCK_MONOTONIC, in nanoseconds */
 };
 
 int query_device(struct ibv_context *context, struct ibv_device_attr *attr)
@@ -73,12 +81,18 @@ int query_device_sized(struct ibv_context *context, const struct ibv_query_devic
 	struct ibv_device_attr_ex whole = { .completion_timestamp_mask = UINT64_MAX,
 					    .hca_core_clock = CLOCK_KILOHERTZ,
 					    .cq_mod_caps = { UINT16_MAX, UINT16_MAX },
+					    .odp_caps = { IBV_ODP_SUPPORT |
+								  IBV_ODP_SUPPORT_IMPLICIT,
+							  { ODP_ON_RC, ODP_ON_UC, ODP_ON_UD } },
+					    .xrc_odp_caps = ODP_ON_XRC,
+					    .max_dm_size = MAX_DM_SIZE,
 					    .phys_port_cnt_ex = 1 };
 
 	if (input && input->comp_mask)
 		return verbs_status(fail(EINVAL, "unknown query flags %#x", input->comp_mask));
 	query_device(context, &whole.orig_attr);
-	whole.device_cap_flags_ex = whole.orig_attr.device_cap_flags;
+	whole.device_cap_flags_ex =
+		whole.orig_attr.device_cap_flags | DEVICE_FLUSH_GLOBAL | DEVICE_ATOMIC_WRITE;
 	copy_sized(attr, size, &whole, sizeof(whole));
 	return 0;
 }

@@ -241,6 +241,29 @@ static bool touch_memory(uint8_t *memory, const struct request *request, void *d
 	return true;
 }
 
+/* Earlier writes are in memory already, so all that is left of a FLUSH is to check it. */
+COLD static enum verdict flush(struct qp *qp, struct request request)
+{
+	const uint32_t access = (request.immediate & FLUSH_TYPES) << FLUSH_TYPE_TO_ACCESS_SHIFT;
+	const uint32_t lacking = access & ~qp->attr.qp_access_flags;
+	struct keyed_range range = { request.address, request.flush_length, request.rkey };
+
+	if (qp->ibv.qp_type != IBV_QPT_RC || request.total != 0)
+		return responder_reject(qp);
+	if (lacking)
+		return reject(qp, request,
+			      (struct refusal){ REFUSAL_QP_LACKS_RIGHT, .amount = lacking });
+	if (request.immediate & FLUSH_WHOLE_REGION)
+		range = (struct keyed_range){
+			load_relaxed(&region_of(qp->flow.rights, range.key)->iova), 0, range.key
+		};
+
+	const struct refusal refusal =
+		cause_in_key(qp->flow.rights, qp->flow.qpn, qp->flow.pd, access, range);
+
+	return refusal.cause == REFUSAL_NONE ? VERDICT_DONE : reject(qp, request, refusal);
+}
+
 /* Each fragment answers for the whole range, so a bad request writes nothing at all. */
 NOINLINE static enum verdict access_memory(struct qp *qp, struct request request, void *data)
 {
@@ -249,6 +272,8 @@ NOINLINE static enum verdict access_memory(struct qp *qp, struct request request
 	struct keyed_range range = { request.address, request.total, request.rkey };
 	uint64_t address;
 
+	if (request.opcode == OPCODE_FLUSH)
+		return flush(qp, request);
 	if (obstacle != REFUSAL_NONE)
 		return reject(qp, request, (struct refusal){ obstacle, .amount = access });
 	if (request.total == 0 || request.placed) /* no bytes, so no key */

@@ -149,7 +149,7 @@ static bool bind_locked(struct qp *qp, const struct work *work)
 
 	if (!slot->is_window || (slot->window.handle ^ work->rkey) > PROGRAMS_BYTE)
 		return refuse_bind("is for a window that has been deallocated");
-	if (slot->window.pd != qp->ibv.pd)
+	if (slot->window.pd->handle != qp->flow.pd)
 		return refuse_bind("is for a window in another PD than the QP");
 	if (slot->window.type == IBV_MW_TYPE_2) {
 		if (slot->bound_to)

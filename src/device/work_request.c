@@ -31,6 +31,7 @@ static const struct operation {
 	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { RELIABLE, IBV_WC_FETCH_ADD,
 					  IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD },
 	[IBV_WR_ATOMIC_WRITE] = { RELIABLE, IBV_WC_ATOMIC_WRITE, IBV_QP_EX_WITH_ATOMIC_WRITE },
+	[OPCODE_FLUSH] = { 1 << IBV_QPT_RC, COMPLETION_FLUSH, QP_WITH_FLUSH },
 	[IBV_WR_BIND_MW] = { CONNECTED, IBV_WC_BIND_MW, IBV_QP_EX_WITH_BIND_MW },
 	[IBV_WR_LOCAL_INV] = { CONNECTED, IBV_WC_LOCAL_INV, IBV_QP_EX_WITH_LOCAL_INV },
 };
@@ -96,7 +97,7 @@ static int encode_datagram(const struct qp *qp, const struct ibv_send_wr *wr, st
 
 	if (work->length > PORT_MTU) {
 		work->fault = IBV_WC_LOC_LEN_ERR;
-	} else if (ah->ibv.pd != qp->ibv.pd) {
+	} else if (ah->ibv.pd->handle != qp->flow.pd) {
 		work->fault = IBV_WC_LOC_QP_OP_ERR;
 		work->flags |= WORK_FOREIGN_ADDRESS;
 	}
@@ -134,6 +135,18 @@ static int encode_remote(const struct qp *qp, const struct ibv_send_wr *wr, stru
 	return 0;
 }
 
+static int encode_flush(const struct ibv_send_wr *wr, struct work *work)
+{
+	if (!(wr->send_flags & SEND_FROM_BUILDER))
+		return fail(EINVAL, "a FLUSH is posted by ibv_wr_flush");
+	work->remote_address = wr->wr.atomic.remote_addr;
+	work->rkey = wr->wr.atomic.rkey;
+	work->operands[0] = wr->wr.atomic.compare_add;
+	work->target = 0;
+	work->sge_count = 0;
+	return 0;
+}
+
 NOINLINE static int encode_any(const struct qp *qp, const struct ibv_send_wr *wr, struct work *work)
 {
 	if ((unsigned)wr->opcode >= ARRAY_SIZE(operations) || !operations[wr->opcode].types)
@@ -145,6 +158,8 @@ NOINLINE static int encode_any(const struct qp *qp, const struct ibv_send_wr *wr
 	work->length = 0;
 	if (wr->opcode == IBV_WR_BIND_MW)
 		return window_encode_bind(qp, wr, work);
+	if (wr->opcode == OPCODE_FLUSH)
+		return encode_flush(wr, work);
 	if (wr->opcode == IBV_WR_LOCAL_INV)
 		return 0;
 

@@ -10,6 +10,11 @@
 	X(ibv_query_pkey) \
 	X(ibv_query_rt_values_ex) \
 	X(ibv_alloc_pd) \
+	X(ibv_alloc_td) \
+	X(ibv_alloc_parent_domain) \
+	X(ibv_alloc_dm) \
+	X(ibv_reg_dm_mr) \
+	X(ibv_advise_mr) \
 	X(ibv_reg_mr) \
 	X(ibv_rereg_mr) \
 	X(ibv_alloc_mw) \
@@ -49,7 +54,9 @@
 	X(ibv_dealloc_mw) \
 	X(ibv_dereg_mr) \
 	X(ibv_close_xrcd) \
+	X(ibv_free_dm) \
 	X(ibv_dealloc_pd) \
+	X(ibv_dealloc_td) \
 	X(ibv_close_device) \
 	X(rdma_get_cm_event) \
 	X(rdma_disconnect) \

@@ -1,6 +1,7 @@
 #include "diagnose/terms.h"
 
 #include "util/compiler.h"
+#include "util/flush.h"
 
 #include <string.h>
 
@@ -74,9 +75,12 @@ const char *errno_name(int code)
 
 const char *access_name(unsigned access)
 {
-	static const char *const names[] = { "IBV_ACCESS_LOCAL_WRITE", "IBV_ACCESS_REMOTE_WRITE",
-					     "IBV_ACCESS_REMOTE_READ", "IBV_ACCESS_REMOTE_ATOMIC",
-					     "IBV_ACCESS_MW_BIND" };
+	static const char *const names[] = {
+		"IBV_ACCESS_LOCAL_WRITE",     "IBV_ACCESS_REMOTE_WRITE",
+		"IBV_ACCESS_REMOTE_READ",     "IBV_ACCESS_REMOTE_ATOMIC",
+		"IBV_ACCESS_MW_BIND",	      [8] = "IBV_ACCESS_FLUSH_GLOBAL",
+		"IBV_ACCESS_FLUSH_PERSISTENT"
+	};
 
 	return pick(names, ARRAY_SIZE(names), (unsigned)ffs((int)access) - 1);
 }
@@ -95,6 +99,7 @@ const char *opcode_phrase(unsigned opcode)
 		[IBV_WR_BIND_MW] = "window bind",
 		[IBV_WR_SEND_WITH_INV] = "send with invalidate",
 		[IBV_WR_TSO] = "TSO send",
+		[OPCODE_FLUSH] = "FLUSH",
 		[IBV_WR_ATOMIC_WRITE] = "atomic write",
 	};
 

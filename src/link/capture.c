@@ -93,7 +93,7 @@ static bool is_reliable(const struct capture_way *way)
 static bool has_packets(uint8_t opcode)
 {
 	return work_is_send(opcode) || work_is_write(opcode) || work_fetches(opcode) ||
-	       opcode == IBV_WR_ATOMIC_WRITE;
+	       opcode == IBV_WR_ATOMIC_WRITE || opcode == OPCODE_FLUSH;
 }
 
 void capture_request(const struct capture_way *way, const struct request *request, const void *data)
@@ -104,7 +104,8 @@ void capture_request(const struct capture_way *way, const struct request *reques
 				 .srq_number = way->srq_number,
 				 .source_qpn = way->from_qpn,
 				 .key = request->rkey,
-				 .total = request->total,
+				 .total = request->opcode == OPCODE_FLUSH ? request->flush_length
+									  : request->total,
 				 .address = request->address,
 				 .immediate = request->immediate };
 	uint32_t done = 0;

@@ -4,6 +4,7 @@
 #include "link/sequence.h"
 #include "link/sge.h"
 #include "util/bytes.h"
+#include "util/flush.h"
 #include "util/list.h"
 
 /* A work request that has passed the checks made at posting. */
@@ -15,11 +16,11 @@ struct work {
 	uint8_t sge_count;
 	uint8_t fault;	  /* enum ibv_wc_status: it fails when its turn comes */
 	uint32_t psn;	  /* of its first request; set by the link */
-	__be32 immediate; /* or the key to invalidate */
+	__be32 immediate; /* or the key to invalidate, or a FLUSH header */
 	uint64_t remote_address;
 	uint32_t rkey;	      /* or the Q_Key */
 	uint32_t target;      /* the SRQ number on XRC, the QPN on UD */
-	uint64_t operands[2]; /* an atomic's compare or add, and its swap */
+	uint64_t operands[2]; /* an atomic's compare or add, and its swap; a FLUSH's length */
 	struct ibv_sge sge[]; /* or the bytes themselves, with IBV_SEND_INLINE */
 };
 

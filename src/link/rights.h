@@ -19,6 +19,7 @@ enum {
 	FIRST_SHARED_SLOT = 96,
 	/* Beside the IBV_ACCESS flags: it is an MR and not a window, so its key is an lkey too. */
 	ACCESS_BY_LKEY = 1 << 30,
+	ACCESS_PRESENT = 1 << 19, /* an MR that is not paged on demand: its pages were there */
 	ACCESS_DIRECT = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE, /* what peers do alone */
 };
 

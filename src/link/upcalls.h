@@ -17,6 +17,7 @@ struct request {
 	uint32_t offset, length, total;
 	__be32 immediate;
 	uint32_t rkey;
+	uint32_t flush_length; /* a FLUSH carries no bytes, so its `total` is 0 */
 	uint64_t address;
 };
 

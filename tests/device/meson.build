@@ -30,6 +30,7 @@ device_topics = {
   'descriptors': false,
   'events': false,
   'extended_cq': false,
+  'extensions': false,
   'fork': false,
   'garbage': true,
   'keys': true,

@@ -89,13 +89,19 @@ static void note_lost_marks(struct context *context, const struct key_slot *slot
 	}
 }
 
+static bool is_on_demand(struct context *context, const struct key_slot *slot)
+{
+	return load_relaxed(&key_region(context, slot)->access) & IBV_ACCESS_ON_DEMAND;
+}
+
 COLD void check_registration(struct context *context, struct key_slot *slot)
 {
 	const uint64_t start = (uintptr_t)slot->mr.addr, length = slot->mr.length;
 	const int saved = errno;
 
 	slot->mark = MARK_NONE;
-	if (length == 0 || load_relaxed(&key_region(context, slot)->is_segment))
+	if (length == 0 || slot->owner_users || is_on_demand(context, slot) ||
+	    load_relaxed(&key_region(context, slot)->is_segment))
 		return;
 	note_lost_marks(context, slot);
 	slot->mark = (uint8_t)put_mark(start, length);
@@ -120,7 +126,8 @@ COLD bool check_range(struct qp *qp, struct keyed_range range, const char *user)
 
 	const bool is_mapped = sync_pages(address, range.length, MS_ASYNC) == 0;
 
-	if (!is_mapped || !ends_are_marked(slot->mark, address, range.length))
+	if (!is_on_demand(qp->context, slot) &&
+	    (!is_mapped || !ends_are_marked(slot->mark, address, range.length)))
 		finding(FINDING_UNMAPPED,
 			"QP %#x: the %s uses %" PRIu64 " bytes at %#" PRIx64
 			", which were unmapped%s "

@@ -1,6 +1,8 @@
 /* The control calls that <infiniband/verbs.h> makes through the context. */
 #include "device/cq_reader.h"
+#include "device/dm.h"
 #include "device/face/face.h"
+#include "device/memory.h"
 #include "device/query.h"
 #include "device/window.h"
 #include "device/xrc.h"
@@ -99,6 +101,49 @@ static int dealloc_mw(struct ibv_mw *window)
 			   (void *)window);
 }
 
+static struct ibv_td *alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
+{
+	return OBJECT_CALL(ibv_alloc_td, context, td_alloc(context, attr), "%s",
+			   context->device->name);
+}
+
+static int dealloc_td(struct ibv_td *td)
+{
+	return STATUS_CALL(ibv_dealloc_td, td->context, td_dealloc(td), "domain %p", (void *)td);
+}
+
+static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
+					  struct ibv_parent_domain_init_attr *attr)
+{
+	return OBJECT_CALL(ibv_alloc_parent_domain, context, pd_alloc_parent(context, attr),
+			   "PD %p", (void *)attr->pd);
+}
+
+static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
+{
+	return OBJECT_CALL(ibv_alloc_dm, context, dm_alloc(context, attr), "%zu bytes",
+			   attr->length);
+}
+
+static int free_dm(struct ibv_dm *dm)
+{
+	return STATUS_CALL(ibv_free_dm, dm->context, dm_free(dm), "DM %p", (void *)dm);
+}
+
+static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
+				size_t length, unsigned access)
+{
+	return OBJECT_CALL(ibv_reg_dm_mr, pd->context, dm_register(pd, dm, offset, length, access),
+			   "%zu bytes of DM %p, access %#x", length, (void *)dm, access);
+}
+
+static int advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+		     struct ibv_sge *sges, uint32_t count)
+{
+	return STATUS_CALL(ibv_advise_mr, pd->context, mr_advise(pd, advice, flags, sges, count),
+			   "advice %d, %u ranges", advice, count);
+}
+
 void face_add_extensions(struct verbs_context *verbs)
 {
 	verbs->query_port = port_attributes;
@@ -112,6 +157,13 @@ void face_add_extensions(struct verbs_context *verbs)
 	verbs->get_srq_num = get_srq_num;
 	verbs->open_xrcd = open_xrcd;
 	verbs->close_xrcd = close_xrcd;
+	verbs->alloc_td = alloc_td;
+	verbs->dealloc_td = dealloc_td;
+	verbs->alloc_parent_domain = alloc_parent_domain;
+	verbs->alloc_dm = alloc_dm;
+	verbs->free_dm = free_dm;
+	verbs->reg_dm_mr = reg_dm_mr;
+	verbs->advise_mr = advise_mr;
 	verbs->context.ops.alloc_mw = alloc_mw;
 	verbs->context.ops.bind_mw = bind_mw;
 	verbs->context.ops.dealloc_mw = dealloc_mw;

@@ -31,6 +31,9 @@ static struct request request_of(const struct work *work)
 				 .total = work->length,
 				 .immediate = work->immediate,
 				 .rkey = work->rkey,
+				 .flush_length = work->opcode == OPCODE_FLUSH
+							 ? (uint32_t)work->operands[0]
+							 : 0,
 				 .address = work->remote_address };
 }
 

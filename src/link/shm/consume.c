@@ -82,6 +82,7 @@ HOT_PATH NOINLINE static unsigned take_fragment(struct shm_receiver *receiver,
 	request.total = fragment.total;
 	request.immediate = fragment.immediate;
 	request.rkey = fragment.key;
+	request.flush_length = fragment.flush_length;
 	request.address = fragment.address;
 	if (!range_fits(request.offset, request.length, request.total))
 		return GARBAGE;

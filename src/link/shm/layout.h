@@ -11,7 +11,7 @@
 
 enum {
 	LAYOUT_MAGIC = 0x62766461, /* "advb" */
-	LAYOUT_VERSION = 8,
+	LAYOUT_VERSION = 9,
 	RING_SLOTS = 512,
 	RING_DATA = 256 * KIB,
 	RING_FRAGMENT = 16 * KIB, /* lets the two copies overlap */
@@ -48,6 +48,7 @@ struct slot_fragment {
 	uint32_t data_at;    /* SLOT_DATA and SLOT_DATAGRAM */
 	uint64_t address;    /* remote; SLOT_DATAGRAM: its fate */
 	uint32_t source_qpn; /* SLOT_DATAGRAM */
+	uint32_t flush_length;
 	uint32_t srq_number; /* XRC */
 };
 

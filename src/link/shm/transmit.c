@@ -96,6 +96,7 @@ static void put_fragment(struct slot_fragment *to, const struct slot_fragment *f
 	to->data_at = from->data_at;
 	to->address = from->address;
 	to->source_qpn = from->source_qpn;
+	to->flush_length = from->flush_length;
 	to->srq_number = from->srq_number;
 }
 
@@ -122,7 +123,9 @@ static enum outcome step_ring(struct shm_sender *sender, struct flow *flow, cons
 
 	if (!data)
 		return NEEDS_ROOM;
-	if (work_is_atomic(work->opcode)) /* room is taken in whole cache lines */
+	if (work->opcode == OPCODE_FLUSH)
+		fragment.flush_length = (uint32_t)work->operands[0];
+	else if (work_is_atomic(work->opcode)) /* room is taken in whole cache lines */
 		memcpy(data, work->operands, sizeof(work->operands));
 	else if (work->opcode != IBV_WR_RDMA_READ &&
 		 !work_gather(flow, work, flow->offset, data, fragment.length))

@@ -1,6 +1,7 @@
 #include "link/roce/core/packet.h"
 
 #include "util/bytes.h"
+#include "util/flush.h"
 
 #include <string.h>
 
@@ -8,17 +9,18 @@ enum trait {
 	/* Headers, in their order on the wire. */
 	HAS_DETH = 1 << 0,
 	HAS_XRCETH = 1 << 1,
-	HAS_RETH = 1 << 2,
-	HAS_ATOMIC = 1 << 3,
-	HAS_AETH = 1 << 4,
-	HAS_RESULT = 1 << 5,
-	HAS_IMMEDIATE = 1 << 6,
-	HAS_INVALIDATE = 1 << 7,
-	HAS_PAYLOAD = 1 << 8,
-	FIRST = 1 << 9,
-	LAST = 1 << 10,
+	HAS_FETH = 1 << 2,
+	HAS_RETH = 1 << 3,
+	HAS_ATOMIC = 1 << 4,
+	HAS_AETH = 1 << 5,
+	HAS_RESULT = 1 << 6,
+	HAS_IMMEDIATE = 1 << 7,
+	HAS_INVALIDATE = 1 << 8,
+	HAS_PAYLOAD = 1 << 9,
+	FIRST = 1 << 10,
+	LAST = 1 << 11,
 	ONLY = FIRST | LAST,
-	HAS_RESERVED = 1 << 11, /* 16 bytes of zeroes */
+	HAS_RESERVED = 1 << 12, /* 16 bytes of zeroes */
 };
 
 enum {
@@ -54,6 +56,7 @@ static const struct form {
 	[OP_WRITE_ONLY_IMMEDIATE] = { ONLY | HAS_RETH | HAS_IMMEDIATE | HAS_PAYLOAD,
 				      IBV_WR_RDMA_WRITE_WITH_IMM },
 	[OP_ATOMIC_WRITE] = { ONLY | HAS_RETH | HAS_PAYLOAD, IBV_WR_ATOMIC_WRITE },
+	[OP_FLUSH] = { ONLY | HAS_FETH | HAS_RETH, OPCODE_FLUSH },
 	[OP_READ_REQUEST] = { ONLY | HAS_RETH, IBV_WR_RDMA_READ },
 	[OP_COMPARE_SWAP] = { ONLY | HAS_ATOMIC, IBV_WR_ATOMIC_CMP_AND_SWP },
 	[OP_FETCH_ADD] = { ONLY | HAS_ATOMIC, IBV_WR_ATOMIC_FETCH_AND_ADD },
@@ -102,6 +105,8 @@ enum operation operation_for(uint8_t opcode, bool first, bool last)
 		return OP_COMPARE_SWAP;
 	case IBV_WR_ATOMIC_FETCH_AND_ADD:
 		return OP_FETCH_ADD;
+	case OPCODE_FLUSH:
+		return OP_FLUSH;
 	case IBV_WR_ATOMIC_WRITE:
 		return OP_ATOMIC_WRITE;
 	default:
@@ -148,6 +153,8 @@ static unsigned traits_of(const struct packet *packet)
 	case SERVICE_RC:
 		return traits;
 	case SERVICE_XRC:
+		if (operation == OP_FLUSH)
+			return 0;
 		return traits && !operation_is_response(operation) ? traits | HAS_XRCETH : traits;
 	case SERVICE_UC:
 		return operation <= OP_WRITE_ONLY_IMMEDIATE ? traits : 0;
@@ -167,7 +174,7 @@ static uint32_t headers_size(unsigned traits)
 	return BTH_SIZE + (traits & (HAS_XRCETH | HAS_AETH) ? 4U : 0) +
 	       (traits & (HAS_DETH | HAS_RESULT) ? 8U : 0) +
 	       (traits & (HAS_RETH | HAS_RESERVED) ? 16U : 0) + (traits & HAS_ATOMIC ? 28U : 0) +
-	       (traits & (HAS_IMMEDIATE | HAS_INVALIDATE) ? 4U : 0);
+	       (traits & (HAS_IMMEDIATE | HAS_INVALIDATE | HAS_FETH) ? 4U : 0);
 }
 
 uint32_t packet_size(const struct packet *packet)
@@ -223,6 +230,8 @@ uint8_t *packet_encode(const struct packet *packet, uint8_t *bytes)
 	}
 	if (traits & HAS_XRCETH)
 		put_32(&at, packet->srq_number);
+	if (traits & HAS_FETH)
+		put_32(&at, packet->immediate);
 	if (traits & (HAS_RETH | HAS_ATOMIC)) {
 		put_64(&at, packet->address);
 		put_32(&at, packet->key);
@@ -253,6 +262,8 @@ static void decode_extensions(const uint8_t *at, unsigned traits, struct packet 
 	}
 	if (traits & HAS_XRCETH)
 		packet->srq_number = take_32(&at) & QPN_MASK;
+	if (traits & HAS_FETH)
+		packet->immediate = take_32(&at);
 	if (traits & (HAS_RETH | HAS_ATOMIC)) {
 		packet->address = take_64(&at);
 		packet->key = take_32(&at);

@@ -50,7 +50,8 @@ enum operation {
 	OP_FETCH_ADD,
 	OP_SEND_LAST_INVALIDATE = 0x16,
 	OP_SEND_ONLY_INVALIDATE,
-	OP_ATOMIC_WRITE = 0x1d,
+	OP_FLUSH = 0x1c,
+	OP_ATOMIC_WRITE,
 	OP_COUNT = 1 << SERVICE_SHIFT,
 	OP_CNP = 1, /* a congestion notification, the one operation of its service */
 };
@@ -77,7 +78,7 @@ struct packet {
 	uint32_t total;
 	uint64_t address;
 	uint64_t operands[2]; /* as in struct work; an atomic's result is the first */
-	__be32 immediate;     /* or the key to invalidate, in host order */
+	__be32 immediate;     /* or the key to invalidate or the FLUSH header, in host order */
 	uint8_t syndrome;
 	uint32_t msn;
 	uint32_t length; /* of the payload */
@@ -107,6 +108,11 @@ bool operation_is_last(enum operation operation);
 static inline bool operation_is_response(enum operation operation)
 {
 	return operation >= OP_READ_RESPONSE_FIRST && operation <= OP_ATOMIC_ACKNOWLEDGE;
+}
+
+static inline bool operation_is_answered_as_empty_read(enum operation operation)
+{
+	return operation == OP_FLUSH || operation == OP_ATOMIC_WRITE;
 }
 
 static inline enum operation operation_for_response(bool first, bool last)

@@ -232,7 +232,8 @@ static void take_fetched(struct roce_connection *connection, const struct packet
 	const bool is_result = packet->operation == OP_ATOMIC_ACKNOWLEDGE;
 
 	reorder_note_in_order(&connection->responses);
-	if (work->opcode == IBV_WR_ATOMIC_WRITE && !is_result) { /* answered as an empty read */
+	if (operation_is_answered_as_empty_read(operation_for(work->opcode, true, true)) &&
+	    !is_result) {
 		retire(connection, work, psn + 1);
 	} else if (is_result ? !work_is_atomic(work->opcode)
 			     : work->opcode != IBV_WR_RDMA_READ || packet->length != length) {

@@ -97,11 +97,11 @@ static bool recall(const struct sequence *sequence, uint32_t psn, uint32_t packe
 static void send_result(struct roce_connection *connection, const struct packet *packet,
 			uint32_t psn, uint64_t result)
 {
-	struct packet answer =
-		respond_packet(connection,
-			       packet->operation == OP_ATOMIC_WRITE ? OP_READ_RESPONSE_ONLY
-								    : OP_ATOMIC_ACKNOWLEDGE,
-			       psn);
+	struct packet answer = respond_packet(connection,
+					      operation_is_answered_as_empty_read(packet->operation)
+						      ? OP_READ_RESPONSE_ONLY
+						      : OP_ATOMIC_ACKNOWLEDGE,
+					      psn);
 
 	answer.operands[0] = result;
 	send_response(connection, &answer);
@@ -132,6 +132,23 @@ static enum verdict serve_atomic(struct roce_connection *connection, struct qp *
 		remember(connection->sequence, (struct fetch_record){ psn, 1, true, operands[0] });
 	send_result(connection, packet, psn, operands[0]);
 	return VERDICT_DONE;
+}
+
+static enum verdict serve_flush(struct roce_connection *connection, struct qp *qp,
+				const struct packet *packet, uint32_t psn)
+{
+	const struct request request = { .opcode = OPCODE_FLUSH,
+					 .immediate = packet->immediate,
+					 .rkey = packet->key,
+					 .flush_length = packet->total,
+					 .address = packet->address };
+	const enum verdict verdict = responder_place(qp, &request, NULL);
+
+	if (verdict == VERDICT_DONE) {
+		responder_commit(qp, &request);
+		send_result(connection, packet, psn, 0);
+	}
+	return verdict;
 }
 
 /* Whether a packet of a send or a write fits the message so far, and the path MTU. */
@@ -203,6 +220,8 @@ static enum verdict serve_fetch(struct roce_connection *connection, struct qp *q
 	if (connection->sequence->offset != 0 || packet->total > MESSAGE_MAX)
 		return responder_reject(qp);
 	respond_settle(connection);
+	if (packet->operation == OP_FLUSH)
+		return serve_flush(connection, qp, packet, psn);
 	if (packet->operation != OP_READ_REQUEST)
 		return serve_atomic(connection, qp, packet, psn);
 	*packets = packets_for(packet->total, connection->mtu);
@@ -255,7 +274,7 @@ static void take_duplicate(struct roce_connection *connection, const struct pack
 	reorder_note_duplicate(&connection->requests, psn);
 	if (is_fragment(packet))
 		owe(connection);
-	else if (packet->operation == OP_ATOMIC_WRITE)
+	else if (operation_is_answered_as_empty_read(packet->operation))
 		send_result(connection, packet, psn, 0);
 	else if (!recall(connection->sequence, psn,
 			 is_read ? packets_for(packet->total, connection->mtu) : 1, &record) ||

@@ -18,7 +18,8 @@ bool segment_add(struct roce_core *core, const struct flow *flow, const struct w
 	if (!work_fetches(work->opcode)) {
 		packet->solicited = last && work->flags & IBV_SEND_SOLICITED;
 		packet->immediate = work->immediate;
-		packet->total = work->length;
+		packet->total =
+			work->opcode == OPCODE_FLUSH ? (uint32_t)work->operands[0] : work->length;
 		packet->length = min_u32(work->length - offset, mtu);
 	}
 
