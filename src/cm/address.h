@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cm/cm.h"
-#include "device/gids.h"
-#include "link/ends.h"
+#include "device/port/gids.h"
+#include "link/interface/ip_info.h"
 
 union ibv_gid address_gid(const union adv_cm_address *address);
 /* `port` is in host order, here and below. */

@@ -4,7 +4,7 @@
 #include "cm/connect.h"
 #include "cm/id.h"
 #include "cm/ip_header.h"
-#include "link/roce/net/route.h"
+#include "link/common/ip_route.h"
 
 static enum ibv_qp_type qp_type_wanted(const struct cm_message *request)
 {
@@ -24,8 +24,10 @@ static struct adv_cm_id *find_listener(struct cm_peer *peer, uint64_t service_id
 		return found ? container_of(found, struct adv_cm_id, wire_listener) : NULL;
 	}
 
-	struct door *door = line_door(peer);
-	struct adv_cm_id *listener = door ? container_of(door, struct adv_cm_id, door) : NULL;
+	struct local_listener *local_listener = local_conn_local_listener(peer);
+	struct adv_cm_id *listener =
+		local_listener ? container_of(local_listener, struct adv_cm_id, local_listener)
+			       : NULL;
 
 	return listener && listener->service.id == service_id ? listener : NULL;
 }
@@ -54,22 +56,22 @@ static bool place(struct adv_cm_id *id, const struct adv_cm_id *listener,
 	return service_reaches(&listener->service, &called) && id_attach(id);
 }
 
-static bool joins(const struct host_addresses *ends, union ibv_gid local, union ibv_gid remote)
+static bool joins(const struct host_addresses *ip, union ibv_gid local, union ibv_gid remote)
 {
-	return gid_equals(&ends->local, &local) && gid_equals(&ends->remote, &remote);
+	return gid_equals(&ip->local, &local) && gid_equals(&ip->remote, &remote);
 }
 
 /* A request from the wire must not aim our QP at a third host, or ask for more than fits. */
 static enum cm_admission check_way_back(const struct adv_cm_id *id,
 					struct cm_connection *connection)
 {
-	const struct host_addresses *ends = &host_of(connection->peer)->addresses;
-	struct route route;
+	const struct host_addresses *ip = &host_of(connection->peer)->addresses;
+	struct ip_route route;
 
-	if (!joins(ends, id->path.source, id->path.destination) ||
-	    !joins(ends, address_gid(&id->source), address_gid(&id->destination)))
+	if (!joins(ip, id->path.source, id->path.destination) ||
+	    !joins(ip, address_gid(&id->source), address_gid(&id->destination)))
 		return CM_REFUSE_ADDRESSES;
-	if (route_find(&ends->local, &ends->remote, (uint32_t)ends->interface, &route))
+	if (ip_route_find(&ip->local, &ip->remote, (uint32_t)ip->interface, &route))
 		return CM_ADMIT_LATER;
 	if (id_is_datagram(id) || connection->path.mtu <= route.mtu)
 		return CM_ADMIT;

@@ -2,7 +2,7 @@
 #include "cm/address.h"
 #include "cm/id.h"
 #include "cm/manager.h"
-#include "device/caps.h"
+#include "device/context/caps.h"
 #include "util/error.h"
 
 EXPORT void adv_cm_query_route(const struct adv_cm_id *id, struct adv_cm_route *route)

@@ -88,7 +88,7 @@ static int take_port(struct adv_cm_id *id, bool outgoing)
 
 void id_unbind(struct adv_cm_id *id)
 {
-	door_close(&id->door);
+	local_listener_close(&id->local_listener);
 	wire_stop_listening(&id->wire_listener);
 	if (id->has_source_port)
 		source_port_return(address_port(&id->source));
@@ -198,14 +198,15 @@ int id_listen(struct adv_cm_id *id, uint32_t backlog)
 	int ret = manager_start_thread();
 
 	if (ret == 0)
-		ret = door_open(&id->door, DOOR_FOR_CALLS, &id->service, NULL);
+		ret = local_listener_open(&id->local_listener, LOCAL_LISTENER_FOR_CALLS,
+					  &id->service, NULL);
 	if (ret == -EADDRINUSE)
 		return fail(EADDRINUSE, "service ID %#" PRIx64 " of %s has a listener",
 			    id->service.id, address_text(&id->source).text);
 	if (ret == 0)
 		ret = listen_to_other_hosts(id);
 	if (ret) {
-		door_close(&id->door);
+		local_listener_close(&id->local_listener);
 		return ret;
 	}
 	id->state = ID_LISTENING;

@@ -102,7 +102,7 @@ static int dial(const struct adv_cm_id *id, struct cm_peer **peer)
 						  address_scope(&id->destination) };
 
 	return id->distant ? wire_dial(&addresses, peer)
-			   : line_dial(id_wanted_service(id), &id->path.destination, peer);
+			   : local_conn_dial(id_wanted_service(id), &id->path.destination, peer);
 }
 
 /*

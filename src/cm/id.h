@@ -2,7 +2,7 @@
 
 #include "cm/address.h"
 #include "cm/wire/wire.h"
-#include "device/devices.h"
+#include "device/port/devices.h"
 
 enum { DATAGRAM_QKEY = 0x01234567 };
 /* The port space of an id that has a bare service ID, and no ports or IP header. */
@@ -48,7 +48,7 @@ struct adv_cm_id {
 	bool claim_shared;
 	bool has_source_port;
 
-	struct door door;
+	struct local_listener local_listener;
 	struct wire_listener wire_listener;
 	uint32_t backlog_left;
 	struct cm_connection *connection;

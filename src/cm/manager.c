@@ -3,7 +3,7 @@
 #include "cm/cm.h"
 #include "cm/connect.h"
 #include "cm/faults.h"
-#include "cm/host/line.h"
+#include "cm/host/local_conn.h"
 #include "diagnose/capture_file.h"
 #include "diagnose/instruments.h"
 #include "util/error.h"
@@ -34,7 +34,7 @@ static void send_to_peer(struct cm_peer *peer, const uint8_t mad[CM_MAD_SIZE])
 	if (peer->distant)
 		wire_send(peer, mad);
 	else
-		line_send(peer, mad);
+		local_conn_send(peer, mad);
 }
 
 static void peer_idle(struct cm_peer *peer)
@@ -42,7 +42,7 @@ static void peer_idle(struct cm_peer *peer)
 	if (peer->distant)
 		host_idle(peer);
 	else
-		line_idle(peer);
+		local_conn_idle(peer);
 }
 
 static const struct cm_hooks hooks = {
@@ -217,7 +217,7 @@ int manager_open(void)
 		return ret;
 	}
 	faults_watch_devices();
-	if (instrument_is_on(INSTRUMENT_CAPTURE)) /* for the other ends of our lines */
+	if (instrument_is_on(INSTRUMENT_CAPTURE)) /* for the other ends of our local connections */
 		capture_file_claim((uint64_t)getpid());
 	cm_exchange_init(&manager->exchange, &hooks, be64toh(device_at(0)->guid), (uint8_t)timeout,
 			 (uint32_t)random_u64());
@@ -267,7 +267,7 @@ void manager_unlock_and_tidy(void)
 		return;
 	}
 	linger();
-	lines_close_all();
+	local_conns_close_all();
 	cm_exchange_clear(&ended->exchange);
 	wire_close();
 	ended->stopping = true;

@@ -6,8 +6,8 @@
 
 #include "cm/core/exchange.h"
 #include "cm/wire/wire.h"
-#include "device/gids.h"
-#include "link/settings.h"
+#include "device/port/gids.h"
+#include "link/common/settings.h"
 #include "util/reactor.h"
 
 #include <pthread.h>
@@ -16,7 +16,7 @@ struct manager {
 	struct link_settings settings;
 	struct gid_table gids;
 	struct index channels, ids, groups;
-	struct list every_id, lines, port_blocks;
+	struct list every_id, local_conns, port_blocks;
 	struct cm_exchange exchange;
 	struct wire wire;
 

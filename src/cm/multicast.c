@@ -3,7 +3,7 @@
 #include "cm/channel.h"
 #include "cm/id.h"
 #include "cm/manager.h"
-#include "link/rights.h"
+#include "link/interface/rights.h"
 #include "util/error.h"
 
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #include "cm/id.h"
 #include "cm/manager.h"
 #include "diagnose/log.h"
-#include "link/roce/net/route.h"
+#include "link/common/ip_route.h"
 #include "util/error.h"
 #include "util/number.h"
 
@@ -28,23 +28,23 @@ static int first_source(const struct adv_cm_id *id, union ibv_gid *source)
 		    address_text(&id->destination).text);
 }
 
-static int find_route(const struct adv_cm_id *id, struct route *route)
+static int find_route(const struct adv_cm_id *id, struct ip_route *route)
 {
 	union ibv_gid source = address_gid(&id->source),
 		      destination = address_gid(&id->destination);
 	uint32_t scope = max_u32(address_scope(&id->destination), address_scope(&id->source));
 
-	return route_find(address_is_wildcard(&id->source) ? NULL : &source, &destination, scope,
-			  route);
+	return ip_route_find(address_is_wildcard(&id->source) ? NULL : &source, &destination, scope,
+			     route);
 }
 
-static int choose_route(struct adv_cm_id *id, struct route *route)
+static int choose_route(struct adv_cm_id *id, struct ip_route *route)
 {
 	union ibv_gid destination = address_gid(&id->destination);
 	enum link_choice link = manager->settings.choice;
 
 	id->distant = false;
-	*route = (struct route){ .source = listed_form(&destination), .mtu = IBV_MTU_4096 };
+	*route = (struct ip_route){ .source = listed_form(&destination), .mtu = IBV_MTU_4096 };
 	/* A group with no route still has this host's members. */
 	if (gid_is_multicast(&destination))
 		return link != LINK_SHM && find_route(id, route) == 0
@@ -64,7 +64,7 @@ int id_resolve(struct adv_cm_id *id)
 {
 	sa_family_t family = id->destination.any.sa_family;
 	const union adv_cm_address bound = id->source;
-	struct route route;
+	struct ip_route route;
 
 	if (address_is_wildcard(&id->destination))
 		id->destination = address_loopback(family, address_port(&id->destination));

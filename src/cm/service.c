@@ -45,7 +45,7 @@ static int unlock_with(int ret)
 	return ret;
 }
 
-/* 0 for what this face does not report. */
+/* 0 for what this interface does not report. */
 static enum adv_service_event_type type_of(enum adv_cm_event_type type)
 {
 	static const enum adv_service_event_type types[ADV_CM_INTERNAL + 1] = {

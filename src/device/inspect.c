@@ -1,7 +1,7 @@
 #include "device/inspect.h"
 
-#include "device/open.h"
-#include "device/query.h"
+#include "device/context/open.h"
+#include "device/context/query.h"
 #include "diagnose/outcome.h"
 
 EXPORT bool adv_device_is_plugged(int index)

@@ -2,12 +2,12 @@
 #include "link/link.h"
 
 #include "diagnose/log.h"
-#include "link/capture.h"
-#include "link/names.h"
-#include "link/roce/net/route.h"
+#include "link/common/capture.h"
+#include "link/common/ip_route.h"
+#include "link/common/names.h"
+#include "link/interface/xrc.h"
 #include "link/roce/roce.h"
 #include "link/shm/shm.h"
-#include "link/xrc.h"
 #include "util/error.h"
 #include "util/random.h"
 
@@ -17,24 +17,21 @@ struct link {
 	struct roce_summary summary;
 	struct roce_link *roce;
 	struct shm_link shm;
-	enum attention attention;
-	struct link *first; /* of its context */
-	_Atomic int lot;    /* the first link's: that of any link of the context, or -1 */
+	struct link_host host;
+	struct link_settings settings;
+	enum poll_state poll_state;
+	struct link *first;	/* of its context */
+	_Atomic int port_group; /* the first link's: that of any link of the context, or -1 */
 	uint64_t names, domain;
 	bool gave_up_listening;
 };
 
-static struct link *link_of(const struct flow *flow)
-{
-	return container_of(flow->shm, struct link, shm);
-}
-
 static int read_settings(struct link *link, const struct link *first)
 {
-	struct link_settings *settings = &link->shm.settings;
+	struct link_settings *settings = &link->settings;
 
 	if (first)
-		*settings = first->shm.settings;
+		*settings = first->settings;
 	else if (link_settings_read(settings))
 		return -EINVAL;
 	link->names = names_domain(settings->fabric);
@@ -50,13 +47,15 @@ int link_open(const struct link_host *host, struct link *first, struct link **ou
 
 	if (!link)
 		return fail(ENOMEM, "no memory for a link");
+	link->host = *host;
 	link->first = first ? first : link;
-	link->lot = -1;
+	link->port_group = -1;
 
 	int ret = read_settings(link, first);
 
 	if (ret == 0)
-		ret = shm_link_open(host, first ? BLOCK_SMALL : BLOCK_ANY, &link->shm);
+		ret = shm_link_open(host, &link->settings, first ? BLOCK_SMALL : BLOCK_ANY,
+				    &link->shm);
 	if (ret) {
 		free(link);
 		return ret;
@@ -103,12 +102,12 @@ uint64_t link_domain(const struct link *link)
 
 enum link_choice link_choice(const struct link *link)
 {
-	return link->shm.settings.choice;
+	return link->settings.choice;
 }
 
 uint32_t link_shard_limit(const struct link *link)
 {
-	return link->shm.settings.shards;
+	return link->settings.shards;
 }
 
 void link_count_fault(struct link *link)
@@ -144,13 +143,14 @@ static int open_roce(struct link *link, enum port_need need)
 	if (link->roce)
 		return 0;
 
-	int ret = roce_open(&link->shm.host, &link->shm.settings, link->shm.block, need,
-			    link->first->lot, &link->summary, &link->roce);
+	int ret = roce_open(&link->host, &link->settings, link->shm.block, need,
+			    link->first->port_group, &link->summary, &link->roce);
 
 	if (ret)
 		return ret;
-	atomic_compare_exchange_strong(&link->first->lot, &(int){ -1 }, roce_lot(link->roce));
-	roce_set_attention(link->roce, link->attention);
+	atomic_compare_exchange_strong(&link->first->port_group, &(int){ -1 },
+				       roce_port_group(link->roce));
+	roce_set_poll_state(link->roce, link->poll_state);
 	return 0;
 }
 
@@ -171,95 +171,96 @@ int link_listen(struct link *link)
 	return 0;
 }
 
-int link_set_course(struct link *link, struct course *course)
+int link_set_route(struct link *link, struct route *route)
 {
-	const struct ends *ends = &course->ends;
-	struct route route = { .mtu = IBV_MTU_4096 };
+	const struct ip_info *ip = &route->ip;
+	struct ip_route ip_route = { .mtu = IBV_MTU_4096 };
 	int ret = 0;
 
 	if (link_choice(link) == LINK_SHM)
 		return fail(ENETUNREACH, "%s is not on this host, and the link is set to shm",
-			    gid_text(&ends->destination).text);
-	if (gid_is_multicast(&ends->destination))
-		route.mtu = route_interface_mtu(ends->interface);
+			    gid_text(&ip->destination).text);
+	if (gid_is_multicast(&ip->destination))
+		ip_route.mtu = ip_route_interface_mtu(ip->interface);
 	else
-		ret = route_find(&ends->source, &ends->destination, ends->interface, &route);
+		ret = ip_route_find(&ip->source, &ip->destination, ip->interface, &ip_route);
 	if (ret)
 		return ret;
-	if (course->mtu > mtu_bytes(route.mtu))
+	if (route->mtu > mtu_bytes(ip_route.mtu))
 		return fail(
 			EINVAL,
 			"a path MTU of %u does not fit the route to %s, whose MTU is %u: use %u",
-			course->mtu, gid_text(&ends->destination).text, route.ip_mtu,
-			mtu_bytes(route.mtu));
-	if (course->mtu == 0)
-		course->mtu = mtu_bytes(route.mtu);
-	return open_roce(link, course->local ? PORT_WANTED : PORT_NEEDED);
+			route->mtu, gid_text(&ip->destination).text, ip_route.ip_mtu,
+			mtu_bytes(ip_route.mtu));
+	if (route->mtu == 0)
+		route->mtu = mtu_bytes(ip_route.mtu);
+	return open_roce(link, route->local ? PORT_WANTED : PORT_NEEDED);
 }
 
 enum ibv_mtu link_active_mtu(const struct link *link, uint32_t interface)
 {
-	return link_choice(link) == LINK_SHM ? IBV_MTU_4096 : route_interface_mtu(interface);
+	return link_choice(link) == LINK_SHM ? IBV_MTU_4096 : ip_route_interface_mtu(interface);
 }
 
-int link_connect(struct link *link, struct flow *flow, const struct course *course,
+int link_connect(struct link *link, struct send_queue *sq, const struct route *route,
 		 uint32_t expected_psn)
 {
-	flow->shm = &link->shm;
-	flow->wired = flow->done;
-	return course->remote ? roce_connect(link->roce, flow, course, expected_psn)
-			      : shm_link_connect(flow);
+	sq->link = link;
+	sq->shm.link = &link->shm;
+	sq->wired = sq->done;
+	return route->remote ? roce_connect(link->roce, sq, route, expected_psn)
+			     : shm_link_connect(sq);
 }
 
-bool link_expects_answer(const struct flow *flow)
+bool link_expects_answer(const struct send_queue *sq)
 {
-	return shm_link_expects_answer(flow);
+	return shm_link_expects_answer(sq);
 }
 
-void link_halt(struct flow *flow)
+void link_halt(struct send_queue *sq)
 {
-	if (flow->roce)
-		roce_halt(link_of(flow)->roce, flow);
+	if (sq->roce)
+		roce_halt(sq->link->roce, sq);
 	else
-		shm_link_halt(flow);
+		shm_link_halt(sq);
 }
 
-void link_disconnect(struct flow *flow)
+void link_disconnect(struct send_queue *sq)
 {
-	if (flow->roce)
-		roce_disconnect(link_of(flow)->roce, flow);
+	if (sq->roce)
+		roce_disconnect(sq->link->roce, sq);
 	else
-		shm_link_disconnect(flow);
+		shm_link_disconnect(sq);
 }
 
-bool link_transmit(struct flow *flow)
+bool link_transmit(struct send_queue *sq)
 {
-	struct link *link = link_of(flow);
+	struct link *link = sq->link;
 
-	if (unlikely(flow->roce)) {
-		roce_transmit(link->roce, flow);
+	if (unlikely(sq->roce)) {
+		roce_transmit(link->roce, sq);
 		return false;
 	}
 	/* The shm link completes all of a UD QP's work, so that it ends in order. */
-	if (unlikely(flow->transport == IBV_QPT_UD)) {
-		if (serial_before(flow->wired, flow->next)) /* after a flush */
-			flow->wired = flow->next;
-		roce_send_datagrams(link->roce, flow);
+	if (unlikely(sq->transport == IBV_QPT_UD)) {
+		if (serial_before(sq->wired, sq->next)) /* after a flush */
+			sq->wired = sq->next;
+		roce_send_datagrams(link->roce, sq);
 	}
-	return shm_link_transmit(flow);
+	return shm_link_transmit(sq);
 }
 
-bool link_send_at_once(struct flow *flow, const void *bytes, uint32_t length, uint8_t flags)
+bool link_send_at_once(struct send_queue *sq, const void *bytes, uint32_t length, uint8_t flags)
 {
-	return likely(flow->sender) && shm_link_send_at_once(flow, bytes, length, flags);
+	return likely(sq->shm.sender) && shm_link_send_at_once(sq, bytes, length, flags);
 }
 
-void link_collect(struct flow *flow)
+void link_collect(struct send_queue *sq)
 {
-	if (flow->roce)
-		roce_collect(link_of(flow)->roce);
+	if (sq->roce)
+		roce_collect(sq->link->roce);
 	else
-		shm_link_collect(flow);
+		shm_link_collect(sq);
 }
 
 bool link_is_dialling(struct link *link)
@@ -267,36 +268,35 @@ bool link_is_dialling(struct link *link)
 	return shm_link_is_dialling(&link->shm);
 }
 
-void link_await(struct flow *flow)
+void link_await(struct send_queue *sq)
 {
-	shm_link_await(flow); /* on the wire, every message asks to be acknowledged */
+	shm_link_await(sq); /* on the wire, every message asks to be acknowledged */
 }
 
-void link_view(const struct flow *flow, struct link_view *view)
+void link_view(const struct send_queue *sq, struct link_view *view)
 {
-	if (flow->roce)
+	if (sq->roce)
 		*view = (struct link_view){
 			.link = "udp",
 			.copy_path = "udp",
-			.reason = link_choice(link_of(flow)) == LINK_UDP
-					  ? "ADVERB_LINK asks for it"
-					  : "the peer is another host",
-			.retransmits = core_retransmits(flow),
+			.reason = link_choice(sq->link) == LINK_UDP ? "ADVERB_LINK asks for it"
+								    : "the peer is another host",
+			.retransmits = core_retransmits(sq),
 		};
 	else
-		shm_link_view(flow, view);
+		shm_link_view(sq, view);
 }
 
 const char *link_fabric(const struct link *link)
 {
-	return link->shm.settings.fabric;
+	return link->settings.fabric;
 }
 
-bool link_explain_silence(const struct flow *flow, char *text, size_t size)
+bool link_explain_silence(const struct send_queue *sq, char *text, size_t size)
 {
-	if (!flow->roce)
-		return shm_link_explain_silence(flow, text, size);
-	roce_explain_silence(flow, text, size);
+	if (!sq->roce)
+		return shm_link_explain_silence(sq, text, size);
+	roce_explain_silence(sq, text, size);
 	return true;
 }
 
@@ -314,12 +314,12 @@ bool link_sweep(struct link *link)
 	return (link->summary.busy && roce_sweep(link->roce)) || moved;
 }
 
-void link_set_attention(struct link *link, enum attention attention)
+void link_set_poll_state(struct link *link, enum poll_state poll_state)
 {
-	link->attention = attention;
+	link->poll_state = poll_state;
 	if (link->roce)
-		roce_set_attention(link->roce, attention);
-	shm_link_set_attention(&link->shm, attention);
+		roce_set_poll_state(link->roce, poll_state);
+	shm_link_set_poll_state(&link->shm, poll_state);
 }
 
 bool link_keeps_some(const struct link *link)

@@ -181,13 +181,12 @@ TEST(type_of_service_and_ack_timeout_reach_both_ends)
 	resolve(client, HOST, PORT);
 	assert_works(rdma_connect(client, &(struct rdma_conn_param){ .qp_num = 2 }));
 
-	struct rdma_cm_id *ends[] = { answer(),
-				      expect(clients, RDMA_CM_EVENT_CONNECT_RESPONSE).id };
+	struct rdma_cm_id *ip[] = { answer(), expect(clients, RDMA_CM_EVENT_CONNECT_RESPONSE).id };
 
-	for (size_t i = 0; i < ARRAY_SIZE(ends); i++) {
-		assert_int_equal(attributes_for(ends[i], IBV_QPS_RTS, &mask).timeout, timeout);
+	for (size_t i = 0; i < ARRAY_SIZE(ip); i++) {
+		assert_int_equal(attributes_for(ip[i], IBV_QPS_RTS, &mask).timeout, timeout);
 		assert_int_equal(
-			attributes_for(ends[i], IBV_QPS_RTR, &mask).ah_attr.grh.traffic_class,
+			attributes_for(ip[i], IBV_QPS_RTR, &mask).ah_attr.grh.traffic_class,
 			service);
 	}
 }

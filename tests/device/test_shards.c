@@ -1,7 +1,7 @@
 /* Threads in one context, on QPs and CQs that are in different shards or span them. */
 #include "flood.h"
 
-#include "link/rights.h"
+#include "link/interface/rights.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* What only the RoCEv2 link has: packets from anyone, and one port for all. Run by on_udp.sh. */
+#include "link/common/settings.h"
 #include "link/roce/core/icrc.h"
 #include "link/roce/core/packet.h"
-#include "link/settings.h"
 #include "support/prng.h"
 #include "traffic.h"
 
@@ -38,11 +38,11 @@ struct forgery {
 static struct forgery forge(struct packet packet)
 {
 	const union ibv_gid gid = gid_from_ipv4(loopback(0).sin_addr);
-	const struct ends ends = { gid, gid, .source_port = FORGER_PORT, .port = ROCE_UDP_PORT };
+	const struct ip_info ip = { gid, gid, .source_port = FORGER_PORT, .port = ROCE_UDP_PORT };
 	struct forgery forgery = { .size = packet_size(&packet) };
 
 	memset(packet_encode(&packet, forgery.bytes), 0xee, packet.length);
-	icrc_seal(&ends, forgery.bytes, forgery.size);
+	icrc_seal(&ip, forgery.bytes, forgery.size);
 	return forgery;
 }
 

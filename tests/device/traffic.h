@@ -1,7 +1,7 @@
 /* Posting work between nodes, and waiting for what comes of it. */
 #pragma once
 
-#include "link/ends.h"
+#include "link/interface/ip_info.h"
 #include "rig.h"
 
 /* How long a wrong thing is given to happen. Too short could only miss a fault. */

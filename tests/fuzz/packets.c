@@ -33,14 +33,14 @@ static uint32_t choose_length(void)
 /* It gets memory of just its size, so that reading past its end is noticed. */
 static void hear(const uint8_t *bytes, uint32_t size, bool seal)
 {
-	struct ends ends = { .source = host_address(1, false), .destination = host.address };
+	struct ip_info ip = { .source = host_address(1, false), .destination = host.address };
 	uint8_t *copy = malloc(max_u32(size, 1));
 
 	check(copy);
 	memcpy(copy, bytes, size);
 	if (seal && size >= BTH_SIZE + ICRC_SIZE)
-		icrc_seal(&ends, copy, size);
-	core_receive(&host.core, &ends, copy, size);
+		icrc_seal(&ip, copy, size);
+	core_receive(&host.core, &ip, copy, size);
 	free(copy);
 }
 
@@ -57,8 +57,8 @@ static void hear_bytes(bool seal)
 static void hear_packet(const struct qp *qp)
 {
 	static uint8_t bytes[2 * PACKET_MAX];
-	const struct roce_connection *connection = qp->flow.roce;
-	struct packet packet = { .service = connection->service, .qpn = qp->flow.qpn };
+	const struct roce_connection *connection = qp->sq.roce;
+	struct packet packet = { .service = connection->service, .qpn = qp->sq.qpn };
 
 	if (choose(16) == 1) {
 		packet.service = SERVICE_UD;
@@ -87,13 +87,13 @@ static void hear_packet(const struct qp *qp)
 
 static void post(struct qp *qp)
 {
-	const bool is_reliable = qp->flow.transport != IBV_QPT_UC;
-	struct work work = { 0 };
+	const bool is_reliable = qp->sq.transport != IBV_QPT_UC;
+	struct wqe wqe = { 0 };
 
-	work.opcode = choose(is_reliable ? IBV_WR_ATOMIC_FETCH_AND_ADD + 1 : IBV_WR_RDMA_READ);
-	work.length = work_is_atomic(work.opcode) ? ATOMIC_SIZE : choose_length();
-	if (!qp->failed && qp->posted - qp->flow.done < QUEUE_DEPTH)
-		qp_post(qp, &work, HOST_IOVA, work.length / 2);
+	wqe.opcode = choose(is_reliable ? IBV_WR_ATOMIC_FETCH_AND_ADD + 1 : IBV_WR_RDMA_READ);
+	wqe.length = opcode_is_atomic(wqe.opcode) ? ATOMIC_SIZE : choose_length();
+	if (!qp->failed && qp->posted - qp->sq.done < QUEUE_DEPTH)
+		qp_post(qp, &wqe, HOST_IOVA, wqe.length / 2);
 }
 
 static void step(enum move move, struct qp *qp)
@@ -134,7 +134,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 								 .expected_psn = FIRST_PSN,
 								 .read_depth = 2 });
 
-		qp->flow.roce->path->reorder_window = choose(2) * MILLISECOND;
+		qp->sq.roce->path->reorder_window = choose(2) * MILLISECOND;
 		qp->receives = 4;
 		qp->receive = receive;
 		qp->receive_size = sizeof(receive);

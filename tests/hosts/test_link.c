@@ -1,7 +1,7 @@
 /* The RoCEv2 link on real sockets that misbehave. Run by on_udp.sh. */
 #include "device/traffic.h"
+#include "link/common/settings.h"
 #include "link/roce/core/packet.h"
-#include "link/settings.h"
 
 #include <arpa/inet.h>
 #include <dlfcn.h>

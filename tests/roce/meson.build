@@ -2,8 +2,8 @@ roce_rig = declare_dependency(
   link_with: static_library(
     'roce_rig',
     roce_core_sources,
-    '../../src/link/ends.c',
-    '../../src/link/sge.c',
+    '../../src/link/interface/ip_info.c',
+    '../../src/link/interface/sge.c',
     'rig/host.c',
     'rig/network.c',
     'rig/stream.c',

@@ -12,7 +12,7 @@
 enum { FRAMES_MAX = 64, IPV4_SIZE = 20, UDP_SIZE = 8, MIGRATED_BIT = 0x40 };
 
 static struct frame {
-	struct ends ends;
+	struct ip_info ip;
 	uint32_t size;
 	uint8_t bytes[PACKET_MAX];
 	struct packet packet;
@@ -26,10 +26,10 @@ static void unwrap(const uint8_t *ip, size_t size, struct frame *frame)
 	uint8_t grh[GRH_SIZE] = { 0 };
 
 	memcpy(grh + GRH_SIZE - ip_size, ip, ip_size);
-	frame->ends = grh_read(grh);
-	frame->ends.ipv4_id = is_ipv4 ? (uint16_t)(get_be32(ip + 4) >> 16) : 0;
-	frame->ends.source_port = (uint16_t)(get_be32(udp) >> 16);
-	frame->ends.port = (uint16_t)get_be32(udp);
+	frame->ip = grh_read(grh);
+	frame->ip.ipv4_id = is_ipv4 ? (uint16_t)(get_be32(ip + 4) >> 16) : 0;
+	frame->ip.source_port = (uint16_t)(get_be32(udp) >> 16);
+	frame->ip.port = (uint16_t)get_be32(udp);
 	frame->size = (get_be32(udp + 4) >> 16) - UDP_SIZE;
 	assert_in_range(frame->size, 0, min_u64(PACKET_MAX, size - ip_size - UDP_SIZE));
 	memcpy(frame->bytes, udp + UDP_SIZE, frame->size);
@@ -71,11 +71,11 @@ static void expect_icrc(const struct frame *frame, bool has_right_id)
 {
 	struct frame ours = *frame;
 
-	icrc_seal(&frame->ends, ours.bytes, frame->size);
+	icrc_seal(&frame->ip, ours.bytes, frame->size);
 	assert_int_equal(memcmp(ours.bytes, frame->bytes, frame->size) == 0, has_right_id);
-	ours.ends.ipv4_id = 0; /* a socket does not see it */
-	assert_true(icrc_check(&ours.ends, frame->bytes, frame->size));
-	assert_int_equal(ours.ends.ipv4_id == frame->ends.ipv4_id, has_right_id);
+	ours.ip.ipv4_id = 0; /* a socket does not see it */
+	assert_true(icrc_check(&ours.ip, frame->bytes, frame->size));
+	assert_int_equal(ours.ip.ipv4_id == frame->ip.ipv4_id, has_right_id);
 }
 
 TEST(every_packet_is_decoded_and_made_again)
@@ -144,12 +144,12 @@ TEST(solving_for_the_id_lets_no_single_wrong_bit_pass)
 	struct frame *frame = &frames[0];
 
 	load("rc-ops");
-	icrc_seal(&frame->ends, frame->bytes, PACKET_MAX);
+	icrc_seal(&frame->ip, frame->bytes, PACKET_MAX);
 	for (uint32_t bit = 0; bit < 8 * PACKET_MAX; bit++) {
-		struct ends ends = frame->ends;
+		struct ip_info ip = frame->ip;
 
 		frame->bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
-		assert_int_equal(icrc_check(&ends, frame->bytes, PACKET_MAX),
+		assert_int_equal(icrc_check(&ip, frame->bytes, PACKET_MAX),
 				 bit / 8 == UNCOVERED_BYTE);
 		frame->bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
 	}

@@ -34,23 +34,23 @@ static struct transfer {
 static void refill(struct timer *timer)
 {
 	const struct transfer *transfer = container_of(timer, struct transfer, timer);
-	const struct work work = { .opcode = transfer->opcode,
-				   .length = MIB,
-				   .remote_address = HOST_IOVA,
-				   .rkey = transfer->key };
+	const struct wqe wqe = { .opcode = transfer->opcode,
+				 .length = MIB,
+				 .remote_address = HOST_IOVA,
+				 .rkey = transfer->key };
 	struct qp *qp = transfer->requester;
 
 	network_enter(qp->host);
-	while (qp->posted - qp->flow.done < MESSAGES_IN_FLIGHT)
-		qp_post(qp, &work, HOST_IOVA, MIB);
+	while (qp->posted - qp->sq.done < MESSAGES_IN_FLIGHT)
+		qp_post(qp, &wqe, HOST_IOVA, MIB);
 	network_leave(qp->host);
 }
 
-static void completed(struct qp *qp, const struct work *work)
+static void completed(struct qp *qp, const struct wqe *wqe)
 {
 	struct transfer *transfer = qp->owner;
 
-	(void)work;
+	(void)wqe;
 	timer_start(&network.timers, &transfer->timer, network.now, refill);
 }
 
@@ -99,12 +99,12 @@ static struct goodput measure(struct trial trial)
 		assert_true(network_step());
 	for (uint32_t i = 0; i < trial.senders; i++) {
 		const struct qp *qp = transfers[i].requester;
-		const double share = (double)qp->flow.roce->sending.oldest * trial.mtu / RATE /
+		const double share = (double)qp->sq.roce->sending.oldest * trial.mtu / RATE /
 				     ((double)span / MICROSECOND);
 
 		assert_false(qp->failed);
 		goodput.total += share;
-		goodput.retransmits += core_retransmits(&qp->flow);
+		goodput.retransmits += core_retransmits(&qp->sq);
 		goodput.least = share < goodput.least ? share : goodput.least;
 	}
 	network_close();

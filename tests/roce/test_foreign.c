@@ -1,6 +1,6 @@
 /* The transport against a scripted peer, for what other implementations do and ours does not. */
+#include "link/common/settings.h"
 #include "link/roce/core/icrc.h"
-#include "link/settings.h"
 #include "roce/rig/host.h"
 #include "support/prng.h"
 #include "util/bytes.h"
@@ -58,18 +58,18 @@ static int tear_down(__attribute__((unused)) void **state)
 	return 0;
 }
 
-static struct ends peer_ends(uint16_t id)
+static struct ip_info peer_ends(uint16_t id)
 {
-	return (struct ends){ host_address(1, false), host.address, .source_port = PEER_PORT,
-			      .port = ROCE_UDP_PORT, .ipv4_id = id };
+	return (struct ip_info){ host_address(1, false), host.address, .source_port = PEER_PORT,
+				 .port = ROCE_UDP_PORT, .ipv4_id = id };
 }
 
 static void hear_bytes(uint8_t *bytes, uint32_t size)
 {
-	struct ends ends = peer_ends(0);
+	struct ip_info ip = peer_ends(0);
 
-	icrc_seal(&ends, bytes, size);
-	assert_null(core_receive(&host.core, &ends, bytes, size));
+	icrc_seal(&ip, bytes, size);
+	assert_null(core_receive(&host.core, &ip, bytes, size));
 	core_send_all(&host.core);
 }
 
@@ -77,7 +77,7 @@ static void hear(struct packet packet)
 {
 	uint8_t bytes[PACKET_MAX];
 
-	packet.qpn = qp->flow.qpn;
+	packet.qpn = qp->sq.qpn;
 	packet.key = host.key;
 	memset(packet_encode(&packet, bytes), 0xee, packet.length);
 	hear_bytes(bytes, packet_size(&packet));
@@ -150,7 +150,7 @@ TEST(long_read_with_a_bad_range_is_refused_whole)
 
 TEST(read_whose_answer_cannot_pass_is_refused)
 {
-	core_narrowed(&host.core, &qp->flow.roce->ends.destination, MTU, host.core.now);
+	core_narrowed(&host.core, &qp->sq.roce->ip.destination, MTU, host.core.now);
 	hear_read_from(0);
 	assert_int_equal(seen.packets, 1);
 	assert_int_equal(seen.last.syndrome, SYNDROME_FAULT);
@@ -159,25 +159,25 @@ TEST(read_whose_answer_cannot_pass_is_refused)
 TEST(burst_of_congestion_notifications_is_counted_and_halves_the_window_once)
 {
 	uint8_t bytes[32] = { 0x81, 0, 0xff, 0xff };
-	const uint32_t window = qp->flow.roce->path->window;
+	const uint32_t window = qp->sq.roce->path->window;
 
-	put_be32(bytes + 4, 0x40U << 24 | qp->flow.qpn);
+	put_be32(bytes + 4, 0x40U << 24 | qp->sq.qpn);
 	for (int i = 0; i < 3; i++)
 		hear_bytes(bytes, sizeof(bytes));
 	assert_int_equal(host.core.counters.congestion_notifications, 3);
-	assert_int_equal(qp->flow.roce->path->window, window / 2);
+	assert_int_equal(qp->sq.roce->path->window, window / 2);
 	assert_int_equal(seen.packets, 0);
 }
 
 static bool passes(uint16_t id, uint32_t damage)
 {
-	struct ends ends = peer_ends(id);
+	struct ip_info ip = peer_ends(id);
 	uint8_t bytes[64] = { 0 };
 
-	icrc_seal(&ends, bytes, sizeof(bytes));
+	icrc_seal(&ip, bytes, sizeof(bytes));
 	put_be32(bytes + 32, damage);
-	ends.ipv4_id = 0;
-	return icrc_accept(&host.core.senders, &ends, bytes, sizeof(bytes));
+	ip.ipv4_id = 0;
+	return icrc_accept(&host.core.senders, &ip, bytes, sizeof(bytes));
 }
 
 /* A check of 16 bits would pass 15 of these. */

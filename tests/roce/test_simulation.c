@@ -88,7 +88,7 @@ static void add_to_totals(const struct shard *host)
 		const struct qp *qp = &host->qps[i];
 
 		refusals += qp->refusals;
-		wraps += qp->flow.roce->sending.newest >> PSN_BITS == 1;
+		wraps += qp->sq.roce->sending.newest >> PSN_BITS == 1;
 	}
 }
 
@@ -118,7 +118,7 @@ static void run_world(void)
 	network_close();
 }
 
-TEST(all_work_is_carried_out_once_and_completes_in_order)
+TEST(all_wqe_is_carried_out_once_and_completes_in_order)
 {
 	const uint64_t count = seeds_left;
 
@@ -136,7 +136,7 @@ TEST(all_work_is_carried_out_once_and_completes_in_order)
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(all_work_is_carried_out_once_and_completes_in_order),
+		cmocka_unit_test(all_wqe_is_carried_out_once_and_completes_in_order),
 	};
 
 	seed = argc > 1 ? strtoull(argv[1], NULL, 0) : prng_seeded().state;

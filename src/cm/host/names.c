@@ -39,12 +39,12 @@ static struct name name_service(const char *kind, const struct service *service)
 	return make_name(kind, service->id, digest);
 }
 
-struct name name_of_door(enum door_kind kind, const struct service *service)
+struct name name_of_local_listener(enum local_listener_kind kind, const struct service *service)
 {
 	char udp_port[5];
 
-	if (kind != DOOR_FOR_REQUESTS)
-		return name_service(kind == DOOR_FOR_CALLS ? "in" : "id", service);
+	if (kind != LOCAL_LISTENER_FOR_REQUESTS)
+		return name_service(kind == LOCAL_LISTENER_FOR_CALLS ? "in" : "id", service);
 	snprintf(udp_port, sizeof(udp_port), "%04x", manager->settings.udp_port);
 	return name_service(udp_port, service);
 }

@@ -19,15 +19,17 @@ struct service {
 
 bool service_reaches(const struct service *service, const union ibv_gid *gid);
 
-enum door_kind {
-	DOOR_FOR_CALLS,	   /* a listener's, for this host's processes */
-	DOOR_FOR_REQUESTS, /* a listener's, for requests that another process has read from the wire
-			    */
-	DOOR_FOR_ANSWERS, /* a process's, for all else from the wire; the ID is its share of numbers
-			   */
+enum local_listener_kind {
+	LOCAL_LISTENER_FOR_CALLS,    /* a listener's, for this host's processes */
+	LOCAL_LISTENER_FOR_REQUESTS, /* a listener's, for requests that another process has read
+				      * from the wire
+				      */
+	LOCAL_LISTENER_FOR_ANSWERS,  /* a process's, for all else from the wire; the ID is its share
+				      * of numbers
+				      */
 };
 
-struct name name_of_door(enum door_kind kind, const struct service *service);
+struct name name_of_local_listener(enum local_listener_kind kind, const struct service *service);
 /* Held while an id is bound. Seat 0 is the exclusive one. */
 struct name name_of_claim(const struct service *service, unsigned seat);
 struct name name_of_port_block(uint16_t first);

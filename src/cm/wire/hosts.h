@@ -1,7 +1,7 @@
 /* The other hosts with which this process has connections, each known by a pair of addresses. */
 #pragma once
 
-#include "cm/host/line.h"
+#include "cm/host/local_conn.h"
 
 struct host {
 	struct cm_peer peer;

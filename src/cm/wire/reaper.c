@@ -21,7 +21,7 @@ enum { PASSES = 4, BURST = 64, LEADER_PATIENCE_MS = 200 };
 struct follower {
 	struct list_node node;
 	struct reaper *reaper;
-	struct watch line;
+	struct watch local_conn;
 };
 
 static struct name name_of_presence(const struct reaper *reaper, uint64_t token)
@@ -126,44 +126,44 @@ void reaper_sweep_now(struct reaper *reaper)
 
 static void drop_follower(struct follower *follower)
 {
-	reactor_discard(follower->reaper->reactor, &follower->line);
+	reactor_discard(follower->reaper->reactor, &follower->local_conn);
 	list_remove(&follower->reaper->followers, &follower->node);
 	free(follower);
 }
 
-static void follower_ended(struct watch *line)
+static void follower_ended(struct watch *local_conn)
 {
-	struct follower *follower = container_of(line, struct follower, line);
+	struct follower *follower = container_of(local_conn, struct follower, local_conn);
 
 	start_sweep(follower->reaper);
 	drop_follower(follower);
 }
 
-static void add_follower(struct reaper *reaper, int line)
+static void add_follower(struct reaper *reaper, int local_conn)
 {
 	struct follower *follower = malloc(sizeof(*follower));
 	pid_t pid;
 
 	if (!follower) {
-		fd_close(&line);
+		fd_close(&local_conn);
 		return;
 	}
-	*follower = (struct follower){ .reaper = reaper, .line.fd = line };
+	*follower = (struct follower){ .reaper = reaper, .local_conn.fd = local_conn };
 	list_append(&reaper->followers, &follower->node);
-	if (local_check_user(line, &pid) ||
-	    reactor_watch(reaper->reactor, &follower->line, EPOLLIN, follower_ended))
+	if (local_check_user(local_conn, &pid) ||
+	    reactor_watch(reaper->reactor, &follower->local_conn, EPOLLIN, follower_ended))
 		drop_follower(follower);
 	else if (reaper->registry.memory)
-		fds_send(line, "", 1, &reaper->registry.fd, 1);
+		fds_send(local_conn, "", 1, &reaper->registry.fd, 1);
 }
 
 static void welcome(struct watch *listener)
 {
-	int line;
+	int local_conn;
 
-	while ((line = fd_own(accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))) >=
-	       0)
-		add_follower(container_of(listener, struct reaper, socket), line);
+	while ((local_conn = fd_own(
+			accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK))) >= 0)
+		add_follower(container_of(listener, struct reaper, socket), local_conn);
 }
 
 static bool is_same_file(int first, int second)
@@ -189,17 +189,17 @@ static void take_registry(struct reaper *reaper, int fd)
 
 static void join(struct timer *timer);
 
-static void hear_leader(struct watch *line)
+static void hear_leader(struct watch *local_conn)
 {
-	struct reaper *reaper = container_of(line, struct reaper, socket);
+	struct reaper *reaper = container_of(local_conn, struct reaper, socket);
 	char byte;
 	int fd;
-	const int ret = fds_receive(line->fd, &byte, 1, &fd, 1, 0);
+	const int ret = fds_receive(local_conn->fd, &byte, 1, &fd, 1, 0);
 
 	if (ret >= 0 && fd >= 0) {
 		take_registry(reaper, fd);
 	} else if (ret < 0 && ret != -EAGAIN) {
-		reactor_discard(reaper->reactor, line);
+		reactor_discard(reaper->reactor, local_conn);
 		timer_start(reaper->timers, &reaper->rejoin,
 			    clock_after(reaper->registry.memory ? MILLISECOND : REJOIN_PAUSE),
 			    join);

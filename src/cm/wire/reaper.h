@@ -19,7 +19,7 @@ struct reaper {
 	uint64_t token; /* this process, as an owner in the registry; 0 while closed */
 	int presence;	/* a socket named after the token */
 	struct registry registry;
-	struct watch socket; /* the leader's listener, or the others' line to it */
+	struct watch socket; /* the leader's listener, or the others' local connection to it */
 	bool leads;
 	struct list followers;
 	struct timer rejoin, sweep;

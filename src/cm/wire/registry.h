@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cm/host/line.h"
+#include "cm/host/local_conn.h"
 
 enum { REGISTRY_SIZE = 1 << 16 };
 

@@ -9,7 +9,8 @@
 
 #include <string.h>
 
-/* A connection number's top bits name a share, which one process holds by having its door. */
+/* A connection number's top bits name a share, which one process holds by having its local
+ * listener. */
 enum { SHARE_SHIFT = 20, SHARE_COUNT = 1 << (32 - SHARE_SHIFT) };
 
 static void take(const struct arrival *arrival)
@@ -44,30 +45,32 @@ static bool is_our_request(const struct arrival *arrival, const struct cm_messag
 	return host && cm_knows(&manager->exchange, &host->peer, request);
 }
 
-/* True also if another process has the door, but cannot be reached now: the sender will repeat. */
+/* True also if another process has the local listener, but cannot be reached now: the sender will
+ * repeat. */
 static bool relay(const struct arrival *arrival, const struct cm_message *message)
 {
 	uint32_t share = message->receiver_id >> SHARE_SHIFT;
 
 	if (cm_is_request(message->type))
 		return !is_our_request(arrival, message) &&
-		       line_relay(DOOR_FOR_REQUESTS, message->service_id, arrival) != -ECONNREFUSED;
+		       local_conn_relay(LOCAL_LISTENER_FOR_REQUESTS, message->service_id,
+					arrival) != -ECONNREFUSED;
 	return share != manager->exchange.id_prefix >> SHARE_SHIFT &&
-	       line_relay(DOOR_FOR_ANSWERS, share, arrival) != -ECONNREFUSED;
+	       local_conn_relay(LOCAL_LISTENER_FOR_ANSWERS, share, arrival) != -ECONNREFUSED;
 }
 
 static void arrived(__attribute__((unused)) void *user, const struct mad_datagram *datagram)
 {
-	const struct ends *ends = &datagram->ends;
-	const union adv_cm_address sender = address_of_gid(&ends->source);
+	const struct ip_info *ip = &datagram->ip;
+	const union adv_cm_address sender = address_of_gid(&ip->source);
 	const struct arrival arrival = {
 		.datagram = *datagram,
-		.addresses = { ends->destination, ends->source,
-			       address_is_link_local(&sender) ? ends->interface : 0 },
+		.addresses = { ip->destination, ip->source,
+			       address_is_link_local(&sender) ? ip->interface : 0 },
 	};
 	struct cm_message message;
 
-	if (gid_is_multicast(&ends->destination) ||
+	if (gid_is_multicast(&ip->destination) ||
 	    !cm_decode(datagram->bytes + MAD_OFFSET, MAD_SIZE, &message))
 		management_capture(datagram);
 	else if (!relay(&arrival, &message))
@@ -110,7 +113,8 @@ static int claim_share(void)
 					       .reach = REACH_ALL };
 
 		if (share.id > 0) /* a receiver of 0 is none */
-			ret = door_open(&manager->wire.door, DOOR_FOR_ANSWERS, &share, take);
+			ret = local_listener_open(&manager->wire.local_listener,
+						  LOCAL_LISTENER_FOR_ANSWERS, &share, take);
 		if (ret == 0) {
 			manager->exchange.id_prefix = (uint32_t)share.id << SHARE_SHIFT;
 			manager->exchange.id_free_bits = (1U << SHARE_SHIFT) - 1;
@@ -171,7 +175,7 @@ static int open_wire(enum port_need need)
 		ret = management_open(&manager->settings, &manager->reactor, arrived, bounced, NULL,
 				      need, &wire->management);
 	if (ret) {
-		door_close(&wire->door);
+		local_listener_close(&wire->local_listener);
 		return ret;
 	}
 	wire->reaper = (struct reaper){ &manager->settings, &manager->reactor, &manager->timers,
@@ -180,10 +184,12 @@ static int open_wire(enum port_need need)
 	return 0;
 }
 
-/* The door comes first, or another reader could refuse a request that our opening lets in. */
+/* The local listener comes first, or another reader could refuse a request that our opening lets
+ * in. */
 int wire_listen(struct wire_listener *listener, const struct service *service)
 {
-	int ret = door_open(&listener->door, DOOR_FOR_REQUESTS, service, take);
+	int ret = local_listener_open(&listener->local_listener, LOCAL_LISTENER_FOR_REQUESTS,
+				      service, take);
 
 	if (ret)
 		return ret;
@@ -197,9 +203,9 @@ int wire_listen(struct wire_listener *listener, const struct service *service)
 
 void wire_stop_listening(struct wire_listener *listener)
 {
-	if (listener->door.open)
+	if (listener->local_listener.open)
 		list_remove(&manager->wire.listeners, &listener->in_wire);
-	door_close(&listener->door);
+	local_listener_close(&listener->local_listener);
 }
 
 int wire_dial(const struct host_addresses *addresses, struct cm_peer **peer)
@@ -232,7 +238,7 @@ void wire_close(void)
 
 	hosts_clear();
 	reaper_close(&wire->reaper);
-	door_close(&wire->door);
+	local_listener_close(&wire->local_listener);
 	if (wire->management)
 		management_close(wire->management);
 	wire->management = NULL;

@@ -1,25 +1,25 @@
 /*
  * CM messages between hosts, over RoCEv2's QP1. Any process that has it open may read a message,
- * and relays what is not its own: a request to the door of its listener, anything else to the
- * process whose share of connection numbers holds the receiver's. If there is no such door, the
- * reader answers.
+ * and relays what is not its own: a request to the local listener of its listening id, anything
+ * else to the process whose share of connection numbers holds the receiver's. If there is no such
+ * local listener, the reader answers.
  */
 #pragma once
 
-#include "cm/host/line.h"
+#include "cm/host/local_conn.h"
 #include "cm/wire/hosts.h"
 #include "cm/wire/reaper.h"
 
 struct wire {
 	struct management *management; /* NULL until something needs it */
-	struct door door;
+	struct local_listener local_listener;
 	struct hosts hosts;
 	struct list listeners;
 	struct reaper reaper;
 };
 
 struct wire_listener {
-	struct door door;
+	struct local_listener local_listener;
 	struct service service;
 	struct list_node in_wire;
 };

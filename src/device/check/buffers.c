@@ -1,4 +1,4 @@
-/* An adapter reads a send buffer whenever it likes, until the work has completed. */
+/* An adapter reads a send buffer whenever it likes, until the WQE has completed. */
 #include "device/check/check.h"
 #include "diagnose/finding.h"
 #include "diagnose/terms.h"
@@ -6,22 +6,22 @@
 #include <inttypes.h>
 #include <isa-l/crc.h>
 
-static bool has_local_buffer(const struct work *work)
+static bool has_local_buffer(const struct wqe *wqe)
 {
-	return !work_is_local(work) && !(work->flags & IBV_SEND_INLINE) && work->length > 0;
+	return !wqe_is_local(wqe) && !(wqe->flags & IBV_SEND_INLINE) && wqe->length > 0;
 }
 
-static bool reads_buffer(const struct work *work)
+static bool reads_buffer(const struct wqe *wqe)
 {
-	return has_local_buffer(work) && !work_fetches(work->opcode);
+	return has_local_buffer(wqe) && !opcode_fetches(wqe->opcode);
 }
 
 /* False if a key is dead. */
-static bool digest_of(const struct qp *qp, const struct work *work, uint32_t *digest)
+static bool digest_of(const struct qp *qp, const struct wqe *wqe, uint32_t *digest)
 {
-	const struct sge_list list = work_sges(&qp->flow, work);
+	const struct sge_list list = wqe_sges(&qp->sq, wqe);
 	struct iovec pieces[SGE_MAX];
-	const int count = sge_resolve(&list, 0, 0, work->length, pieces);
+	const int count = sge_resolve(&list, 0, 0, wqe->length, pieces);
 
 	*digest = 0;
 	for (int i = 0; i < count; i++)
@@ -29,7 +29,7 @@ static bool digest_of(const struct qp *qp, const struct work *work, uint32_t *di
 	return count >= 0;
 }
 
-static bool buffers_overlap(const struct work *a, const struct work *b)
+static bool buffers_overlap(const struct wqe *a, const struct wqe *b)
 {
 	for (const struct ibv_sge *one = a->sge; one < a->sge + a->sge_count; one++)
 		for (const struct ibv_sge *other = b->sge; other < b->sge + b->sge_count; other++)
@@ -41,22 +41,22 @@ static bool buffers_overlap(const struct work *a, const struct work *b)
 
 /* Returns whether an earlier read or atomic, whose end the program has not seen, fills the buffer.
  */
-static bool check_fence(struct ledger *ledger, const struct work *work)
+static bool check_fence(struct qp_trace *trace, const struct wqe *wqe)
 {
-	const struct qp *qp = ledger->qp;
-	bool is_fenced = work->flags & IBV_SEND_FENCE;
+	const struct qp *qp = trace->qp;
+	bool is_fenced = wqe->flags & IBV_SEND_FENCE;
 
-	for (uint32_t position = qp->posted; position != ledger->guarded; position--) {
-		const struct work *earlier = flow_work(&qp->flow, position - 1);
+	for (uint32_t position = qp->posted; position != trace->guarded; position--) {
+		const struct wqe *earlier = sq_wqe(&qp->sq, position - 1);
 
-		if (has_local_buffer(earlier) && work_fetches(earlier->opcode) &&
-		    buffers_overlap(earlier, work)) {
+		if (has_local_buffer(earlier) && opcode_fetches(earlier->opcode) &&
+		    buffers_overlap(earlier, wqe)) {
 			if (!is_fenced)
 				finding(FINDING_FENCE,
 					"QP %#x: the %s with wr_id %" PRIu64
 					" takes its bytes from "
 					"an unfinished %s, and needs IBV_SEND_FENCE",
-					qp->flow.qpn, opcode_phrase(work->opcode), work->wr_id,
+					qp->sq.qpn, opcode_phrase(wqe->opcode), wqe->wr_id,
 					opcode_phrase(earlier->opcode));
 			return true;
 		}
@@ -65,49 +65,48 @@ static bool check_fence(struct ledger *ledger, const struct work *work)
 	return false;
 }
 
-COLD void check_posted_work(struct ledger *ledger, struct work *work)
+COLD void check_posted_wqe(struct qp_trace *trace, struct wqe *wqe)
 {
-	struct qp *qp = ledger->qp;
+	struct qp *qp = trace->qp;
 
-	if (serial_before(ledger->guarded, qp->freed)) /* after a flush */
-		ledger->guarded = qp->freed;
-	check_agreement(qp, work);
-	if (has_local_buffer(work) &&
-	    !check_list(qp, work_sges(&qp->flow, work), opcode_phrase(work->opcode)))
-		work->fault = IBV_WC_LOC_PROT_ERR;
-	if (reads_buffer(work) && !check_fence(ledger, work) &&
-	    digest_of(qp, work, &ledger_entry(ledger, qp->posted)->digest))
-		work->flags |= WORK_GUARDED;
+	if (serial_before(trace->guarded, qp->freed)) /* after a flush */
+		trace->guarded = qp->freed;
+	check_agreement(qp, wqe);
+	if (has_local_buffer(wqe) &&
+	    !check_list(qp, wqe_sges(&qp->sq, wqe), opcode_phrase(wqe->opcode)))
+		wqe->fault = IBV_WC_LOC_PROT_ERR;
+	if (reads_buffer(wqe) && !check_fence(trace, wqe) &&
+	    digest_of(qp, wqe, &qp_trace_entry(trace, qp->posted)->digest))
+		wqe->flags |= WQE_GUARDED;
 }
 
-static void verify(struct ledger *ledger, uint32_t position)
+static void verify(struct qp_trace *trace, uint32_t position)
 {
-	struct qp *qp = ledger->qp;
-	const struct work *work = flow_work(&qp->flow, position);
+	struct qp *qp = trace->qp;
+	const struct wqe *wqe = sq_wqe(&qp->sq, position);
 	uint32_t digest;
 
-	if (!(work->flags & WORK_GUARDED) ||
-	    !check_list(qp, work_sges(&qp->flow, work), opcode_phrase(work->opcode)))
+	if (!(wqe->flags & WQE_GUARDED) ||
+	    !check_list(qp, wqe_sges(&qp->sq, wqe), opcode_phrase(wqe->opcode)))
 		return;
 
-	const bool is_registered = digest_of(qp, work, &digest);
+	const bool is_registered = digest_of(qp, wqe, &digest);
 
-	if (!is_registered || digest != ledger_entry(ledger, position)->digest)
+	if (!is_registered || digest != qp_trace_entry(trace, position)->digest)
 		finding(FINDING_BUFFER_REUSE,
 			"QP %#x: the buffer of the %s with wr_id %" PRIu64 " (%u bytes at %#" PRIx64
 			") %s before its completion was polled",
-			qp->flow.qpn, opcode_phrase(work->opcode), work->wr_id, work->length,
-			(uint64_t)work->sge[0].addr,
-			is_registered ? "changed" : "was deregistered");
+			qp->sq.qpn, opcode_phrase(wqe->opcode), wqe->wr_id, wqe->length,
+			(uint64_t)wqe->sge[0].addr, is_registered ? "changed" : "was deregistered");
 }
 
 static void release(struct qp *qp, uint32_t end)
 {
-	struct ledger *ledger = qp->ledger;
+	struct qp_trace *trace = qp->trace;
 
-	for (; ledger && serial_before(ledger->guarded, end); ledger->guarded++)
+	for (; trace && serial_before(trace->guarded, end); trace->guarded++)
 		if (qp->state < IBV_QPS_SQE) /* a program may do as it likes after a flush */
-			verify(ledger, ledger->guarded);
+			verify(trace, trace->guarded);
 }
 
 COLD void check_completions(struct shard *leader, const struct ibv_wc *wc, int count)

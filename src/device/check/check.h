@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "device/memory.h"
-#include "device/watch/ledger.h"
+#include "device/instrument/qp_trace.h"
+#include "device/memory/mr.h"
 
 /* buffers.c */
-/* The work at qp->posted. If its memory is gone, it is made to fail. */
-void check_posted_work(struct ledger *ledger, struct work *work);
+/* The WQE at qp->posted. If its memory is gone, it is made to fail. */
+void check_posted_wqe(struct qp_trace *trace, struct wqe *wqe);
 /* The program is being handed these completions. */
 void check_completions(struct shard *leader, const struct ibv_wc *wc, int count);
 /* A request from the peer is about to land, and may tell the program that its sends have. */
@@ -26,10 +26,10 @@ void check_cq_sizes(struct qp *qp);
 
 /* leniency.c */
 void check_attributes(const struct qp *qp, const struct ibv_qp_attr *attr, int mask);
-void check_agreement(const struct qp *qp, const struct work *work);
+void check_agreement(const struct qp *qp, const struct wqe *wqe);
 
 /* memcheck.c, while INSTRUMENT_VALGRIND is on instead */
-void memcheck_posted_work(const struct qp *qp, const struct work *work);
+void memcheck_posted_wqe(const struct qp *qp, const struct wqe *wqe);
 /* A peer's read or atomic is about to take these bytes. */
 void memcheck_fetched_range(const struct qp *qp, struct keyed_range range);
 

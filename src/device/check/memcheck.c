@@ -7,18 +7,18 @@
 #include "device/check/check.h"
 #include "util/valgrind.h"
 
-COLD void memcheck_posted_work(const struct qp *qp, const struct work *work)
+COLD void memcheck_posted_wqe(const struct qp *qp, const struct wqe *wqe)
 {
-	const struct sge_list list = work_sges(&qp->flow, work);
+	const struct sge_list list = wqe_sges(&qp->sq, wqe);
 	struct iovec pieces[SGE_MAX];
 
-	if (work_is_local(work) || work_fetches(work->opcode))
+	if (wqe_is_local(wqe) || opcode_fetches(wqe->opcode))
 		return;
-	if (work->flags & IBV_SEND_INLINE) {
-		VALGRIND_MAKE_MEM_DEFINED(work->sge, work->length);
+	if (wqe->flags & IBV_SEND_INLINE) {
+		VALGRIND_MAKE_MEM_DEFINED(wqe->sge, wqe->length);
 		return;
 	}
-	for (int i = sge_resolve(&list, 0, 0, work->length, pieces); i-- > 0;)
+	for (int i = sge_resolve(&list, 0, 0, wqe->length, pieces); i-- > 0;)
 		VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(pieces[i].iov_base, pieces[i].iov_len);
 }
 
@@ -26,6 +26,6 @@ COLD void memcheck_fetched_range(const struct qp *qp, struct keyed_range range)
 {
 	uint64_t address;
 
-	if (region_resolve_remote(qp->flow.rights, qp->flow.qpn, qp->flow.pd, 0, range, &address))
+	if (region_resolve_remote(qp->sq.rights, qp->sq.qpn, qp->sq.pd, 0, range, &address))
 		VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(pointer_from(address), range.length);
 }

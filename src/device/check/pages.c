@@ -5,7 +5,7 @@
  * since regions may overlap.
  */
 #include "device/check/check.h"
-#include "device/window.h"
+#include "device/memory/window.h"
 #include "diagnose/finding.h"
 #include "util/valgrind.h"
 
@@ -111,7 +111,7 @@ COLD void check_registration(struct context *context, struct key_slot *slot)
 COLD bool check_range(struct qp *qp, struct keyed_range range, const char *user)
 {
 	const struct key_slot *slot = key_find(qp->context, range.key);
-	const struct rights *rights = qp->flow.rights;
+	const struct rights *rights = qp->sq.rights;
 	const int saved = errno;
 	uint64_t address;
 
@@ -132,7 +132,7 @@ COLD bool check_range(struct qp *qp, struct keyed_range range, const char *user)
 			"QP %#x: the %s uses %" PRIu64 " bytes at %#" PRIx64
 			", which were unmapped%s "
 			"after region %#x was registered; an adapter would use the old pages",
-			qp->flow.qpn, user, range.length, address,
+			qp->sq.qpn, user, range.length, address,
 			is_mapped ? " and mapped anew" : "", slot->mr.lkey);
 	errno = saved;
 	return is_mapped;

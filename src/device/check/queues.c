@@ -18,7 +18,7 @@ static uint64_t work_outstanding(const struct cq *cq)
 
 	list_for_each(struct qp, qp, &cq->context->sets[OBJECT_QP].objects, object.node) {
 		if (qp->send_cq == cq)
-			count += qp->posted - qp->flow.done;
+			count += qp->posted - qp->sq.done;
 		if (qp->receive_cq == cq)
 			count += receive_queue_depth(&qp->own_receives);
 	}
@@ -36,7 +36,7 @@ static void check_cq(const struct qp *qp, struct cq *cq)
 	if (demand_of(qp, cq) > cq->capacity)
 		finding(FINDING_CQ_SIZE,
 			"CQ %p has %u entries, too few for the %u that the queues of QP %#x hold",
-			(void *)cq, cq->capacity, demand_of(qp, cq), qp->flow.qpn);
+			(void *)cq, cq->capacity, demand_of(qp, cq), qp->sq.qpn);
 	else if (cq->found_small)
 		finding(FINDING_CQ_SIZE,
 			"CQ %p has %u entries, too few for the %llu work requests that its QPs "

@@ -1,7 +1,7 @@
 /* Finding out why a key or a request will not do, and putting that into words. */
 #pragma once
 
-#include "link/sge.h"
+#include "link/interface/sge.h"
 
 struct phrase {
 	char text[256];

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "device/explain/cause.h"
-#include "device/qp.h"
-#include "link/upcalls.h"
+#include "device/qp/qp.h"
+#include "link/interface/upcalls.h"
 
 /* Logs it, and keeps it unless the QP has failed before. */
 COLD PRINTF_LIKE(2, 3) void explain_failure(struct qp *qp, const char *format, ...);
 
-/* The requester's side. These are about the work at flow->done. */
-void explain_failed_work(struct qp *qp, enum ibv_wc_status status);
+/* The requester's side. These are about the WQE at sq->done. */
+void explain_failed_wqe(struct qp *qp, enum ibv_wc_status status);
 /* Why it has not completed yet. */
 struct phrase explain_wait(const struct qp *qp);
 void explain_post_after_failure(const struct qp *qp, const char *what);

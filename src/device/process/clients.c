@@ -1,10 +1,10 @@
 #include "device/process/clients.h"
 
 #include "adverb/device.h"
-#include "device/context.h"
+#include "device/context/context.h"
+#include "device/process/control_thread.h"
 #include "device/process/plug.h"
 #include "device/process/process.h"
-#include "device/process/steward.h"
 #include "diagnose/log.h"
 
 #include <stdlib.h>
@@ -130,8 +130,9 @@ EXPORT int adv_device_register_client(const struct adv_device_client *client)
 		return verbs_status(fail(EINVAL, "a client's name has 1 to %d bytes",
 					 ADV_DEVICE_CLIENT_NAME_MAX));
 	pthread_once(&once, prepare_for_fork);
-	/* The hold keeps a callback that closes a context from waiting for the steward's end. */
-	if (process_prepare() || steward_hold())
+	/* The hold keeps a callback that closes a context from waiting for the control thread's
+	 * end. */
+	if (process_prepare() || control_thread_hold())
 		return errno;
 
 	int ret = plug_lock();
@@ -141,7 +142,7 @@ EXPORT int adv_device_register_client(const struct adv_device_client *client)
 		plug_unlock();
 	}
 	if (ret)
-		steward_release();
+		control_thread_release();
 	return verbs_status(ret);
 }
 
@@ -158,7 +159,7 @@ EXPORT int adv_device_unregister_client(const struct adv_device_client *client)
 	plug_unlock();
 	if (!found)
 		return verbs_status(fail(ENOENT, "the client is not registered"));
-	steward_release();
+	control_thread_release();
 	return 0;
 }
 

@@ -1,9 +1,9 @@
 #include "device/process/events.h"
 
 #include "device/explain/explain.h"
+#include "device/process/contexts.h"
+#include "device/process/control_thread.h"
 #include "device/process/plug.h"
-#include "device/process/steward.h"
-#include "device/roster.h"
 
 #include <stdlib.h>
 
@@ -31,7 +31,7 @@ static bool fail_qps(struct context *context, void *argument)
 
 	list_for_each(struct qp, qp, &context->sets[OBJECT_QP].objects, object.node) {
 		if (qp->target || !qp_receives(qp) || !concerns(fault, context->device) ||
-		    (fault->qpn && fault->qpn != qp->flow.qpn))
+		    (fault->qpn && fault->qpn != qp->sq.qpn))
 			continue;
 		explain_failure(qp, "it fails by an injected fault (IBV_EVENT_QP_FATAL)");
 		qp_break(qp, true);
@@ -73,10 +73,10 @@ static void befall(struct device *device, enum fault_event event)
 static bool happen(struct fault *fault)
 {
 	if (fault->what == FAULT_QP_FATAL)
-		return roster_visit(fail_qps, fault);
+		return contexts_visit(fail_qps, fault);
 	if (fault->what == FAULT_CQ_ERROR)
-		return roster_visit(fail_cqs, fault);
-	if (fault->what == FAULT_DEVICE_FATAL && !roster_visit(is_open, fault))
+		return contexts_visit(fail_cqs, fault);
+	if (fault->what == FAULT_DEVICE_FATAL && !contexts_visit(is_open, fault))
 		return false;
 	for (int index = 0; index < devices_count(); index++)
 		if (concerns(fault, device_at(index)))
@@ -130,7 +130,7 @@ int events_add(const struct fault *fault)
 	list_append(&appointments, &appointment->node);
 	keep_those_due();
 	plug_unlock();
-	steward_wake();
+	control_thread_wake();
 	return 0;
 }
 

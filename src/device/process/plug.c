@@ -1,9 +1,9 @@
 #include "device/process/plug.h"
 
-#include "device/async.h"
+#include "device/context/async.h"
 #include "device/process/clients.h"
-#include "device/qp.h"
-#include "device/roster.h"
+#include "device/process/contexts.h"
+#include "device/qp/qp.h"
 #include "diagnose/fault/rules.h"
 #include "diagnose/log.h"
 
@@ -70,7 +70,7 @@ void plug_set_port(struct device *device, bool down)
 	log_error("the port of %s %s, by an injected fault", device->ibv.name,
 		  down ? "goes down" : "comes up");
 	port_set_down(device->index, down);
-	roster_visit(show_port, device);
+	contexts_visit(show_port, device);
 }
 
 struct ending {
@@ -103,11 +103,11 @@ static void take_away(struct device *device, int error)
 
 	device->unplugged = true;
 	if (error == EIO) /* a failure gives no time to wind up */
-		roster_visit(kill_context, &ending);
+		contexts_visit(kill_context, &ending);
 	clients_lose_device(device);
 	if (tell)
 		tell(device);
-	roster_visit(kill_context, &ending);
+	contexts_visit(kill_context, &ending);
 }
 
 static void bring_back(struct device *device)

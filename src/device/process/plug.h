@@ -1,7 +1,7 @@
 /* Devices and ports that come and go. One lock orders these changes, and the clients' callbacks. */
 #pragma once
 
-#include "device/devices.h"
+#include "device/port/devices.h"
 
 /* Fails with EDEADLK, described, inside a callback. No other lock may be held. */
 int plug_lock(void);

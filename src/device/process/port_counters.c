@@ -1,10 +1,10 @@
 #include "device/process/port_counters.h"
 
+#include "device/context/query.h"
 #include "device/inspect.h"
-#include "device/query.h"
-#include "device/roster.h"
+#include "device/process/contexts.h"
 #include "diagnose/control.h"
-#include "link/names.h"
+#include "link/common/names.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -127,7 +127,7 @@ void port_counters_add_closing(struct context *context)
 
 void port_counters_add_open(void)
 {
-	roster_visit(add, NULL);
+	contexts_visit(add, NULL);
 }
 
 /* Our own thread for requests takes the locks, and the wait for it is bounded. */

@@ -7,9 +7,9 @@
 
 struct context;
 
-/* For a context that has left the roster. */
+/* For a context that has left the list of contexts. */
 void port_counters_add_closing(struct context *context);
-/* For those in the roster. */
+/* For those in the list of contexts. */
 void port_counters_add_open(void);
 /* The same, for a thread that may hold a context's lock, having called exit() in a signal handler.
  */

@@ -1,10 +1,10 @@
 #include "device/process/process.h"
 
 #include "adverb/device.h"
-#include "device/context.h"
+#include "device/context/context.h"
+#include "device/process/contexts.h"
+#include "device/process/control_thread.h"
 #include "device/process/events.h"
-#include "device/process/steward.h"
-#include "device/roster.h"
 #include "diagnose/capture_file.h"
 #include "diagnose/fault/rules.h"
 #include "diagnose/finding.h"
@@ -17,7 +17,7 @@ static int refusal_code;
 
 static int start_faults(const struct fault_list *list)
 {
-	int ret = steward_pin();
+	int ret = control_thread_pin();
 
 	instrument_turn_on(INSTRUMENT_FAULTS);
 	for (unsigned i = 0; i < list->count && ret == 0; i++) {
@@ -52,7 +52,7 @@ static void prepare(void)
 {
 	struct process_settings settings;
 
-	roster_prepare_for_fork();
+	contexts_prepare_for_fork();
 	refusal_code = -process_settings_read(&settings);
 	if (refusal_code == 0)
 		refusal_code = -obey(&settings);

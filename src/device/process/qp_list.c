@@ -1,8 +1,8 @@
 #include "device/process/qp_list.h"
 
 #include "device/inspect.h"
-#include "device/roster.h"
-#include "device/xrc.h"
+#include "device/process/contexts.h"
+#include "device/receive/xrc.h"
 #include "diagnose/control.h"
 
 #include <stdlib.h>
@@ -24,8 +24,8 @@ static bool write_qps(struct context *context, void *argument)
 		if (qp->target)
 			xrc_load(qp);
 
-		const struct adv_device_qp record = { .pd = qp->flow.pd,
-						      .number = qp->flow.qpn,
+		const struct adv_device_qp record = { .pd = qp->sq.pd,
+						      .number = qp->sq.qpn,
 						      .peer_number = qp->attr.dest_qp_num,
 						      .rq_psn = qp->attr.rq_psn,
 						      .sq_psn = qp->attr.sq_psn,
@@ -42,7 +42,7 @@ void qp_list_answer(char *arguments, FILE *answer)
 	const long device = strtol(strsep(&arguments, " "), NULL, 10);
 
 	if (arguments)
-		roster_visit(write_qps, &(struct question){ device, arguments, answer });
+		contexts_visit(write_qps, &(struct question){ device, arguments, answer });
 }
 
 /* A process of an older release answers with a sentence, whose first bytes are no pid of 0. */

@@ -1,10 +1,10 @@
 #include "device/process/status.h"
 
+#include "device/context/query.h"
 #include "device/explain/explain.h"
-#include "device/process/steward.h"
-#include "device/query.h"
-#include "device/roster.h"
-#include "device/xrc.h"
+#include "device/process/contexts.h"
+#include "device/process/control_thread.h"
+#include "device/receive/xrc.h"
 #include "diagnose/fault/rules.h"
 #include "diagnose/status.h"
 #include "diagnose/terms.h"
@@ -28,9 +28,9 @@ EXPORT int adv_status_add(struct status_source *source)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	roster_prepare_for_fork();
+	contexts_prepare_for_fork();
 	pthread_once(&once, prepare_for_fork);
-	if (steward_hold())
+	if (control_thread_hold())
 		return negative_errno();
 	pthread_mutex_lock(&mutex);
 	list_mark(&sources, &source->listed);
@@ -45,17 +45,17 @@ EXPORT void adv_status_remove(struct status_source *source)
 	pthread_mutex_lock(&mutex);
 	list_unmark(&sources, &source->listed);
 	pthread_mutex_unlock(&mutex);
-	steward_release();
+	control_thread_release();
 }
 
 static void write_peer(struct json *json, const struct qp *qp)
 {
-	const bool is_connected = qp->state != IBV_QPS_RESET && qp->flow.peer_qpn;
+	const bool is_connected = qp->state != IBV_QPS_RESET && qp->sq.peer_qpn;
 	struct link_view view = { 0 };
 
 	if (is_connected && !qp->target)
-		link_view(&qp->flow, &view);
-	json_count(json, "peer_qp", is_connected ? qp->flow.peer_qpn : 0);
+		link_view(&qp->sq, &view);
+	json_count(json, "peer_qp", is_connected ? qp->sq.peer_qpn : 0);
 	json_count(json, "peer_pid", (uint64_t)view.pid);
 	json_text(json, "peer_address",
 		  qp->attr.ah_attr.is_global ? gid_text(&qp->attr.ah_attr.grh.dgid).text : NULL);
@@ -71,7 +71,7 @@ static struct phrase diagnose(const struct qp *qp)
 		return phrase_of("the QP is not connected");
 	if (qp->target || qp->state >= IBV_QPS_SQE)
 		return (struct phrase){ "" };
-	if (qp->flow.done != qp->posted)
+	if (qp->sq.done != qp->posted)
 		return explain_wait(qp);
 	if (qp->posted != qp->freed && qp->posted - qp->freed == qp->cap.max_send_wr)
 		return phrase_of("the send queue is full: %s",
@@ -88,20 +88,20 @@ static void write_qp(struct json *json, struct qp *qp)
 
 	if (qp->target)
 		xrc_load(qp);
-	else if (qp->flow.done != qp->posted)
-		link_collect(&qp->flow);
+	else if (qp->sq.done != qp->posted)
+		link_collect(&qp->sq);
 	json_open(json, NULL, '{');
-	json_count(json, "number", qp->flow.qpn);
+	json_count(json, "number", qp->sq.qpn);
 	json_text(json, "type", qp_type_name(qp->ibv.qp_type));
 	json_text(json, "state", qp_state_name(qp->state));
 	write_peer(json, qp);
-	json_count(json, "sends_outstanding", qp->posted - qp->flow.done);
+	json_count(json, "sends_outstanding", qp->posted - qp->sq.done);
 	json_count(json, "send_queue_used", qp->posted - qp->freed);
 	json_count(json, "send_queue_size", qp->cap.max_send_wr);
 	json_count(json, "receives_posted", receives ? receive_queue_depth(receives) : 0);
 	json_count(json, "receive_queue_size", receives ? receives->max_wr : 0);
 	json_flag(json, "shares_receives", qp->ibv.srq != NULL);
-	json_count(json, "sends_completed", qp->flow.done);
+	json_count(json, "sends_completed", qp->sq.done);
 	json_count(json, "receives_completed", qp->counts.receives);
 	json_count(json, "timeouts", qp->counts.timeouts);
 	json_count(json, "rnr_received", qp->counts.rnr_received);
@@ -172,7 +172,7 @@ void status_write(struct json *json)
 	json_open(json, NULL, '{');
 	json_count(json, "time_ns", (uint64_t)clock_now());
 	json_open(json, "contexts", '[');
-	roster_visit(write_context, json);
+	contexts_visit(write_context, json);
 	json_close(json, ']');
 	pthread_mutex_lock(&mutex);
 	for (enum status_section section = 0; section < STATUS_SECTIONS; section++) {

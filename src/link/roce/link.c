@@ -17,19 +17,19 @@ struct roce_group {
 	struct watch watch;
 };
 
-static int prepare(struct roce_core *core, struct ends *ends, uint32_t qpn)
+static int prepare(struct roce_core *core, struct ip_info *ip, uint32_t qpn)
 {
-	return outlet_prepare(&container_of(core, struct roce_link, core)->outlet, ends, qpn);
+	return udp_tx_prepare(&container_of(core, struct roce_link, core)->udp_tx, ip, qpn);
 }
 
 static void send_batch(struct batch *batch)
 {
-	outlet_send(&container_of(batch, struct roce_link, core.batch)->outlet, batch);
+	udp_tx_send(&container_of(batch, struct roce_link, core.batch)->udp_tx, batch);
 }
 
-static void bounced(struct outlet *outlet, const struct bounce *bounce)
+static void bounced(struct udp_tx *udp_tx, const struct bounce *bounce)
 {
-	struct roce_core *core = &container_of(outlet, struct roce_link, outlet)->core;
+	struct roce_core *core = &container_of(udp_tx, struct roce_link, udp_tx)->core;
 
 	core_bounced(core, &bounce->destination, bounce->error);
 	if (bounce->widest)
@@ -47,13 +47,13 @@ static void read_relay(struct watch *watch)
 {
 	struct roce_link *link = container_of(watch, struct roce_link, relay);
 
-	take_here(link, relay_read(&link->intake, watch->fd));
+	take_here(link, relay_read(&link->udp_rx, watch->fd));
 }
 
-static int set_up(struct roce_link *link, enum port_need need, int held_lot)
+static int set_up(struct roce_link *link, enum port_need need, int held_port_group)
 {
 	int ret = port_join(&link->port, link->settings, link->host.reactor, link->block.first,
-			    need, held_lot);
+			    need, held_port_group);
 
 	if (ret)
 		return ret;
@@ -68,7 +68,7 @@ static int set_up(struct roce_link *link, enum port_need need, int held_lot)
 }
 
 int roce_open(const struct link_host *host, const struct link_settings *settings,
-	      struct qpn_block block, enum port_need need, int held_lot,
+	      struct qpn_block block, enum port_need need, int held_port_group,
 	      struct roce_summary *summary, struct roce_link **out)
 {
 	struct roce_link *link = calloc(1, sizeof(*link));
@@ -84,9 +84,9 @@ int roce_open(const struct link_host *host, const struct link_settings *settings
 	link->core.prepare = prepare;
 	link->core.batch.send = send_batch;
 	link->core.batch.segments = settings->use_gso;
-	outlet_init(&link->outlet, settings, host->reactor, host->device, bounced);
+	udp_tx_init(&link->udp_tx, settings, host->reactor, host->device, bounced);
 
-	int ret = set_up(link, need, held_lot);
+	int ret = set_up(link, need, held_port_group);
 
 	if (ret)
 		roce_close(link);
@@ -98,15 +98,15 @@ int roce_open(const struct link_host *host, const struct link_settings *settings
 void roce_close(struct roce_link *link)
 {
 	timer_stop(link->host.timers, &link->timer);
-	outlet_close(&link->outlet);
+	udp_tx_close(&link->udp_tx);
 	reactor_discard(link->host.reactor, &link->relay);
 	port_leave(&link->port);
 	free(link);
 }
 
-int roce_lot(const struct roce_link *link)
+int roce_port_group(const struct roce_link *link)
 {
-	return link->port.lot;
+	return link->port.port_group;
 }
 
 const struct roce_counters *roce_counters(const struct roce_link *link)
@@ -116,62 +116,62 @@ const struct roce_counters *roce_counters(const struct roce_link *link)
 
 uint64_t roce_dropped_by_fault(const struct roce_link *link)
 {
-	return link->outlet.tap.dropped;
+	return link->udp_tx.tap.dropped;
 }
 
-int roce_connect(struct roce_link *link, struct flow *flow, const struct course *course,
+int roce_connect(struct roce_link *link, struct send_queue *sq, const struct route *route,
 		 uint32_t expected_psn)
 {
-	return core_connect(&link->core, flow, course, expected_psn);
+	return core_connect(&link->core, sq, route, expected_psn);
 }
 
-void roce_explain_silence(const struct flow *flow, char *text, size_t size)
+void roce_explain_silence(const struct send_queue *sq, char *text, size_t size)
 {
-	const struct ends *ends = core_unanswered_ends(flow);
+	const struct ip_info *ip = core_unanswered_ends(sq);
 	char cause[160];
 
-	if (ends && roce_adapter_explain(&ends->source, ends->port, cause, sizeof(cause)))
+	if (ip && roce_adapter_explain(&ip->source, ip->port, cause, sizeof(cause)))
 		snprintf(text, size, "%s: choose another with --udp-port", cause);
 	else
-		core_explain_silence(flow, text, size);
+		core_explain_silence(sq, text, size);
 }
 
 /* This may be inside the core, so the room that it leaves to others is used later. */
-NOINLINE void roce_halt(struct roce_link *link, struct flow *flow)
+NOINLINE void roce_halt(struct roce_link *link, struct send_queue *sq)
 {
-	core_halt(flow);
+	core_halt(sq);
 	link->summary->busy = true;
 }
 
-void roce_disconnect(struct roce_link *link, struct flow *flow)
+void roce_disconnect(struct roce_link *link, struct send_queue *sq)
 {
 	roce_begin(link);
-	core_disconnect(flow);
+	core_disconnect(sq);
 	roce_end(link, true);
 }
 
-NOINLINE void roce_transmit(struct roce_link *link, struct flow *flow)
+NOINLINE void roce_transmit(struct roce_link *link, struct send_queue *sq)
 {
 	roce_begin(link);
-	core_transmit(flow);
+	core_transmit(sq);
 	roce_end(link, false);
 }
 
-NOINLINE void roce_send_datagrams(struct roce_link *link, struct flow *flow)
+NOINLINE void roce_send_datagrams(struct roce_link *link, struct send_queue *sq)
 {
 	bool begun = false;
 
-	for (; serial_before(flow->wired, flow->limit); flow->wired++) {
-		struct work *work = flow_work(flow, flow->wired);
+	for (; serial_before(sq->wired, sq->limit); sq->wired++) {
+		struct wqe *wqe = sq_wqe(sq, sq->wired);
 
-		if (!work->fault && work_course(flow, work)->remote) {
+		if (!wqe->fault && wqe_route(sq, wqe)->remote) {
 			if (!begun)
 				roce_begin(link);
 			begun = true;
-			work->fault = (uint8_t)core_send_datagram(&link->core, flow, work);
-			flow->psn++;
+			wqe->fault = (uint8_t)core_send_datagram(&link->core, sq, wqe);
+			sq->psn++;
 		}
-		if (work->fault) /* what follows is flushed */
+		if (wqe->fault) /* what follows is flushed */
 			break;
 	}
 	if (begun)
@@ -182,7 +182,7 @@ static void read_group(struct watch *watch)
 {
 	struct roce_link *link = container_of(watch, struct roce_group, watch)->link;
 
-	take_here(link, intake_read(&link->intake, watch->fd, link->settings->udp_port));
+	take_here(link, udp_rx_read(&link->udp_rx, watch->fd, link->settings->udp_port));
 }
 
 static void free_group(struct roce_group *group)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "link/ends.h"
+#include "link/interface/ip_info.h"
 #include "link/roce/net/port.h"
 
 enum { MAD_SIZE = 256, MANAGEMENT_QPN = 1, MAD_OFFSET = 20, MAD_DATAGRAM_SIZE = 280 };
@@ -16,7 +16,7 @@ struct management;
 
 /* As it arrived: the BTH and DETH, the MAD, and the ICRC. */
 struct mad_datagram {
-	struct ends ends;
+	struct ip_info ip;
 	uint8_t bytes[MAD_DATAGRAM_SIZE];
 };
 

@@ -4,15 +4,15 @@
  * so that polls for shared memory make no system call.
  *
  * A remote peer cannot wake the engine when a program stops polling, say to spin on memory that the
- * peer will write. Once packets have been left waiting like that, the engine keeps a vigil: for a
- * while it watches the socket too.
+ * peer will write. Once packets have been left waiting like that, the engine watches the socket
+ * too, for a while.
  */
 #include "diagnose/witness.h"
 #include "link/roce/state.h"
 #include "util/fd.h"
 
-#define SHORTEST_VIGIL (2 * MILLISECOND)
-#define LONGEST_VIGIL (256 * MILLISECOND)
+#define SHORTEST_WATCH (2 * MILLISECOND)
+#define LONGEST_WATCH (256 * MILLISECOND)
 #define RELAPSE (10 * MILLISECOND)
 
 enum { IDLE_POLLS_TO_SEND_ALL = 3, IDLE_POLLS_TO_QUIET = 4096, READS_PER_EXPIRY = 2 };
@@ -22,7 +22,7 @@ enum { DELIVERY_OVERHEAD = 256 };
 
 static bool engine_watches(const struct roce_link *link)
 {
-	return link->attention == ATTENTION_ASLEEP || link->vigilant || !link->summary->busy;
+	return link->poll_state == POLL_STATE_ASLEEP || link->is_watching || !link->summary->busy;
 }
 
 static void read_in_engine(struct watch *watch)
@@ -46,7 +46,7 @@ static void hand_over(struct roce_link *link)
 static uint32_t receive(struct roce_link *link)
 {
 	const uint32_t count =
-		intake_read(&link->intake, link->port.packets.fd, link->settings->udp_port);
+		udp_rx_read(&link->udp_rx, link->port.packets.fd, link->settings->udp_port);
 
 	if (count == 0) {
 		link->backlog = 0;
@@ -54,7 +54,7 @@ static uint32_t receive(struct roce_link *link)
 	}
 	for (uint32_t i = 0; i < count; i++)
 		link->backlog -=
-			min_u32(link->backlog, link->intake.deliveries[i].size + DELIVERY_OVERHEAD);
+			min_u32(link->backlog, link->udp_rx.deliveries[i].size + DELIVERY_OVERHEAD);
 	roce_begin(link);
 	roce_take(link, count, true);
 	return count;
@@ -85,8 +85,8 @@ void roce_begin(struct roce_link *link)
 	link->core.now = clock_now();
 	link->idle_polls = 0;
 	link->summary->busy = true;
-	if (link->vigilant && link->core.now > link->vigil_ends)
-		link->vigilant = false;
+	if (link->is_watching && link->core.now > link->watch_ends)
+		link->is_watching = false;
 }
 
 void roce_end(struct roce_link *link, bool send_all)
@@ -104,7 +104,7 @@ void roce_end(struct roce_link *link, bool send_all)
 
 	if (due < (link->timer.running ? link->timer.due : NEVER)) {
 		timer_start(link->host.timers, &link->timer, due, expire);
-		if (link->attention == ATTENTION_ASLEEP)
+		if (link->poll_state == POLL_STATE_ASLEEP)
 			eventfd_signal(link->host.wake_fd);
 	}
 	if (unlikely(!link->witnessed) && core->carried) {
@@ -114,17 +114,17 @@ void roce_end(struct roce_link *link, bool send_all)
 	hand_over(link);
 }
 
-static void keep_vigil(struct roce_link *link)
+static void start_watching(struct roce_link *link)
 {
 	const int64_t now = link->core.now;
 
-	if (link->vigilant)
+	if (link->is_watching)
 		return;
-	link->vigil_span = link->vigil_span && now < link->vigil_ends + RELAPSE
-				   ? min_i64(4 * link->vigil_span, LONGEST_VIGIL)
-				   : SHORTEST_VIGIL;
-	link->vigil_ends = now + link->vigil_span;
-	link->vigilant = true;
+	link->watch_span = link->watch_span && now < link->watch_ends + RELAPSE
+				   ? min_i64(4 * link->watch_span, LONGEST_WATCH)
+				   : SHORTEST_WATCH;
+	link->watch_ends = now + link->watch_span;
+	link->is_watching = true;
 }
 
 static bool look(struct roce_link *link, bool send_all)
@@ -132,7 +132,7 @@ static bool look(struct roce_link *link, bool send_all)
 	const bool moved = receive(link) > 0;
 
 	if (moved && link->lapsed)
-		keep_vigil(link);
+		start_watching(link);
 	link->lapsed = false;
 	if (moved) {
 		roce_end(link, send_all || engine_watches(link));
@@ -165,9 +165,9 @@ NOINLINE void roce_collect(struct roce_link *link)
 	roce_end(link, true);
 }
 
-NOINLINE void roce_set_attention(struct roce_link *link, enum attention attention)
+NOINLINE void roce_set_poll_state(struct roce_link *link, enum poll_state poll_state)
 {
-	link->lapsed = attention == ATTENTION_ASLEEP && !engine_watches(link);
-	link->attention = attention;
+	link->lapsed = poll_state == POLL_STATE_ASLEEP && !engine_watches(link);
+	link->poll_state = poll_state;
 	hand_over(link);
 }

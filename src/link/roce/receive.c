@@ -1,5 +1,5 @@
 #include "diagnose/log.h"
-#include "link/capture.h"
+#include "link/common/capture.h"
 #include "link/roce/net/relay.h"
 #include "link/roce/state.h"
 
@@ -24,7 +24,7 @@ static void note_no_owner(struct roce_link *link, const struct delivery *run, ui
 {
 	link->core.counters.dropped_misaddressed += packets;
 	log_trace("a packet from %s is dropped: no process here takes it for QP %#x",
-		  gid_text(&run->ends.source).text, packet_peek_addressee(run->bytes));
+		  gid_text(&run->ip.source).text, packet_peek_addressee(run->bytes));
 }
 
 /* Passes on the packets from `at` that have one owner, and returns their size. */
@@ -32,7 +32,7 @@ COLD static uint32_t relay_run(struct roce_link *link, const struct delivery *de
 			       struct qpn_block owner)
 {
 	struct roce_counters *counters = &link->core.counters;
-	struct delivery run = { delivery->ends, 0, delivery->packet_size, delivery->bytes + at };
+	struct delivery run = { delivery->ip, 0, delivery->packet_size, delivery->bytes + at };
 	uint32_t packets = 0;
 
 	for (; at + run.size < delivery->size &&
@@ -46,26 +46,26 @@ COLD static uint32_t relay_run(struct roce_link *link, const struct delivery *de
 	return run.size;
 }
 
-static void take_packet(struct roce_link *link, struct ends *ends, const uint8_t *bytes,
+static void take_packet(struct roce_link *link, struct ip_info *ip, const uint8_t *bytes,
 			uint32_t size)
 {
 	if (instruments_are_on()) {
 		if (port_is_down(link->host.device))
 			return;
 		if (instrument_is_on(INSTRUMENT_CAPTURE))
-			capture_arrival(*ends, bytes, size);
+			capture_arrival(*ip, bytes, size);
 	}
 
-	const char *flaw = core_receive(&link->core, ends, bytes, size);
+	const char *flaw = core_receive(&link->core, ip, bytes, size);
 
 	if (unlikely(flaw))
 		log_error("a packet of %u bytes from %s is dropped: %s", size,
-			  gid_text(&ends->source).text, flaw);
+			  gid_text(&ip->source).text, flaw);
 }
 
 static void take_delivery(struct roce_link *link, const struct delivery *delivery, bool may_relay)
 {
-	struct ends ends = delivery->ends;
+	struct ip_info ip = delivery->ip;
 	uint32_t at = 0;
 
 	do {
@@ -75,8 +75,8 @@ static void take_delivery(struct roce_link *link, const struct delivery *deliver
 			at += relay_run(link, delivery, at, owner);
 			continue;
 		}
-		take_packet(link, &ends, delivery->bytes + at, packet_at(delivery, at));
-		ends.ipv4_id++; /* the likeliest */
+		take_packet(link, &ip, delivery->bytes + at, packet_at(delivery, at));
+		ip.ipv4_id++; /* the likeliest */
 		at += packet_at(delivery, at);
 	} while (at < delivery->size);
 }
@@ -84,5 +84,5 @@ static void take_delivery(struct roce_link *link, const struct delivery *deliver
 void roce_take(struct roce_link *link, uint32_t count, bool may_relay)
 {
 	for (uint32_t i = 0; i < count; i++)
-		take_delivery(link, &link->intake.deliveries[i], may_relay);
+		take_delivery(link, &link->udp_rx.deliveries[i], may_relay);
 }

@@ -1,7 +1,7 @@
 /* The RoCEv2 link, as link.c uses it. Each call does for it what its namesake in link.h says. */
 #pragma once
 
-#include "link/link.h"
+#include "link/interface/host.h"
 #include "link/roce/core/core.h"
 #include "link/roce/net/port.h"
 
@@ -14,28 +14,28 @@ struct roce_summary {
 };
 
 int roce_open(const struct link_host *host, const struct link_settings *settings,
-	      struct qpn_block block, enum port_need need, int held_lot,
+	      struct qpn_block block, enum port_need need, int held_port_group,
 	      struct roce_summary *summary, struct roce_link **out);
 void roce_close(struct roce_link *link);
 /* For port_join(), until the link is closed. */
-int roce_lot(const struct roce_link *link);
+int roce_port_group(const struct roce_link *link);
 const struct roce_counters *roce_counters(const struct roce_link *link);
 
 uint64_t roce_dropped_by_fault(const struct roce_link *link);
-int roce_connect(struct roce_link *link, struct flow *flow, const struct course *course,
+int roce_connect(struct roce_link *link, struct send_queue *sq, const struct route *route,
 		 uint32_t expected_psn);
-void roce_explain_silence(const struct flow *flow, char *text, size_t size);
-void roce_halt(struct roce_link *link, struct flow *flow);
-void roce_disconnect(struct roce_link *link, struct flow *flow);
-void roce_transmit(struct roce_link *link, struct flow *flow);
+void roce_explain_silence(const struct send_queue *sq, char *text, size_t size);
+void roce_halt(struct roce_link *link, struct send_queue *sq);
+void roce_disconnect(struct roce_link *link, struct send_queue *sq);
+void roce_transmit(struct roce_link *link, struct send_queue *sq);
 /* Sends those of a UD QP's new work requests that are for other hosts. It completes none. */
-void roce_send_datagrams(struct roce_link *link, struct flow *flow);
+void roce_send_datagrams(struct roce_link *link, struct send_queue *sq);
 
 bool roce_progress(struct roce_link *link);
 bool roce_sweep(struct roce_link *link);
 /* Takes every packet that has arrived, and sends all that was kept back. */
 void roce_collect(struct roce_link *link);
-void roce_set_attention(struct roce_link *link, enum attention attention);
+void roce_set_poll_state(struct roce_link *link, enum poll_state poll_state);
 
 int roce_join(struct roce_link *link, const union ibv_gid *gid);
 void roce_leave(struct roce_link *link, const union ibv_gid *gid);

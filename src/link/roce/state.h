@@ -1,8 +1,8 @@
 /* The RoCEv2 link's private state. */
 #pragma once
 
-#include "link/roce/net/intake.h"
-#include "link/roce/net/outlet.h"
+#include "link/roce/net/udp_rx.h"
+#include "link/roce/net/udp_tx.h"
 #include "link/roce/roce.h"
 
 struct roce_link {
@@ -13,7 +13,7 @@ struct roce_link {
 
 	struct port port;
 	struct watch relay;
-	struct outlet outlet;
+	struct udp_tx udp_tx;
 	struct list groups;
 	struct timer timer; /* the core's earliest */
 	uint32_t backlog;   /* the most bytes that may remain of what the socket held earlier */
@@ -21,18 +21,19 @@ struct roce_link {
 	bool witnessed;
 
 	/* Who looks at the socket; see progress.c. */
-	enum attention attention;
+	enum poll_state poll_state;
 	uint32_t idle_polls;
-	bool lapsed, vigilant;
-	int64_t vigil_ends, vigil_span;
+	bool lapsed, is_watching;
+	int64_t watch_ends, watch_span;
 
 	struct roce_core core;
-	struct intake intake;
+	struct udp_rx udp_rx;
 };
 
 /* progress.c: these two enclose every use of the core. */
 void roce_begin(struct roce_link *link);
 void roce_end(struct roce_link *link, bool send_all);
 
-/* receive.c: hands the intake's first `count` deliveries to the core, or to their contexts. */
+/* receive.c: hands the first `count` deliveries of `udp_rx` to the core, or to their contexts.
+ */
 void roce_take(struct roce_link *link, uint32_t count, bool may_relay);

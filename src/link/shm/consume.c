@@ -1,18 +1,18 @@
 /* Checking a requester's slots and handing them to the device. */
 #include "link/shm/receiver.h"
 
+#include "link/interface/upcalls.h"
 #include "link/shm/mail.h"
-#include "link/upcalls.h"
 
 enum {
 	BATCH_SLOTS = 32,
 	BATCH_BYTES =
 		16 * KIB, /* what was placed is still in the first-level cache when it is used */
-	GARBAGE = 0xff,	  /* in place of a verdict */
+	GARBAGE = 0xff,	  /* in place of an ACK code */
 };
 
 static struct qp *find_qp(const struct shm_receiver *receiver, const struct shm_slot *slot,
-			  uint64_t head, uint32_t srq_number, enum verdict *verdict)
+			  uint64_t head, uint32_t srq_number, enum ack_code *ack)
 {
 	uint64_t route = load_relaxed(&slot->route);
 	const struct destination to = { .transport =
@@ -22,7 +22,7 @@ static struct qp *find_qp(const struct shm_receiver *receiver, const struct shm_
 					.srq_number = srq_number,
 					.from = receiver->peer.block };
 
-	return responder_find(receiver->peer.link->host.shard, to, verdict);
+	return responder_find(receiver->peer.link->host.shard, to, ack);
 }
 
 static struct request request_in(uint64_t head, bool is_trapped)
@@ -34,11 +34,11 @@ static struct request request_in(uint64_t head, bool is_trapped)
 
 static unsigned carry_out(struct qp *qp, const struct request *request, const void *data)
 {
-	enum verdict verdict = responder_place(qp, request, (void *)data);
+	enum ack_code ack = responder_place(qp, request, (void *)data);
 
-	if (likely(verdict == VERDICT_DONE))
+	if (likely(ack == ACK_OK))
 		responder_commit(qp, request);
-	return verdict;
+	return ack;
 }
 
 static unsigned take_tiny(struct shm_receiver *receiver, const struct shm_slot *slot, uint64_t head,
@@ -51,10 +51,10 @@ static unsigned take_tiny(struct shm_receiver *receiver, const struct shm_slot *
 	if (unlikely(request.length > SLOT_PAYLOAD))
 		return GARBAGE;
 
-	enum verdict verdict;
-	struct qp *qp = find_qp(receiver, slot, head, 0, &verdict);
+	enum ack_code ack;
+	struct qp *qp = find_qp(receiver, slot, head, 0, &ack);
 
-	return likely(qp) ? carry_out(qp, &request, slot->payload) : verdict;
+	return likely(qp) ? carry_out(qp, &request, slot->payload) : ack;
 }
 
 static unsigned take_datagram(struct shm_receiver *receiver, const struct shm_slot *slot,
@@ -65,7 +65,7 @@ static unsigned take_datagram(struct shm_receiver *receiver, const struct shm_sl
 		return GARBAGE;
 	mail_take(receiver->peer.link, (uint32_t)load_relaxed(&slot->route), fragment->source_qpn,
 		  request, receiver->channel->data + fragment->data_at);
-	return VERDICT_DONE;
+	return ACK_OK;
 }
 
 HOT_PATH NOINLINE static unsigned take_fragment(struct shm_receiver *receiver,
@@ -89,7 +89,7 @@ HOT_PATH NOINLINE static unsigned take_fragment(struct shm_receiver *receiver,
 	*bytes += min_u32(request.length, BATCH_BYTES);
 
 	uint8_t kind = (uint8_t)(head >> HEAD_KIND);
-	enum verdict verdict;
+	enum ack_code ack;
 
 	/* An atomic's operands are longer than its result. */
 	if ((kind == SLOT_DATA || kind == SLOT_DATAGRAM) &&
@@ -98,10 +98,10 @@ HOT_PATH NOINLINE static unsigned take_fragment(struct shm_receiver *receiver,
 	if (kind == SLOT_DATAGRAM)
 		return take_datagram(receiver, slot, &request, &fragment);
 
-	struct qp *qp = find_qp(receiver, slot, head, fragment.srq_number, &verdict);
+	struct qp *qp = find_qp(receiver, slot, head, fragment.srq_number, &ack);
 
 	if (!qp)
-		return kind >= SLOT_DATA && kind <= SLOT_PLACED ? verdict : GARBAGE;
+		return kind >= SLOT_DATA && kind <= SLOT_PLACED ? ack : GARBAGE;
 	switch (kind) {
 	case SLOT_DATA:
 		return carry_out(qp, &request, receiver->channel->data + fragment.data_at);
@@ -115,9 +115,9 @@ HOT_PATH NOINLINE static unsigned take_fragment(struct shm_receiver *receiver,
 	}
 }
 
-COLD static void refuse(struct shm_receiver *receiver, uint32_t position, unsigned verdict)
+COLD static void refuse(struct shm_receiver *receiver, uint32_t position, unsigned ack)
 {
-	store_relaxed(&receiver->channel->verdicts[position % RING_SLOTS], (uint8_t)verdict);
+	store_relaxed(&receiver->channel->acks[position % RING_SLOTS], (uint8_t)ack);
 	store_relaxed(&receiver->channel->refusals, ++receiver->refusals);
 }
 
@@ -144,16 +144,16 @@ static ALWAYS_INLINE void take_batch(struct slot_batch *batch, bool is_trapped)
 		if (!is_tiny) /* it crosses over while these bytes are copied */
 			__builtin_prefetch(receiver_slot(receiver, position + 1));
 
-		const unsigned verdict =
+		const unsigned ack =
 			likely(is_tiny) ? take_tiny(receiver, slot, head, is_trapped)
 					: take_fragment(receiver, slot, head, is_trapped, &bytes);
 
-		if (unlikely(verdict == GARBAGE)) {
+		if (unlikely(ack == GARBAGE)) {
 			batch->has_met_garbage = true;
 			break;
 		}
-		if (unlikely(verdict != VERDICT_DONE))
-			refuse(receiver, position, verdict);
+		if (unlikely(ack != ACK_OK))
+			refuse(receiver, position, ack);
 		receiver->position = ++position;
 		light_barrier(); /* the position is stored before the next copy can fault */
 	} while (position - start < BATCH_SLOTS && bytes < BATCH_BYTES);

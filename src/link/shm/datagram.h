@@ -3,5 +3,5 @@
 
 #include "link/shm/slots.h"
 
-/* Sends the flow's next work to its destination, or to one more member of its group. */
-enum outcome datagram_step(struct flow *flow, struct work *work);
+/* Sends the send queue's next WQE to its destination, or to one more member of its group. */
+enum outcome datagram_step(struct send_queue *sq, struct wqe *wqe);

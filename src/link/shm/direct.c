@@ -1,6 +1,6 @@
 #include "link/shm/direct.h"
 
-#include "link/names.h"
+#include "link/common/names.h"
 #include "link/shm/segments.h"
 
 #include <errno.h>
@@ -11,7 +11,7 @@ struct permit {
 	const struct qp_rights *qp;
 	const struct region *region;
 	uint32_t epoch, version, key, access;
-	uint64_t address; /* of the work's first byte, in the responder's process */
+	uint64_t address; /* of the WQE's first byte, in the responder's process */
 };
 
 /* One stretch of a copy. */
@@ -23,25 +23,25 @@ struct stretch {
 	bool order_last_byte;
 };
 
-static bool get_permit(const struct shm_sender *sender, const struct flow *flow,
-		       const struct work *work, struct permit *permit)
+static bool get_permit(const struct shm_sender *sender, const struct send_queue *sq,
+		       const struct wqe *wqe, struct permit *permit)
 {
 	const struct rights *rights = &sender->peer.board->rights;
 	const struct qp_rights *qp =
-		&rights->qps[flow->peer_qpn - names_block_of(flow->peer_qpn).first];
-	struct keyed_range range = { work->remote_address, work->length, work->rkey };
+		&rights->qps[sq->peer_qpn - names_block_of(sq->peer_qpn).first];
+	struct keyed_range range = { wqe->remote_address, wqe->length, wqe->rkey };
 
 	permit->qp = qp;
 	permit->epoch = load_acquire(&qp->epoch);
-	permit->key = work->rkey;
-	permit->region = region_of(rights, work->rkey);
+	permit->key = wqe->rkey;
+	permit->region = region_of(rights, wqe->rkey);
 	permit->version = load_acquire(&permit->region->version);
 	permit->access =
-		work->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
-	return permit->epoch != 0 && load_relaxed(&qp->peer_qpn) == flow->qpn &&
-	       load_relaxed(&qp->opening) == flow->opening &&
+		wqe->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
+	return permit->epoch != 0 && load_relaxed(&qp->peer_qpn) == sq->qpn &&
+	       load_relaxed(&qp->opening) == sq->opening &&
 	       load_relaxed(&qp->access) & permit->access &&
-	       region_resolve_remote(rights, flow->peer_qpn, load_relaxed(&qp->pd), permit->access,
+	       region_resolve_remote(rights, sq->peer_qpn, load_relaxed(&qp->pd), permit->access,
 				     range, &permit->address);
 }
 
@@ -61,15 +61,15 @@ static uint8_t *mapped_at(struct shm_sender *sender, const struct permit *permit
 				permit->access == IBV_ACCESS_REMOTE_WRITE);
 }
 
-NOINLINE enum way direct_way(struct shm_sender *sender, const struct flow *flow,
-			     const struct work *work)
+NOINLINE enum way direct_way(struct shm_sender *sender, const struct send_queue *sq,
+			     const struct wqe *wqe)
 {
 	struct permit permit;
 
-	if (!get_permit(sender, flow, work, &permit))
+	if (!get_permit(sender, sq, wqe, &permit))
 		return WAY_RING;
-	if (load_relaxed(&permit.region->is_segment) && sender->peer.link->settings.use_mapped) {
-		if (mapped_at(sender, &permit, permit.address, work->length))
+	if (load_relaxed(&permit.region->is_segment) && sender->peer.link->settings->use_mapped) {
+		if (mapped_at(sender, &permit, permit.address, wqe->length))
 			return WAY_MAPPED;
 		segment_ask_for(&sender->peer, permit.key);
 	}
@@ -135,7 +135,7 @@ static void set_iovec(struct shared_iovec *iovec, uint64_t base, size_t length)
  * The kernel reads the remote iovec from shared memory, where the responder empties it to revoke
  * the copy (see revoke.c). So a requester that is stopped just short of the call copies nothing.
  */
-static enum direct_result copy_claimed(struct shm_sender *sender, const struct flow *flow,
+static enum direct_result copy_claimed(struct shm_sender *sender, const struct send_queue *sq,
 				       const struct permit *permit, const struct stretch *stretch)
 {
 	struct shm_direct_copy *copy = &sender->channel->copy;
@@ -148,56 +148,56 @@ static enum direct_result copy_claimed(struct shm_sender *sender, const struct f
 	set_iovec(&copy->remote[COPY_BODY], stretch->address, body);
 	set_iovec(&copy->remote[COPY_LAST_BYTE], stretch->address + body, stretch->length - body);
 	store_relaxed(&copy->thread, this_thread(sender->peer.link));
-	atomic_store(&copy->claim, flow->peer_qpn | (uint64_t)permit->key << 32);
+	atomic_store(&copy->claim, sq->peer_qpn | (uint64_t)permit->key << 32);
 	if (still_permitted(permit))
-		result = flow->way == WAY_MAPPED ? copy_mapped(sender, permit, stretch)
-						 : copy_by_kernel(sender, permit, stretch);
+		result = sq->shm.way == WAY_MAPPED ? copy_mapped(sender, permit, stretch)
+						   : copy_by_kernel(sender, permit, stretch);
 	atomic_store(&copy->claim, 0);
 	/* A whole copy by the kernel came before any revocation; loads and stores may have come
 	 * after. */
-	if (result == DIRECT_COPIED && flow->way == WAY_PROCESS_VM)
+	if (result == DIRECT_COPIED && sq->shm.way == WAY_PROCESS_VM)
 		return result;
 	return still_permitted(permit) ? result : DIRECT_DECLINED;
 }
 
-static bool find_local(const struct flow *flow, const struct work *work, struct stretch *stretch)
+static bool find_local(const struct send_queue *sq, const struct wqe *wqe, struct stretch *stretch)
 {
-	struct sge_list list = work_sges(flow, work);
+	struct sge_list list = wqe_sges(sq, wqe);
 	int count = 1;
 
-	if (work->flags & IBV_SEND_INLINE)
-		stretch->local[1] = (struct iovec){ (void *)work->sge, work->length };
+	if (wqe->flags & IBV_SEND_INLINE)
+		stretch->local[1] = (struct iovec){ (void *)wqe->sge, wqe->length };
 	else
 		count = sge_resolve(&list,
-				    work->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_LOCAL_WRITE : 0,
-				    flow->offset, stretch->length, &stretch->local[1]);
+				    wqe->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_LOCAL_WRITE : 0,
+				    sq->offset, stretch->length, &stretch->local[1]);
 	stretch->piece_count = (size_t)count;
 	return count >= 0;
 }
 
-enum direct_result direct_copy(struct shm_sender *sender, const struct flow *flow,
-			       const struct work *work, uint32_t length)
+enum direct_result direct_copy(struct shm_sender *sender, const struct send_queue *sq,
+			       const struct wqe *wqe, uint32_t length)
 {
 	struct shm_counters *counters = &sender->peer.link->counters;
 	uint8_t guard_byte = 0;
 	struct stretch stretch;
 	struct permit permit;
 
-	if (!get_permit(sender, flow, work, &permit))
+	if (!get_permit(sender, sq, wqe, &permit))
 		return DIRECT_DECLINED;
 	stretch.local[0] = (struct iovec){ &guard_byte, 1 };
-	stretch.address = permit.address + flow->offset;
+	stretch.address = permit.address + sq->offset;
 	stretch.length = length;
 	stretch.order_last_byte =
-		work->opcode != IBV_WR_RDMA_READ && length > 1 &&
-		flow->offset + length == work->length &&
+		wqe->opcode != IBV_WR_RDMA_READ && length > 1 &&
+		sq->offset + length == wqe->length &&
 		!(load_relaxed(&permit.region->access) & IBV_ACCESS_RELAXED_ORDERING);
-	if (!find_local(flow, work, &stretch))
+	if (!find_local(sq, wqe, &stretch))
 		return DIRECT_BAD_LOCAL;
 
-	enum direct_result result = copy_claimed(sender, flow, &permit, &stretch);
+	enum direct_result result = copy_claimed(sender, sq, &permit, &stretch);
 
-	if (result == DIRECT_COPIED && flow->way == WAY_MAPPED)
+	if (result == DIRECT_COPIED && sq->shm.way == WAY_MAPPED)
 		counters->bytes_mapped += length;
 	else if (result == DIRECT_COPIED)
 		counters->bytes_process_vm += length;

@@ -10,7 +10,7 @@ enum direct_result {
 };
 
 /* The first way that works for this read or write; WAY_RING if none does. */
-enum way direct_way(struct shm_sender *sender, const struct flow *flow, const struct work *work);
-/* Copies `length` bytes from flow->offset on, by flow->way. */
-enum direct_result direct_copy(struct shm_sender *sender, const struct flow *flow,
-			       const struct work *work, uint32_t length);
+enum way direct_way(struct shm_sender *sender, const struct send_queue *sq, const struct wqe *wqe);
+/* Copies `length` bytes from sq->offset on, by sq->shm.way. */
+enum direct_result direct_copy(struct shm_sender *sender, const struct send_queue *sq,
+			       const struct wqe *wqe, uint32_t length);

@@ -1,6 +1,6 @@
 #include "link/shm/groups.h"
 
-#include "link/names.h"
+#include "link/common/names.h"
 #include "util/error.h"
 #include "util/fd.h"
 
@@ -32,7 +32,7 @@ static struct group *find(struct list *groups, const union ibv_gid *gid)
 static struct group *add(struct shm_link *link, struct list *groups, const char *kind,
 			 const union ibv_gid *gid)
 {
-	const struct name name = names_for(link->settings.fabric, kind, gid, link->block.first);
+	const struct name name = names_for(link->settings->fabric, kind, gid, link->block.first);
 	struct group *group = malloc(sizeof(*group));
 
 	if (!group)
@@ -64,7 +64,7 @@ int shm_link_join(struct shm_link *link, const union ibv_gid *gid)
 		return negative_errno();
 	for (struct qpn_block block = { 0 }; names_next_block(&block);) {
 		const struct name name =
-			names_for(link->settings.fabric, sender_kind, gid, block.first);
+			names_for(link->settings->fabric, sender_kind, gid, block.first);
 
 		/* A sender whose queue is full has been told by another. */
 		sendto(group->socket, "", 1, 0, &name.any, name.length);
@@ -72,7 +72,7 @@ int shm_link_join(struct shm_link *link, const union ibv_gid *gid)
 	return 0;
 }
 
-/* Senders go on sending to this context, which drops what it has no QP for. */
+/* Senders go on sending to this shard, which drops what it has no QP for. */
 void shm_link_leave(struct shm_link *link, const union ibv_gid *gid)
 {
 	drop(&link->joined_groups, find(&link->joined_groups, gid));
@@ -99,7 +99,7 @@ static void find_members(struct shm_link *link, struct group *group)
 	group->stale = false;
 	for (struct qpn_block block = { 0 }; names_next_block(&block);) {
 		const struct name name =
-			names_for(link->settings.fabric, member_kind, &group->gid, block.first);
+			names_for(link->settings->fabric, member_kind, &group->gid, block.first);
 
 		if (connect(probe, &name.any, name.length) == 0 && !add_member(group, block.first))
 			group->stale = true;

@@ -1,5 +1,5 @@
 /*
- * Multicast on one host. A context binds one name for each group that it is a member of, and one
+ * Multicast on one host. A shard binds one name for each group that it is a member of, and one
  * for each that it sends to; the names end in its block of QP numbers. A sender finds the members
  * by trying every block, and does so again whenever a new member has knocked on its name.
  */

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "link/rights.h"
+#include "link/interface/rights.h"
 
 #include <stdalign.h>
 
@@ -19,16 +19,16 @@ enum {
 	APART = 2 * CACHE_LINE, /* processors fetch lines in pairs */
 };
 
-/* Values of `attention`; any higher one means asleep, and differs from sleep to sleep. */
+/* Values of `poll_state`; any higher one means asleep, and differs from sleep to sleep. */
 enum { SHOWN_POLLED = 0, SHOWN_WATCHED = 1, SHOWN_ASLEEP = 2 };
 
-/* One for each context, written by it alone. */
+/* One for each shard, written by it alone. */
 struct shm_board {
-	alignas(APART) _Atomic uint32_t attention;
+	alignas(APART) _Atomic uint32_t poll_state;
 	alignas(APART) struct rights rights;
 };
 
-/* One for each context. A sender whose ring is parked sets its bit. Any peer can spoil it, so
+/* One for each shard. A sender whose ring is parked sets its bit. Any peer can spoil it, so
  * it is only a hint. */
 struct shm_doorbell {
 	_Atomic uint64_t bits;
@@ -95,9 +95,9 @@ struct shm_direct_copy {
 	struct shared_iovec remote[COPY_PIECES];
 };
 
-/* One direction between two contexts: requests of any of their QPs go out, verdicts come back. */
+/* One direction between two shards: requests of any of their QPs go out, ACK codes come back. */
 struct shm_channel {
-	/* The responder's. A slot below `consumed` succeeded unless it has a verdict. */
+	/* The responder's. A slot below `consumed` succeeded unless it has an ACK code. */
 	alignas(APART) _Atomic uint32_t consumed;
 	/* Also the responder's, but they seldom change and so are cheap to poll. */
 	alignas(APART) _Atomic uint32_t refusals;
@@ -106,7 +106,7 @@ struct shm_channel {
 	alignas(APART) _Atomic uint32_t awaited;
 	alignas(APART) struct shm_direct_copy copy;
 	/* Set by the responder, cleared by the requester. */
-	alignas(APART) _Atomic uint8_t verdicts[RING_SLOTS];
+	alignas(APART) _Atomic uint8_t acks[RING_SLOTS];
 	alignas(APART) struct shm_slot slots[RING_SLOTS];
 	alignas(4096) uint8_t data[RING_DATA];
 };

@@ -1,5 +1,5 @@
 /* Opening and closing the shm link. */
-#include "link/names.h"
+#include "link/common/names.h"
 #include "link/shm/groups.h"
 #include "link/shm/mail.h"
 #include "link/shm/receiver.h"
@@ -73,7 +73,7 @@ static int set_up(struct shm_link *link, enum block_size size)
 	link->doorbell = doorbell;
 	if (link->doorbell_fd < 0)
 		return link->doorbell_fd;
-	link->listener.fd = names_claim(link->settings.fabric, size, &link->block);
+	link->listener.fd = names_claim(link->settings->fabric, size, &link->block);
 	if (link->listener.fd < 0)
 		return link->listener.fd;
 
@@ -85,9 +85,11 @@ static int set_up(struct shm_link *link, enum block_size size)
 	return map_guard_page(link);
 }
 
-int shm_link_open(const struct link_host *host, enum block_size size, struct shm_link *link)
+int shm_link_open(const struct link_host *host, const struct link_settings *settings,
+		  enum block_size size, struct shm_link *link)
 {
 	link->host = *host;
+	link->settings = settings;
 	mail_init(link);
 	link->board_fd = link->doorbell_fd = link->listener.fd = -1;
 
@@ -101,8 +103,8 @@ int shm_link_open(const struct link_host *host, enum block_size size, struct shm
 
 	link->heavy_barriers = heavy_barrier_enable();
 	link->sleeps = SHOWN_ASLEEP;
-	store_relaxed(&link->board->attention, SHOWN_ASLEEP);
-	if (link->settings.allow_ptrace) /* fails only where there is no Yama to loosen */
+	store_relaxed(&link->board->poll_state, SHOWN_ASLEEP);
+	if (link->settings->allow_ptrace) /* fails only where there is no Yama to loosen */
 		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
 
 	return 0;

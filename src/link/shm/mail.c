@@ -1,6 +1,6 @@
 #include "link/shm/mail.h"
 
-#include "link/capture.h"
+#include "link/common/capture.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Datagrams that have arrived, on their way to the device. */
 #pragma once
 
+#include "link/interface/upcalls.h"
 #include "link/shm/shm.h"
-#include "link/upcalls.h"
 
 void mail_init(struct shm_link *link);
 /* `data` starts with the GRH area. request->address is the fate that its sender has drawn for it.

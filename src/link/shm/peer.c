@@ -39,7 +39,7 @@ bool peer_greet(struct shm_peer *peer, struct notice greeting, int ring_fd)
 	greeting.flags |= link->heavy_barriers ? NOTICE_HEAVY_BARRIERS : 0;
 	greeting.pid = link->pid;
 	greeting.block = link->block;
-	greeting.witness = link->settings.witness;
+	greeting.witness = link->settings->witness;
 	greeting.guard = (uintptr_t)link->guard_page;
 
 	int ret = notice_send(peer->socket.fd, greeting, fds, GREETING_FDS);

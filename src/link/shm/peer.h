@@ -57,12 +57,12 @@ void peer_wake(struct shm_peer *peer, uint32_t sleep);
 /* Call after publishing to the peer. Returns which sleep it is in, or 0 if it will look. */
 static inline uint32_t peer_sleep(const struct shm_peer *peer)
 {
-	light_barrier(); /* pairs with the heavy barrier in shm_link_set_attention() */
-	if (likely((load_relaxed(&peer->board->attention) | peer->always_fence) == SHOWN_POLLED))
+	light_barrier(); /* pairs with the heavy barrier in shm_link_set_poll_state() */
+	if (likely((load_relaxed(&peer->board->poll_state) | peer->always_fence) == SHOWN_POLLED))
 		return 0;
 	full_barrier();
 
-	uint32_t attention = load_relaxed(&peer->board->attention);
+	uint32_t poll_state = load_relaxed(&peer->board->poll_state);
 
-	return attention >= SHOWN_ASLEEP ? attention : 0;
+	return poll_state >= SHOWN_ASLEEP ? poll_state : 0;
 }

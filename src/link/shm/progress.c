@@ -66,14 +66,15 @@ NOINLINE bool shm_link_sweep(struct shm_link *link)
 	return shm_link_progress(link);
 }
 
-void shm_link_set_attention(struct shm_link *link, enum attention attention)
+void shm_link_set_poll_state(struct shm_link *link, enum poll_state poll_state)
 {
-	_Atomic uint32_t *shown = &link->board->attention;
+	_Atomic uint32_t *shown = &link->board->poll_state;
 	bool peers_skip_fences = load_relaxed(shown) == SHOWN_POLLED;
 
-	if (attention != ATTENTION_ASLEEP) {
+	if (poll_state != POLL_STATE_ASLEEP) {
 		/* Watched is never reached from polled, which would need the heavy barrier too. */
-		store_relaxed(shown, attention == ATTENTION_POLLED ? SHOWN_POLLED : SHOWN_WATCHED);
+		store_relaxed(shown,
+			      poll_state == POLL_STATE_POLLED ? SHOWN_POLLED : SHOWN_WATCHED);
 		return;
 	}
 	if (++link->sleeps < SHOWN_ASLEEP)

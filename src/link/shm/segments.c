@@ -1,7 +1,7 @@
 #include "link/shm/segments.h"
 
+#include "link/interface/upcalls.h"
 #include "link/shm/receiver.h"
-#include "link/upcalls.h"
 #include "util/memfd.h"
 
 #include <fcntl.h>
@@ -91,7 +91,7 @@ static void take_offer(struct shm_peer *peer, const struct notice *notice, int f
 {
 	struct loan *loan = find_loan(&peer->borrowed, notice->key);
 
-	if (!peer->link->settings.use_mapped || !key_is_live(&peer->board->rights, notice->key))
+	if (!peer->link->settings->use_mapped || !key_is_live(&peer->board->rights, notice->key))
 		return;
 	if (!loan)
 		loan = add_loan(&peer->borrowed, notice->key);
@@ -116,7 +116,7 @@ bool segments_notice(struct shm_peer *peer, const struct notice *notice, int fd)
 	return_retired(peer);
 	switch (notice->type) {
 	case NOTICE_SEGMENT_WANTED:
-		if (!find_loan(&peer->lent, notice->key) && peer->link->settings.use_mapped)
+		if (!find_loan(&peer->lent, notice->key) && peer->link->settings->use_mapped)
 			offer(peer, notice->key);
 		return true;
 	case NOTICE_SEGMENT_OFFER:

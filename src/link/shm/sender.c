@@ -1,10 +1,10 @@
 #include "link/shm/sender.h"
 
-#include "link/names.h"
+#include "link/common/names.h"
+#include "link/interface/upcalls.h"
 #include "link/shm/receiver.h"
 #include "link/shm/revoke.h"
 #include "link/shm/transmit.h"
-#include "link/upcalls.h"
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/memfd.h"
@@ -32,26 +32,26 @@ static void note_room(struct shm_sender *sender)
 
 static bool take_fetched(struct shm_sender *sender, const struct in_flight *sent)
 {
-	struct flow *flow = sent->flow;
+	struct send_queue *sq = sent->sq;
 	uint32_t at = (sent->data_end - round_up_u32(sent->fetch_length, CACHE_LINE)) % RING_DATA;
 
-	if (!sge_scatter(work_sges(flow, flow_work(flow, flow->done)), flow->fetched,
+	if (!sge_scatter(wqe_sges(sq, sq_wqe(sq, sq->done)), sq->shm.fetched,
 			 sender->channel->data + at, sent->fetch_length))
 		return false;
-	flow->fetched = sent->ends_work ? 0 : flow->fetched + sent->fetch_length;
+	sq->shm.fetched = sent->ends_wqe ? 0 : sq->shm.fetched + sent->fetch_length;
 	return true;
 }
 
-COLD static enum verdict take_verdict(struct shm_sender *sender, uint32_t position)
+COLD static enum ack_code take_ack(struct shm_sender *sender, uint32_t position)
 {
-	_Atomic uint8_t *cell = &sender->channel->verdicts[position % RING_SLOTS];
-	enum verdict verdict = load_relaxed(cell);
+	_Atomic uint8_t *cell = &sender->channel->acks[position % RING_SLOTS];
+	enum ack_code ack = load_relaxed(cell);
 
-	if (verdict != VERDICT_DONE) {
-		store_relaxed(cell, VERDICT_DONE);
+	if (ack != ACK_OK) {
+		store_relaxed(cell, ACK_OK);
 		sender->refusals_seen++;
 	}
-	return verdict;
+	return ack;
 }
 
 /* Returns false if the responder's counters are impossible. */
@@ -67,19 +67,19 @@ static bool reap(struct shm_sender *sender)
 	while (sender->reaped != consumed) {
 		uint32_t position = sender->reaped++;
 		const struct in_flight *sent = &sender->in_flight[position % RING_SLOTS];
-		enum verdict verdict = VERDICT_DONE;
+		enum ack_code ack = ACK_OK;
 
 		if (unlikely(refusals != sender->refusals_seen))
-			verdict = take_verdict(sender, position);
+			ack = take_ack(sender, position);
 		sender->data_tail = sent->data_end;
-		if (unlikely(!sent->flow))
+		if (unlikely(!sent->sq))
 			continue;
-		if (unlikely(verdict != VERDICT_DONE) && flow_is_reliable(sent->flow))
-			requester_refused(sent->flow, verdict);
+		if (unlikely(ack != ACK_OK) && sq_is_reliable(sent->sq))
+			requester_refused(sent->sq, ack);
 		else if (unlikely(sent->fetch_length) && !take_fetched(sender, sent))
-			requester_fail(sent->flow, IBV_WC_LOC_PROT_ERR);
-		else if (sent->ends_work)
-			requester_complete(sent->flow);
+			requester_fail(sent->sq, IBV_WC_LOC_PROT_ERR);
+		else if (sent->ends_wqe)
+			requester_complete(sent->sq);
 	}
 	if (!sender_awaits(sender))
 		sender->awaited = sender->reaped; /* or it would seem ahead after a wrap */
@@ -160,21 +160,21 @@ static void close_sender(struct shm_sender *sender)
 static void release(struct shm_sender *sender)
 {
 	/* A live channel is kept for the next QP to the same peer. */
-	if (sender && --sender->flow_count == 0 && sender->state == SENDER_ENDED)
+	if (sender && --sender->sq_count == 0 && sender->state == SENDER_ENDED)
 		free(sender);
 }
 
 COLD void sender_end(struct shm_sender *sender)
 {
-	sender->flow_count++; /* its flows may move on to other senders meanwhile */
+	sender->sq_count++; /* its send queues may move on to other senders meanwhile */
 	close_sender(sender);
 	for (; sender->reaped != sender->head; sender->reaped++) {
 		const struct in_flight *sent = &sender->in_flight[sender->reaped % RING_SLOTS];
 
-		if (sent->flow && flow_is_reliable(sent->flow))
-			requester_lost(sent->flow);
-		else if (sent->flow && sent->ends_work)
-			requester_complete(sent->flow);
+		if (sent->sq && sq_is_reliable(sent->sq))
+			requester_lost(sent->sq);
+		else if (sent->sq && sent->ends_wqe)
+			requester_complete(sent->sq);
 	}
 	transmit_waiting(sender);
 	release(sender);
@@ -204,7 +204,7 @@ static bool responder_greeted(struct shm_peer *peer, const struct notice *welcom
 	sender->bell = UINT64_C(1) << welcome->bell;
 	sender->is_watched = welcome->flags & NOTICE_CAN_WATCH;
 	sender->use_process_vm =
-		peer->link->settings.use_process_vm && peer->pid != 0 && sender->is_watched;
+		peer->link->settings->use_process_vm && peer->pid != 0 && sender->is_watched;
 	sender->state = SENDER_OPEN;
 	note_room(sender);
 	transmit_waiting(sender);
@@ -247,7 +247,7 @@ static int make_sender(struct shm_link *link, struct qpn_block block, struct shm
 	sender->state = SENDER_ENDED;
 	sender->peer.link = link;
 
-	int ret = names_dial(link->settings.fabric, block);
+	int ret = names_dial(link->settings->fabric, block);
 
 	if (ret >= 0)
 		ret = start_sender(link, sender, ret, block);
@@ -267,41 +267,41 @@ static struct shm_sender *find_sender(struct shm_link *link, struct qpn_block bl
 	return NULL;
 }
 
-NOINLINE int sender_switch(struct flow *flow, struct qpn_block block)
+NOINLINE int sender_switch(struct send_queue *sq, struct qpn_block block)
 {
-	struct shm_sender *sender = flow->sender;
+	struct shm_sender *sender = sq->shm.sender;
 
 	if (sender && sender->peer.block.first == block.first && sender->state != SENDER_ENDED)
 		return 0;
-	sender = find_sender(flow->shm, block);
+	sender = find_sender(sq->shm.link, block);
 
-	int ret = sender ? 0 : make_sender(flow->shm, block, &sender);
+	int ret = sender ? 0 : make_sender(sq->shm.link, block, &sender);
 
 	if (ret)
 		return ret;
-	sender->flow_count++;
-	release(flow->sender);
-	flow->sender = sender;
+	sender->sq_count++;
+	release(sq->shm.sender);
+	sq->shm.sender = sender;
 	return 0;
 }
 
-int shm_link_connect(struct flow *flow)
+int shm_link_connect(struct send_queue *sq)
 {
-	struct qpn_block block = names_block_of(flow->peer_qpn);
+	struct qpn_block block = names_block_of(sq->peer_qpn);
 
-	if (!flow_has_one_peer(flow))
+	if (!sq_has_one_peer(sq))
 		return 0;
 
-	struct shm_sender *sender = find_sender(flow->shm, block);
+	struct shm_sender *sender = find_sender(sq->shm.link, block);
 
 	if (sender && peer_hung_up(&sender->peer)) /* the block may have a new owner */
 		responder_lost(&sender->peer);
-	return sender_switch(flow, block);
+	return sender_switch(sq, block);
 }
 
-bool shm_link_expects_answer(const struct flow *flow)
+bool shm_link_expects_answer(const struct send_queue *sq)
 {
-	const struct shm_sender *sender = flow->sender;
+	const struct shm_sender *sender = sq->shm.sender;
 
 	return sender && sender->state == SENDER_GREETING && clock_now() < sender->answer_due &&
 	       !revoke_sees_stopped(sender->peer.pid);
@@ -315,30 +315,30 @@ bool shm_link_is_dialling(struct shm_link *link)
 	return false;
 }
 
-void shm_link_collect(struct flow *flow)
+void shm_link_collect(struct send_queue *sq)
 {
-	struct shm_sender *sender = flow->sender;
+	struct shm_sender *sender = sq->shm.sender;
 
 	if (sender && sender->state == SENDER_OPEN)
 		sender_progress(sender);
 }
 
-COLD void shm_link_halt(struct flow *flow)
+COLD void shm_link_halt(struct send_queue *sq)
 {
-	struct shm_sender *sender = flow->sender;
+	struct shm_sender *sender = sq->shm.sender;
 
-	flow->fetched = 0;
+	sq->shm.fetched = 0;
 	if (!sender)
 		return;
-	list_unmark(&sender->waiting, &flow->waiting);
+	list_unmark(&sender->waiting, &sq->shm.waiting);
 	for (uint32_t position = sender->reaped; position != sender->head; position++)
-		if (sender->in_flight[position % RING_SLOTS].flow == flow)
-			sender->in_flight[position % RING_SLOTS].flow = NULL;
+		if (sender->in_flight[position % RING_SLOTS].sq == sq)
+			sender->in_flight[position % RING_SLOTS].sq = NULL;
 }
 
-void shm_link_disconnect(struct flow *flow)
+void shm_link_disconnect(struct send_queue *sq)
 {
-	shm_link_halt(flow);
-	release(flow->sender);
-	flow->sender = NULL;
+	shm_link_halt(sq);
+	release(sq->shm.sender);
+	sq->shm.sender = NULL;
 }

@@ -1,4 +1,4 @@
-/* The requester's end of a channel: all of one context's flows to one other context. */
+/* The requester's end of a channel: all of one shard's send queues to one other shard. */
 #pragma once
 
 #include "link/shm/peer.h"
@@ -6,10 +6,10 @@
 
 /* What a slot in flight stands for. */
 struct in_flight {
-	struct flow *flow; /* NULL once halted */
+	struct send_queue *sq; /* NULL once halted */
 	uint32_t data_end;
 	uint16_t fetch_length; /* bytes that a read will find just before data_end */
-	bool ends_work;
+	bool ends_wqe;
 };
 
 enum sender_state { SENDER_GREETING, SENDER_OPEN, SENDER_ENDED };
@@ -22,7 +22,7 @@ struct shm_sender {
 	uint32_t awaited;    /* acknowledgements are read only while this is past `reaped` */
 	uint32_t data_head, data_tail;
 	uint32_t refusals_seen;
-	bool resume; /* try the waiting flows at the next poll */
+	bool resume; /* try the waiting send queues at the next poll */
 	struct list waiting;
 	struct list_mark busy;
 	struct shm_peer peer;
@@ -39,7 +39,7 @@ struct shm_sender {
 	uint64_t bell;
 	int channel_fd;
 	int64_t answer_due; /* to the hello */
-	uint32_t flow_count;
+	uint32_t sq_count;
 	struct list_node in_link;
 
 	/* For housekeeping. */
@@ -69,12 +69,12 @@ static inline bool sender_has_news(const struct shm_sender *sender)
 }
 
 void sender_set_easy_limit(struct shm_sender *sender);
-/* Points a flow that has nothing in flight at the owner of `block`. */
-int sender_switch(struct flow *flow, struct qpn_block block);
+/* Points a send queue that has nothing in flight at the owner of `block`. */
+int sender_switch(struct send_queue *sq, struct qpn_block block);
 
-/* Completes what has been acknowledged and resumes waiting flows. May free the sender. */
+/* Completes what has been acknowledged and resumes waiting send queues. May free the sender. */
 bool sender_progress(struct shm_sender *sender);
 /* Rests a sender that has gone quiet, and wakes a peer that has. May free the sender. */
 void sender_housekeeping(struct shm_sender *sender);
-/* Fails the work in flight, and frees the sender once no flow uses it. */
+/* Fails the work in flight, and frees the sender once no send queue uses it. */
 void sender_end(struct shm_sender *sender);

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "diagnose/fault/delay_line.h"
-#include "link/link.h"
-#include "link/names.h"
-#include "link/settings.h"
+#include "link/common/names.h"
+#include "link/common/settings.h"
+#include "link/interface/host.h"
 #include "link/shm/layout.h"
 
 #include <sys/types.h>
@@ -37,7 +37,7 @@ struct shm_link {
 	uint32_t sending_group_count;
 	struct delay_line late_mail;
 
-	struct link_settings settings;
+	const struct link_settings *settings;
 	struct qpn_block block;
 	struct watch listener;
 	struct timer listener_pause;
@@ -48,26 +48,27 @@ struct shm_link {
 	bool heavy_barriers;
 };
 
-/* Each does for this link what its namesake in link.h says. `settings` is filled in before it is
- * opened. */
-int shm_link_open(const struct link_host *host, enum block_size size, struct shm_link *link);
+/* Each does for this link what its namesake in link.h says.  */
+int shm_link_open(const struct link_host *host, const struct link_settings *settings,
+		  enum block_size size, struct shm_link *link);
 void shm_link_close(struct shm_link *link);
 
-int shm_link_connect(struct flow *flow);
-bool shm_link_expects_answer(const struct flow *flow);
-void shm_link_halt(struct flow *flow);
-void shm_link_disconnect(struct flow *flow);
-bool shm_link_transmit(struct flow *flow);
-bool shm_link_send_at_once(struct flow *flow, const void *bytes, uint32_t length, uint8_t flags);
-void shm_link_collect(struct flow *flow);
+int shm_link_connect(struct send_queue *sq);
+bool shm_link_expects_answer(const struct send_queue *sq);
+void shm_link_halt(struct send_queue *sq);
+void shm_link_disconnect(struct send_queue *sq);
+bool shm_link_transmit(struct send_queue *sq);
+bool shm_link_send_at_once(struct send_queue *sq, const void *bytes, uint32_t length,
+			   uint8_t flags);
+void shm_link_collect(struct send_queue *sq);
 bool shm_link_is_dialling(struct shm_link *link);
-void shm_link_await(struct flow *flow);
+void shm_link_await(struct send_queue *sq);
 
-void shm_link_view(const struct flow *flow, struct link_view *view);
-bool shm_link_explain_silence(const struct flow *flow, char *text, size_t size);
+void shm_link_view(const struct send_queue *sq, struct link_view *view);
+bool shm_link_explain_silence(const struct send_queue *sq, char *text, size_t size);
 bool shm_link_progress(struct shm_link *link);
 bool shm_link_sweep(struct shm_link *link);
-void shm_link_set_attention(struct shm_link *link, enum attention attention);
+void shm_link_set_poll_state(struct shm_link *link, enum poll_state poll_state);
 
 void shm_link_fence_key(struct shm_link *link, uint32_t key);
 void shm_link_fence_qp(struct shm_link *link, uint32_t qpn);

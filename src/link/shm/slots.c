@@ -4,7 +4,7 @@
 
 COLD static void tell_witnesses(struct shm_sender *sender)
 {
-	witness_tell(sender->peer.link->settings.witness, SAW_TRAFFIC);
+	witness_tell(sender->peer.link->settings->witness, SAW_TRAFFIC);
 	/* A target of direct copies never hears of them. */
 	witness_tell(sender->peer.witness, SAW_TRAFFIC);
 	sender->has_sent = true;

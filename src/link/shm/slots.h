@@ -14,7 +14,7 @@ enum outcome {
 /* What goes into a slot's head and route. */
 struct slot_label {
 	enum slot_kind kind;
-	uint8_t opcode, flags; /* the work's */
+	uint8_t opcode, flags; /* the WQE's */
 	uint32_t qpn;
 	uint32_t tiny_length;
 };
@@ -31,23 +31,23 @@ uint8_t *slot_take_data(struct shm_sender *sender, struct slot_fragment *fragmen
 void slot_ring_doorbell(struct shm_sender *sender);
 
 /* Hands over the next slot, whose body is filled in. */
-static ALWAYS_INLINE void slot_publish(struct shm_sender *sender, struct flow *flow,
+static ALWAYS_INLINE void slot_publish(struct shm_sender *sender, struct send_queue *sq,
 				       struct slot_label label, struct in_flight sent)
 {
 	struct shm_slot *slot = slot_next(sender);
 	uint32_t position = sender->head;
-	uint8_t mode = (uint8_t)(flow->transport |
-				 (label.flags & IBV_SEND_SOLICITED ? HEAD_SOLICITED : 0));
+	uint8_t mode =
+		(uint8_t)(sq->transport | (label.flags & IBV_SEND_SOLICITED ? HEAD_SOLICITED : 0));
 
-	if ((sent.ends_work && label.flags & IBV_SEND_SIGNALED) || sent.fetch_length)
+	if ((sent.ends_wqe && label.flags & IBV_SEND_SIGNALED) || sent.fetch_length)
 		sender_await(sender, position + 1);
-	store_relaxed(&slot->route, label.qpn | (uint64_t)flow->psn << 32);
+	store_relaxed(&slot->route, label.qpn | (uint64_t)sq->psn << 32);
 	store_release(&slot->head,
 		      slot_head(position, label.kind, label.opcode, mode, label.tiny_length));
 
 	sender->head = position + 1;
 	sender->in_flight[position % RING_SLOTS] = sent;
-	flow->psn++;
+	sq->psn++;
 	if (unlikely(!sender->busy.listed))
 		list_mark(&sender->peer.link->busy, &sender->busy);
 	if (unlikely(load_relaxed(&sender->channel->parked)))

@@ -1,41 +1,40 @@
 #include "link/shm/transmit.h"
 
 #include "diagnose/log.h"
-#include "link/names.h"
+#include "link/common/names.h"
+#include "link/interface/upcalls.h"
 #include "link/shm/datagram.h"
 #include "link/shm/direct.h"
-#include "link/upcalls.h"
 
 enum {
 	FOLLOW_BY_RING_MAX = 4 * KIB, /* cheaper to queue behind ring work than to wait it out */
 	DIRECT_STEP = 1 * MIB,	      /* bounds how long a revocation waits */
-	TURN_BYTES = 2 * MIB,	      /* of direct copying, for one flow in one call */
+	TURN_BYTES = 2 * MIB,	      /* of direct copying, for one send queue in one call */
 	BURST_TO_PREFETCH = 2,
 	PREFETCH_SLOTS = 8,
 };
 
-static bool is_tiny(const struct flow *flow, const struct work *work)
+static bool is_tiny(const struct send_queue *sq, const struct wqe *wqe)
 {
-	return work->opcode == IBV_WR_SEND && work->length <= SLOT_PAYLOAD &&
-	       flow_has_one_peer(flow);
+	return wqe->opcode == IBV_WR_SEND && wqe->length <= SLOT_PAYLOAD && sq_has_one_peer(sq);
 }
 
-static bool is_small_write(const struct work *work)
+static bool is_small_write(const struct wqe *wqe)
 {
-	return work->opcode == IBV_WR_RDMA_WRITE && work->length <= FOLLOW_BY_RING_MAX;
+	return wqe->opcode == IBV_WR_RDMA_WRITE && wqe->length <= FOLLOW_BY_RING_MAX;
 }
 
 /* The bytes are in the next slot. */
-static ALWAYS_INLINE void publish_tiny(struct shm_sender *sender, struct flow *flow,
+static ALWAYS_INLINE void publish_tiny(struct shm_sender *sender, struct send_queue *sq,
 				       uint32_t length, uint8_t flags)
 {
-	slot_publish(sender, flow,
-		     (struct slot_label){ SLOT_TINY, IBV_WR_SEND, flags, flow->peer_qpn, length },
-		     (struct in_flight){ flow, sender->data_head, 0, .ends_work = true });
+	slot_publish(sender, sq,
+		     (struct slot_label){ SLOT_TINY, IBV_WR_SEND, flags, sq->peer_qpn, length },
+		     (struct in_flight){ sq, sender->data_head, 0, .ends_wqe = true });
 
 	struct shm_link *link = sender->peer.link;
 
-	flow->next++;
+	sq->next++;
 	link->counters.bytes_ring += length;
 	link->asker = sender;
 	/* Only in a stream: in a ping-pong it would make the responder's look ahead a miss. */
@@ -44,45 +43,45 @@ static ALWAYS_INLINE void publish_tiny(struct shm_sender *sender, struct flow *f
 			&sender->channel->slots[(sender->head + PREFETCH_SLOTS) % RING_SLOTS]);
 }
 
-static bool send_tiny(struct shm_sender *sender, struct flow *flow, struct work *work)
+static bool send_tiny(struct shm_sender *sender, struct send_queue *sq, struct wqe *wqe)
 {
-	if (unlikely(!work_gather(flow, work, 0, slot_next(sender)->payload, work->length)))
+	if (unlikely(!wqe_gather(sq, wqe, 0, slot_next(sender)->payload, wqe->length)))
 		return false;
-	work->psn = flow->psn;
-	publish_tiny(sender, flow, work->length, work->flags);
+	wqe->psn = sq->psn;
+	publish_tiny(sender, sq, wqe->length, wqe->flags);
 	return true;
 }
 
-bool shm_link_send_at_once(struct flow *flow, const void *bytes, uint32_t length, uint8_t flags)
+bool shm_link_send_at_once(struct send_queue *sq, const void *bytes, uint32_t length, uint8_t flags)
 {
-	struct shm_sender *sender = flow->sender;
+	struct shm_sender *sender = sq->shm.sender;
 
 	if (length > SLOT_PAYLOAD || unlikely(!serial_before(sender->head, sender->easy_until)))
 		return false;
 	copy_bytes(slot_next(sender)->payload, bytes, length);
-	publish_tiny(sender, flow, length, flags);
+	publish_tiny(sender, sq, length, flags);
 	return true;
 }
 
 /* Completions are in order, so the error waits for the work before it. */
-static enum outcome fail_in_turn(struct flow *flow, enum ibv_wc_status status)
+static enum outcome fail_in_turn(struct send_queue *sq, enum ibv_wc_status status)
 {
-	if (flow->done != flow->next)
+	if (sq->done != sq->next)
 		return NEEDS_ACKS;
-	requester_fail(flow, status);
+	requester_fail(sq, status);
 	return SENT;
 }
 
-static struct slot_fragment describe(const struct flow *flow, const struct work *work,
+static struct slot_fragment describe(const struct send_queue *sq, const struct wqe *wqe,
 				     uint32_t most)
 {
-	return (struct slot_fragment){ .offset = flow->offset,
-				       .length = min_u32(work->length - flow->offset, most),
-				       .total = work->length,
-				       .immediate = work->immediate,
-				       .key = work->rkey,
-				       .address = work->remote_address,
-				       .srq_number = work->target };
+	return (struct slot_fragment){ .offset = sq->offset,
+				       .length = min_u32(wqe->length - sq->offset, most),
+				       .total = wqe->length,
+				       .immediate = wqe->immediate,
+				       .key = wqe->rkey,
+				       .address = wqe->remote_address,
+				       .srq_number = wqe->target };
 }
 
 /* Field by field, for the reason given at copy_bytes(). */
@@ -100,171 +99,169 @@ static void put_fragment(struct slot_fragment *to, const struct slot_fragment *f
 	to->srq_number = from->srq_number;
 }
 
-static void send_fragment(struct shm_sender *sender, struct flow *flow, const struct work *work,
+static void send_fragment(struct shm_sender *sender, struct send_queue *sq, const struct wqe *wqe,
 			  enum slot_kind kind, const struct slot_fragment *fragment)
 {
 	uint32_t end = fragment->offset + fragment->length;
-	struct in_flight sent = { flow, sender->data_head, 0, .ends_work = end == work->length };
+	struct in_flight sent = { sq, sender->data_head, 0, .ends_wqe = end == wqe->length };
 
-	if (work_fetches(work->opcode))
+	if (opcode_fetches(wqe->opcode))
 		sent.fetch_length = (uint16_t)fragment->length;
 	put_fragment(&slot_next(sender)->fragment, fragment);
-	slot_publish(sender, flow,
-		     (struct slot_label){ kind, work->opcode, work->flags, flow->peer_qpn, 0 },
-		     sent);
-	flow->offset = sent.ends_work ? 0 : end;
-	flow->next += sent.ends_work;
+	slot_publish(sender, sq,
+		     (struct slot_label){ kind, wqe->opcode, wqe->flags, sq->peer_qpn, 0 }, sent);
+	sq->offset = sent.ends_wqe ? 0 : end;
+	sq->next += sent.ends_wqe;
 }
 
-static enum outcome step_ring(struct shm_sender *sender, struct flow *flow, const struct work *work)
+static enum outcome step_ring(struct shm_sender *sender, struct send_queue *sq,
+			      const struct wqe *wqe)
 {
-	struct slot_fragment fragment = describe(flow, work, RING_FRAGMENT);
+	struct slot_fragment fragment = describe(sq, wqe, RING_FRAGMENT);
 	uint8_t *data = slot_take_data(sender, &fragment, fragment.length);
 
 	if (!data)
 		return NEEDS_ROOM;
-	if (work->opcode == OPCODE_FLUSH)
-		fragment.flush_length = (uint32_t)work->operands[0];
-	else if (work_is_atomic(work->opcode)) /* room is taken in whole cache lines */
-		memcpy(data, work->operands, sizeof(work->operands));
-	else if (work->opcode != IBV_WR_RDMA_READ &&
-		 !work_gather(flow, work, flow->offset, data, fragment.length))
-		return fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
+	if (wqe->opcode == OPCODE_FLUSH)
+		fragment.flush_length = (uint32_t)wqe->operands[0];
+	else if (opcode_is_atomic(wqe->opcode)) /* room is taken in whole cache lines */
+		memcpy(data, wqe->operands, sizeof(wqe->operands));
+	else if (wqe->opcode != IBV_WR_RDMA_READ &&
+		 !wqe_gather(sq, wqe, sq->offset, data, fragment.length))
+		return fail_in_turn(sq, IBV_WC_LOC_PROT_ERR);
 	sender->peer.link->counters.bytes_ring += fragment.length;
-	send_fragment(sender, flow, work, SLOT_DATA, &fragment);
+	send_fragment(sender, sq, wqe, SLOT_DATA, &fragment);
 	return SENT;
 }
 
-NOINLINE static enum outcome step_direct(struct shm_sender *sender, struct flow *flow,
-					 const struct work *work, uint32_t *budget)
+NOINLINE static enum outcome step_direct(struct shm_sender *sender, struct send_queue *sq,
+					 const struct wqe *wqe, uint32_t *budget)
 {
-	uint32_t length = min_u32(work->length - flow->offset, DIRECT_STEP);
+	uint32_t length = min_u32(wqe->length - sq->offset, DIRECT_STEP);
 
 	if (length > *budget)
 		return TURN_OVER;
 	*budget -= length;
-	switch (direct_copy(sender, flow, work, length)) {
+	switch (direct_copy(sender, sq, wqe, length)) {
 	case DIRECT_COPIED:
 		break;
 	case DIRECT_BAD_LOCAL:
-		return fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
+		return fail_in_turn(sq, IBV_WC_LOC_PROT_ERR);
 	case DIRECT_DECLINED: /* the responder carries it out, or gives the proper error */
-		flow->way = WAY_RING;
-		flow->offset = 0;
-		return step_ring(sender, flow, work);
+		sq->shm.way = WAY_RING;
+		sq->offset = 0;
+		return step_ring(sender, sq, wqe);
 	}
-	if (flow->way == WAY_PROCESS_VM && is_small_write(work))
+	if (sq->shm.way == WAY_PROCESS_VM && is_small_write(wqe))
 		stream_note_direct_copy(&sender->stream);
-	flow->offset += length;
-	if (flow->offset < work->length)
+	sq->offset += length;
+	if (sq->offset < wqe->length)
 		return SENT;
-	flow->offset = 0;
-	if (work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
-		struct slot_fragment whole = describe(flow, work, work->length);
+	sq->offset = 0;
+	if (wqe->opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
+		struct slot_fragment whole = describe(sq, wqe, wqe->length);
 
-		send_fragment(sender, flow, work, SLOT_PLACED, &whole);
+		send_fragment(sender, sq, wqe, SLOT_PLACED, &whole);
 	} else {
-		flow->next++;
-		requester_complete(flow);
+		sq->next++;
+		requester_complete(sq);
 	}
 	return SENT;
 }
 
-static enum way choose_way(struct shm_sender *sender, const struct flow *flow,
-			   const struct work *work)
+static enum way choose_way(struct shm_sender *sender, const struct send_queue *sq,
+			   const struct wqe *wqe)
 {
-	if (!flow_has_one_peer(flow) ||
-	    !(work_is_write(work->opcode) || work->opcode == IBV_WR_RDMA_READ))
+	if (!sq_has_one_peer(sq) ||
+	    !(opcode_is_write(wqe->opcode) || wqe->opcode == IBV_WR_RDMA_READ))
 		return WAY_RING;
 	/* Immediate data needs the responder anyway. */
-	if (work->length == 0 ||
-	    (work->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && work->length <= RING_FRAGMENT) ||
-	    (flow->done != flow->next && work->length <= FOLLOW_BY_RING_MAX))
+	if (wqe->length == 0 ||
+	    (wqe->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && wqe->length <= RING_FRAGMENT) ||
+	    (sq->done != sq->next && wqe->length <= FOLLOW_BY_RING_MAX))
 		return WAY_RING;
 
-	const enum way way = direct_way(sender, flow, work);
+	const enum way way = direct_way(sender, sq, wqe);
 
-	return way == WAY_PROCESS_VM && is_small_write(work) &&
+	return way == WAY_PROCESS_VM && is_small_write(wqe) &&
 			       stream_takes_ring(&sender->stream, sender->peer.pid)
 		       ? WAY_RING
 		       : way;
 }
 
-static enum outcome step_to_nobody(struct flow *flow)
+static enum outcome step_to_nobody(struct send_queue *sq)
 {
 	/* No process has that SRQ. While the target's domain exists, the target would say so. */
-	if (flow->transport == IBV_QPT_XRC_SEND &&
-	    names_is_claimed(flow->shm->settings.fabric, names_block_of(flow->peer_qpn)))
-		return fail_in_turn(flow, IBV_WC_REM_INV_REQ_ERR);
-	if (flow_is_reliable(flow)) { /* what it had in flight ended with the sender */
-		requester_lost(flow);
+	if (sq->transport == IBV_QPT_XRC_SEND &&
+	    names_is_claimed(sq->shm.link->settings->fabric, names_block_of(sq->peer_qpn)))
+		return fail_in_turn(sq, IBV_WC_REM_INV_REQ_ERR);
+	if (sq_is_reliable(sq)) { /* what it had in flight ended with the sender */
+		requester_lost(sq);
 		return SENT;
 	}
-	flow->shm->counters.dropped_no_process++;
-	log_error("QP %#x: a UC message is dropped: no process in fabric '%s' has QP %#x",
-		  flow->qpn, flow->shm->settings.fabric, flow->peer_qpn);
-	flow->offset = 0;
-	flow->next++;
-	requester_complete(flow);
+	sq->shm.link->counters.dropped_no_process++;
+	log_error("QP %#x: a UC message is dropped: no process in fabric '%s' has QP %#x", sq->qpn,
+		  sq->shm.link->settings->fabric, sq->peer_qpn);
+	sq->offset = 0;
+	sq->next++;
+	requester_complete(sq);
 	return SENT;
 }
 
 /* An XRC request goes to the process that has its SRQ, after all that went to another. */
-static bool follow_srq(struct flow *flow, const struct work *work, enum outcome *outcome)
+static bool follow_srq(struct send_queue *sq, const struct wqe *wqe, enum outcome *outcome)
 {
-	struct qpn_block block = names_block_of(work->target);
+	struct qpn_block block = names_block_of(wqe->target);
 
 	*outcome = NEEDS_ACKS;
-	if (flow->done != flow->next)
-		return flow->sender->peer.block.first == block.first;
-	if (sender_switch(flow, block) == 0)
+	if (sq->done != sq->next)
+		return sq->shm.sender->peer.block.first == block.first;
+	if (sender_switch(sq, block) == 0)
 		return true;
-	*outcome = fail_in_turn(flow, IBV_WC_LOC_QP_OP_ERR);
+	*outcome = fail_in_turn(sq, IBV_WC_LOC_QP_OP_ERR);
 	return false;
 }
 
-/* Sends one fragment of the next work, or copies one stretch of it. */
-static enum outcome step(struct flow *flow, uint32_t *budget)
+/* Sends one fragment of the next WQE, or copies one stretch of it. */
+static enum outcome step(struct send_queue *sq, uint32_t *budget)
 {
-	struct work *work = flow_work(flow, flow->next);
-	bool follows_work = flow->done != flow->next;
+	struct wqe *wqe = sq_wqe(sq, sq->next);
+	bool follows_wqe = sq->done != sq->next;
 	enum outcome outcome;
 
-	if (unlikely(work_is_local(work))) {
-		if (follows_work)
+	if (unlikely(wqe_is_local(wqe))) {
+		if (follows_wqe)
 			return NEEDS_ACKS;
-		flow->next++;
-		requester_execute(flow);
+		sq->next++;
+		requester_execute(sq);
 		return SENT;
 	}
-	if (flow->transport == IBV_QPT_UD)
-		return datagram_step(flow, work);
-	if (flow->transport == IBV_QPT_XRC_SEND && flow->offset == 0 &&
-	    !follow_srq(flow, work, &outcome))
+	if (sq->transport == IBV_QPT_UD)
+		return datagram_step(sq, wqe);
+	if (sq->transport == IBV_QPT_XRC_SEND && sq->offset == 0 && !follow_srq(sq, wqe, &outcome))
 		return outcome;
 
-	struct shm_sender *sender = flow->sender;
+	struct shm_sender *sender = sq->shm.sender;
 
 	if (sender->state == SENDER_ENDED)
-		return step_to_nobody(flow);
+		return step_to_nobody(sq);
 	if (!slot_available(sender))
 		return NEEDS_ROOM;
-	if (flow->offset == 0) {
-		if (work->flags & IBV_SEND_FENCE && follows_work)
+	if (sq->offset == 0) {
+		if (wqe->flags & IBV_SEND_FENCE && follows_wqe)
 			return NEEDS_ACKS;
-		if (is_tiny(flow, work))
-			return send_tiny(sender, flow, work)
-				       ? SENT
-				       : fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
-		if (!work_may_start(flow, work, RING_FRAGMENT))
-			return fail_in_turn(flow, IBV_WC_LOC_PROT_ERR);
-		work->psn = flow->psn;
-		flow->way = (uint8_t)choose_way(sender, flow, work);
+		if (is_tiny(sq, wqe))
+			return send_tiny(sender, sq, wqe) ? SENT
+							  : fail_in_turn(sq, IBV_WC_LOC_PROT_ERR);
+		if (!wqe_may_start(sq, wqe, RING_FRAGMENT))
+			return fail_in_turn(sq, IBV_WC_LOC_PROT_ERR);
+		wqe->psn = sq->psn;
+		sq->shm.way = (uint8_t)choose_way(sender, sq, wqe);
 	}
-	if (flow->way == WAY_RING)
-		return step_ring(sender, flow, work);
+	if (sq->shm.way == WAY_RING)
+		return step_ring(sender, sq, wqe);
 	/* A direct copy must not overtake what is still in the ring. */
-	return follows_work ? NEEDS_ACKS : step_direct(sender, flow, work, budget);
+	return follows_wqe ? NEEDS_ACKS : step_direct(sender, sq, wqe, budget);
 }
 
 /* Acknowledgements that came before the request for them would wake nobody. */
@@ -276,19 +273,19 @@ static void await_all(struct shm_sender *sender)
 		sender->resume = true;
 }
 
-HOT_PATH NOINLINE static enum outcome take_turn(struct flow *flow)
+HOT_PATH NOINLINE static enum outcome take_turn(struct send_queue *sq)
 {
 	uint32_t budget = TURN_BYTES;
 	enum outcome outcome = SENT;
 
-	while (outcome == SENT && flow->next != flow->limit)
-		outcome = step(flow, &budget);
+	while (outcome == SENT && sq->next != sq->limit)
+		outcome = step(sq, &budget);
 	if (outcome == SENT)
 		return SENT;
 
-	struct shm_sender *sender = flow->sender;
+	struct shm_sender *sender = sq->shm.sender;
 
-	list_mark(&sender->waiting, &flow->waiting);
+	list_mark(&sender->waiting, &sq->shm.waiting);
 	if (sender->state != SENDER_OPEN)
 		return outcome;
 	list_mark(&sender->peer.link->busy, &sender->busy);
@@ -304,22 +301,23 @@ NOINLINE void transmit_waiting(struct shm_sender *sender)
 	const struct list_node *last = sender->waiting.last;
 
 	for (bool more = last != NULL; more && !list_empty(&sender->waiting);) {
-		struct flow *flow = list_first(&sender->waiting, struct flow, waiting.node);
+		struct send_queue *sq =
+			list_first(&sender->waiting, struct send_queue, shm.waiting.node);
 
-		more = &flow->waiting.node != last;
-		list_unmark(&sender->waiting, &flow->waiting);
-		if (take_turn(flow) == NEEDS_ROOM && flow->sender == sender && !sender->jammed)
+		more = &sq->shm.waiting.node != last;
+		list_unmark(&sender->waiting, &sq->shm.waiting);
+		if (take_turn(sq) == NEEDS_ROOM && sq->shm.sender == sender && !sender->jammed)
 			break;
 	}
 }
 
-bool shm_link_transmit(struct flow *flow)
+bool shm_link_transmit(struct send_queue *sq)
 {
-	return !flow->waiting.listed && take_turn(flow) != SENT && flow->sender->resume;
+	return !sq->shm.waiting.listed && take_turn(sq) != SENT && sq->shm.sender->resume;
 }
 
-void shm_link_await(struct flow *flow)
+void shm_link_await(struct send_queue *sq)
 {
-	if (flow->sender && flow->sender->state == SENDER_OPEN)
-		await_all(flow->sender);
+	if (sq->shm.sender && sq->shm.sender->state == SENDER_OPEN)
+		await_all(sq->shm.sender);
 }

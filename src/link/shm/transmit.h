@@ -1,4 +1,4 @@
-/* Turning a flow's work into slots, or into direct copies. */
+/* Turning a send queue's work into slots, or into direct copies. */
 #pragma once
 
 #include "link/shm/sender.h"
@@ -10,5 +10,5 @@ enum way {
 	WAY_PROCESS_VM, /* process_vm_readv or process_vm_writev */
 };
 
-/* Gives each waiting flow one turn. */
+/* Gives each waiting send queue one turn. */
 void transmit_waiting(struct shm_sender *sender);

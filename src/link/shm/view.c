@@ -1,16 +1,16 @@
-/* What the link can tell of a flow's peer, and of the way to it. */
-#include "link/names.h"
+/* What the link can tell of a send queue's peer, and of the way to it. */
+#include "link/common/names.h"
 #include "link/shm/transmit.h"
 
 #include <stdio.h>
 
-static const char *why_not_direct(const struct flow *flow, const struct link_view *view)
+static const char *why_not_direct(const struct send_queue *sq, const struct link_view *view)
 {
-	const struct shm_sender *sender = flow->sender;
+	const struct shm_sender *sender = sq->shm.sender;
 
-	if (!flow_has_one_peer(flow))
+	if (!sq_has_one_peer(sq))
 		return "UD and XRC have no other";
-	if (!flow->shm->settings.use_process_vm)
+	if (!sq->shm.link->settings->use_process_vm)
 		return "ADVERB_COPY leaves out process_vm";
 	if (!sender || !view->qp)
 		return "the peer has not answered";
@@ -25,32 +25,33 @@ static const char *why_not_direct(const struct flow *flow, const struct link_vie
 	return "sends, atomics and small requests take it; other reads and writes go direct";
 }
 
-void shm_link_view(const struct flow *flow, struct link_view *view)
+void shm_link_view(const struct send_queue *sq, struct link_view *view)
 {
-	const struct shm_peer *peer = flow->sender ? &flow->sender->peer : NULL;
+	const struct shm_peer *peer = sq->shm.sender ? &sq->shm.sender->peer : NULL;
 
 	*view = (struct link_view){ .link = "shm", .pid = peer ? peer->pid : 0 };
 	if (peer && peer->board) {
 		view->rights = &peer->board->rights;
-		if (flow_has_one_peer(flow))
-			view->qp = &view->rights->qps[flow->peer_qpn -
-						      names_block_of(flow->peer_qpn).first];
+		if (sq_has_one_peer(sq))
+			view->qp =
+				&view->rights
+					 ->qps[sq->peer_qpn - names_block_of(sq->peer_qpn).first];
 	}
-	if (flow->way == WAY_PROCESS_VM) {
+	if (sq->shm.way == WAY_PROCESS_VM) {
 		view->copy_path = "process_vm";
 		view->reason = "the kernel lets this process reach the peer's memory";
-	} else if (flow->way != WAY_RING) {
+	} else if (sq->shm.way != WAY_RING) {
 		view->copy_path = "mapped";
 		view->reason = "the memory is the device's own, and both processes have it mapped";
 	} else {
 		view->copy_path = "ring";
-		view->reason = why_not_direct(flow, view);
+		view->reason = why_not_direct(sq, view);
 	}
 }
 
-bool shm_link_explain_silence(const struct flow *flow, char *text, size_t size)
+bool shm_link_explain_silence(const struct send_queue *sq, char *text, size_t size)
 {
-	const struct shm_sender *sender = flow->sender;
+	const struct shm_sender *sender = sq->shm.sender;
 
 	if (!sender || sender->state != SENDER_ENDED)
 		return false;
@@ -59,18 +60,18 @@ bool shm_link_explain_silence(const struct flow *flow, char *text, size_t size)
 			text, size,
 			"the process of QP %#x has a build of adverb with another layout of shared "
 			"memory: use one build, or --link udp",
-			flow->peer_qpn);
+			sq->peer_qpn);
 	else if (sender->peer.obstacle == OBSTACLE_WE_LACK_DESCRIPTORS)
 		snprintf(text, size, "this process is out of descriptors: raise 'ulimit -n'");
 	else if (sender->peer.obstacle == OBSTACLE_IT_LACKS_DESCRIPTORS)
 		snprintf(text, size,
 			 "the process of QP %#x is out of descriptors: raise its 'ulimit -n'",
-			 flow->peer_qpn);
+			 sq->peer_qpn);
 	else if (sender->peer.pid)
 		snprintf(text, size, "process %d has ended, or has closed the device",
 			 sender->peer.pid);
 	else
 		snprintf(text, size, "no process in fabric '%s' has QP %#x",
-			 flow->shm->settings.fabric, flow->peer_qpn);
+			 sq->shm.link->settings->fabric, sq->peer_qpn);
 	return true;
 }

@@ -2,12 +2,12 @@
  * Every opener of a file's domain listens on one socket, named after the file, and hands the
  * domain's descriptors to whoever calls. Holding a target QP is a lock on one byte of the memfd.
  */
-#include "link/xrc.h"
+#include "link/interface/xrc.h"
 
-#include "link/names.h"
+#include "link/common/names.h"
+#include "link/interface/upcalls.h"
 #include "link/shm/notice.h"
 #include "link/shm/shm.h"
-#include "link/upcalls.h"
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/memfd.h"
@@ -51,7 +51,7 @@ static int create(struct xrc_store *store)
 	void *targets = NULL;
 
 	store->fds[STORE_BLOCK] =
-		names_claim(store->link->settings.fabric, BLOCK_ANY, &store->block);
+		names_claim(store->link->settings->fabric, BLOCK_ANY, &store->block);
 	if (store->fds[STORE_BLOCK] < 0)
 		return store->fds[STORE_BLOCK];
 	store->fds[STORE_BELL] = eventfd_open();
@@ -124,7 +124,7 @@ static int open_by_file(struct xrc_store *store, int fd, int flags)
 		return fail(errno, "cannot use descriptor %d for an XRC domain: %m", fd);
 
 	const uint64_t identity[] = { file.st_dev, file.st_ino };
-	const struct name name = names_for(store->link->settings.fabric, "xrc", identity, 0);
+	const struct name name = names_for(store->link->settings->fabric, "xrc", identity, 0);
 	int ret = create_or_join(store, &name, flags);
 
 	/* Another creator has the name and is about to listen, or the last opener has just left. */

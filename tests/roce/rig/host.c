@@ -1,6 +1,6 @@
 #include "roce/rig/host.h"
 
-#include "link/settings.h"
+#include "link/common/settings.h"
 
 #include <arpa/inet.h>
 
@@ -21,11 +21,11 @@ uint32_t host_qpn(uint32_t number, uint32_t index)
 	return (number + 1) << QPN_SLOT_SHIFT | index;
 }
 
-static int prepare(struct roce_core *core, struct ends *ends, uint32_t qpn)
+static int prepare(struct roce_core *core, struct ip_info *ip, uint32_t qpn)
 {
 	(void)qpn;
-	ends->source_port = (uint16_t)(FIRST_SOURCE_PORT + core->shard->number);
-	ends->port = ROCE_UDP_PORT;
+	ip->source_port = (uint16_t)(FIRST_SOURCE_PORT + core->shard->number);
+	ip->port = ROCE_UDP_PORT;
 	return 0;
 }
 
@@ -58,7 +58,7 @@ void host_close(struct shard *host)
 
 	for (uint32_t i = 0; i < host->qp_count; i++) {
 		timer_stop(&core->timers, &host->qps[i].retry);
-		core_disconnect(&host->qps[i].flow);
+		core_disconnect(&host->qps[i].sq);
 	}
 	host->qp_count = 0;
 	require(list_empty(&core->paths) && core->held_bytes == 0 && !core_keeps_some(core) &&
@@ -68,41 +68,40 @@ void host_close(struct shard *host)
 
 struct qp *host_connect(struct shard *host, struct qp_options options)
 {
-	const struct course course = { .ends = { .source = host->address,
-						 .destination = options.peer },
-				       .mtu = options.mtu,
-				       .remote = true };
+	const struct route route = { .ip = { .source = host->address, .destination = options.peer },
+				     .mtu = options.mtu,
+				     .remote = true };
 	struct qp *qp = &host->qps[host->qp_count];
 
 	qp->host = host;
 	qp->timeout = INT64_C(4096) << 14;
-	qp->flow = (struct flow){ .works = qp->works,
-				  .stride = WORK_STRIDE,
-				  .mask = QUEUE_DEPTH - 1,
-				  .psn = options.psn,
-				  .qpn = host_qpn(host->number, host->qp_count++),
-				  .peer_qpn = options.peer_qpn,
-				  .pd = host->number + 1,
-				  .rights = &rights,
-				  .transport = (uint8_t)options.transport,
-				  .read_depth = options.read_depth };
-	qp->target.course = course;
+	qp->sq = (struct send_queue){ .wqes = qp->wqes,
+				      .stride = WQE_STRIDE,
+				      .mask = QUEUE_DEPTH - 1,
+				      .psn = options.psn,
+				      .qpn = host_qpn(host->number, host->qp_count++),
+				      .peer_qpn = options.peer_qpn,
+				      .pd = host->number + 1,
+				      .rights = &rights,
+				      .transport = (uint8_t)options.transport,
+				      .read_depth = options.read_depth };
+	qp->target.route = route;
 	qp->target.peer_qpn = options.peer_qpn;
 	qp->target.sequence.expected = options.expected_psn;
-	require(core_connect(&host->core, &qp->flow, &course, options.expected_psn) == 0,
+	require(core_connect(&host->core, &qp->sq, &route, options.expected_psn) == 0,
 		"cannot connect");
 	return qp;
 }
 
 static void audit_qp(const struct qp *qp)
 {
-	const struct flow *flow = &qp->flow;
-	const struct sending *sending = &flow->roce->sending;
+	const struct send_queue *sq = &qp->sq;
+	const struct sending *sending = &sq->roce->sending;
 
 	require(sending->next - sending->oldest <= sending->newest - sending->oldest,
 		"PSNs are out of order");
-	require(flow->next - flow->done <= qp->posted - flow->done, "positions are out of order");
-	require(sending->fetches <= max_u32(flow->read_depth, 1), "%u fetches are in flight",
+	require(sq->next - sq->done <= qp->posted - sq->done, "positions are out of order");
+	require(sending->fetches <= max_u32(sq->read_depth, 1), "%u fetches are in flight",
 		sending->fetches);
 	require(sending->next == sending->oldest || sending->timer.running,
 		"packets are in flight with no timer");
@@ -116,7 +115,7 @@ void host_audit(const struct shard *host)
 		uint32_t in_flight = 0;
 
 		for (uint32_t i = 0; i < host->qp_count; i++) {
-			const struct roce_connection *each = host->qps[i].flow.roce;
+			const struct roce_connection *each = host->qps[i].sq.roce;
 
 			if (each->path == path)
 				in_flight +=
@@ -129,27 +128,27 @@ void host_audit(const struct shard *host)
 	}
 }
 
-static struct qp *qp_of(const struct flow *flow)
+static struct qp *qp_of(const struct send_queue *sq)
 {
-	return container_of(flow, struct qp, flow);
+	return container_of(sq, struct qp, sq);
 }
 
 static void run(struct qp *qp)
 {
-	qp->flow.limit = qp->posted;
-	core_transmit(&qp->flow);
+	qp->sq.limit = qp->posted;
+	core_transmit(&qp->sq);
 }
 
-void qp_post(struct qp *qp, const struct work *work, uint64_t iova, uint32_t split)
+void qp_post(struct qp *qp, const struct wqe *wqe, uint64_t iova, uint32_t split)
 {
-	require(!qp->failed && qp->posted - qp->flow.done < QUEUE_DEPTH, "cannot post");
+	require(!qp->failed && qp->posted - qp->sq.done < QUEUE_DEPTH, "cannot post");
 
-	struct work *entry = flow_work(&qp->flow, qp->posted++);
+	struct wqe *entry = sq_wqe(&qp->sq, qp->posted++);
 
-	memcpy(entry, work, sizeof(*work));
-	entry->sge_count = WORK_SGES;
+	memcpy(entry, wqe, sizeof(*wqe));
+	entry->sge_count = WQE_SGES;
 	entry->sge[0] = (struct ibv_sge){ iova, split, qp->host->key };
-	entry->sge[1] = (struct ibv_sge){ iova + split, work->length - split, qp->host->key };
+	entry->sge[1] = (struct ibv_sge){ iova + split, wqe->length - split, qp->host->key };
 	if (!qp->retry.running)
 		run(qp);
 }
@@ -157,37 +156,37 @@ void qp_post(struct qp *qp, const struct work *work, uint64_t iova, uint32_t spl
 static void enter_error(struct qp *qp)
 {
 	qp->failed = true;
-	core_halt(&qp->flow);
+	core_halt(&qp->sq);
 	timer_stop(&qp->host->core.timers, &qp->retry);
-	qp->flow.done = qp->flow.next = qp->flow.limit = qp->posted;
+	qp->sq.done = qp->sq.next = qp->sq.limit = qp->posted;
 }
 
-static struct qp *qp_with_work(const struct flow *flow)
+static struct qp *qp_with_wqe(const struct send_queue *sq)
 {
-	require(flow->done != qp_of(flow)->posted, "an upcall is about work that is not there");
-	return qp_of(flow);
+	require(sq->done != qp_of(sq)->posted, "an upcall is about work that is not there");
+	return qp_of(sq);
 }
 
-void requester_complete(struct flow *flow)
+void requester_complete(struct send_queue *sq)
 {
-	struct qp *qp = qp_with_work(flow);
-	const struct work *work = flow_work(flow, flow->done++);
+	struct qp *qp = qp_with_wqe(sq);
+	const struct wqe *wqe = sq_wqe(sq, sq->done++);
 
 	qp->timeouts = 0;
 	if (qp->hooks)
-		qp->hooks->completed(qp, work);
+		qp->hooks->completed(qp, wqe);
 }
 
-void requester_fail(struct flow *flow, enum ibv_wc_status status)
+void requester_fail(struct send_queue *sq, enum ibv_wc_status status)
 {
-	qp_with_work(flow)->status = status;
-	enter_error(qp_of(flow));
+	qp_with_wqe(sq)->status = status;
+	enter_error(qp_of(sq));
 }
 
-void requester_execute(struct flow *flow)
+void requester_execute(struct send_queue *sq)
 {
-	require(work_is_local(flow_work(flow, flow->done)), "local work runs out of turn");
-	requester_complete(flow);
+	require(wqe_is_local(sq_wqe(sq, sq->done)), "local work runs out of turn");
+	requester_complete(sq);
 }
 
 static void try_again(struct timer *timer)
@@ -195,41 +194,41 @@ static void try_again(struct timer *timer)
 	run(container_of(timer, struct qp, retry));
 }
 
-void requester_refused(struct flow *flow, enum verdict verdict)
+void requester_refused(struct send_queue *sq, enum ack_code ack)
 {
-	struct qp *qp = qp_with_work(flow);
+	struct qp *qp = qp_with_wqe(sq);
 	struct roce_core *core = &qp->host->core;
 
-	if (verdict < VERDICT_NO_RECEIVE) {
-		requester_fail(flow, verdict == VERDICT_INVALID	    ? IBV_WC_REM_INV_REQ_ERR
-				     : verdict == VERDICT_NO_ACCESS ? IBV_WC_REM_ACCESS_ERR
-								    : IBV_WC_REM_OP_ERR);
+	if (ack < NAK_NO_RECEIVE) {
+		requester_fail(sq, ack == NAK_INVALID	  ? IBV_WC_REM_INV_REQ_ERR
+				   : ack == NAK_NO_ACCESS ? IBV_WC_REM_ACCESS_ERR
+							  : IBV_WC_REM_OP_ERR);
 		return;
 	}
 	qp->refusals++;
-	core_halt(flow);
-	flow->next = flow->limit = flow->done;
-	flow->offset = 0;
-	flow->psn = flow_work(flow, flow->done)->psn;
+	core_halt(sq);
+	sq->next = sq->limit = sq->done;
+	sq->offset = 0;
+	sq->psn = sq_wqe(sq, sq->done)->psn;
 	timer_start(&core->timers, &qp->retry, core->now + RNR_DELAY, try_again);
 }
 
-int64_t requester_timeout(const struct flow *flow)
+int64_t requester_timeout(const struct send_queue *sq)
 {
-	return qp_of(flow)->timeout;
+	return qp_of(sq)->timeout;
 }
 
-bool requester_timed_out(struct flow *flow)
+bool requester_timed_out(struct send_queue *sq)
 {
-	if (qp_with_work(flow)->timeouts++ < RETRY_COUNT)
+	if (qp_with_wqe(sq)->timeouts++ < RETRY_COUNT)
 		return true;
-	requester_fail(flow, IBV_WC_RETRY_EXC_ERR);
+	requester_fail(sq, IBV_WC_RETRY_EXC_ERR);
 	return false;
 }
 
-void requester_heard(struct flow *flow)
+void requester_heard(struct send_queue *sq)
 {
-	qp_of(flow)->timeouts = 0;
+	qp_of(sq)->timeouts = 0;
 }
 
 static struct qp *open_qp(struct shard *host, uint32_t qpn)
@@ -239,44 +238,44 @@ static struct qp *open_qp(struct shard *host, uint32_t qpn)
 	return index < host->qp_count && !host->qps[index].failed ? &host->qps[index] : NULL;
 }
 
-struct flow *responder_open_flow(struct shard *shard, uint32_t qpn)
+struct send_queue *responder_open_sq(struct shard *shard, uint32_t qpn)
 {
 	struct qp *qp = open_qp(shard, qpn);
 
-	return qp ? &qp->flow : NULL;
+	return qp ? &qp->sq : NULL;
 }
 
 struct remote_target *responder_remote_target(struct shard *shard, uint32_t qpn)
 {
 	struct qp *qp = open_qp(shard, qpn);
 
-	return qp && qp->flow.transport == IBV_QPT_XRC_SEND ? &qp->target : NULL;
+	return qp && qp->sq.transport == IBV_QPT_XRC_SEND ? &qp->target : NULL;
 }
 
-struct qp *responder_find(struct shard *shard, struct destination to, enum verdict *verdict)
+struct qp *responder_find(struct shard *shard, struct destination to, enum ack_code *ack)
 {
 	struct qp *qp = open_qp(shard, to.qpn);
 
-	*verdict = VERDICT_UNANSWERED;
-	require(!qp || qp->flow.transport == to.transport, "a request is of another transport");
+	*ack = ACK_NONE;
+	require(!qp || qp->sq.transport == to.transport, "a request is of another transport");
 	return qp;
 }
 
-static enum verdict reject(struct qp *qp, enum verdict verdict)
+static enum ack_code reject(struct qp *qp, enum ack_code ack)
 {
-	if (qp->flow.transport != IBV_QPT_UC)
+	if (qp->sq.transport != IBV_QPT_UC)
 		enter_error(qp);
-	return verdict;
+	return ack;
 }
 
-enum verdict responder_reject(struct qp *qp)
+enum ack_code responder_reject(struct qp *qp)
 {
-	return reject(qp, VERDICT_INVALID);
+	return reject(qp, NAK_INVALID);
 }
 
 static bool uses_receive(uint8_t opcode)
 {
-	return work_is_send(opcode) || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+	return opcode_is_send(opcode) || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
 static void change_word(uint8_t *bytes, uint8_t opcode, void *data)
@@ -305,34 +304,33 @@ static bool access_memory(const struct qp *qp, const struct request *request, vo
 		"a fragment lies outside its message");
 	if (request->total == 0)
 		return true;
-	if (!region_resolve(&rights, qp->flow.pd, 0, range, &address))
+	if (!region_resolve(&rights, qp->sq.pd, 0, range, &address))
 		return false;
 
 	uint8_t *bytes = pointer_from(address + request->offset);
 
 	if (request->opcode == IBV_WR_RDMA_READ)
 		memcpy(data, bytes, request->length);
-	else if (work_is_write(request->opcode))
+	else if (opcode_is_write(request->opcode))
 		memcpy(bytes, data, request->length);
 	else
 		change_word(bytes, request->opcode, data);
 	return true;
 }
 
-enum verdict responder_place(struct qp *qp, const struct request *request, void *data)
+enum ack_code responder_place(struct qp *qp, const struct request *request, void *data)
 {
 	require(request->offset == qp->arrived ||
-			(request->offset == 0 && qp->flow.transport == IBV_QPT_UC),
+			(request->offset == 0 && qp->sq.transport == IBV_QPT_UC),
 		"a fragment starts at %u, not %u", request->offset, qp->arrived);
 	if (uses_receive(request->opcode) && qp->receives == 0)
-		return VERDICT_NO_RECEIVE + RNR_TIMER_CODE;
-	if (!work_is_send(request->opcode))
-		return access_memory(qp, request, data) ? VERDICT_DONE
-							: reject(qp, VERDICT_NO_ACCESS);
+		return NAK_NO_RECEIVE + RNR_TIMER_CODE;
+	if (!opcode_is_send(request->opcode))
+		return access_memory(qp, request, data) ? ACK_OK : reject(qp, NAK_NO_ACCESS);
 	if (request->total > qp->receive_size)
-		return reject(qp, VERDICT_INVALID);
+		return reject(qp, NAK_INVALID);
 	memcpy(qp->receive + request->offset, data, request->length);
-	return VERDICT_DONE;
+	return ACK_OK;
 }
 
 void responder_commit(struct qp *qp, const struct request *request)
@@ -346,10 +344,10 @@ void responder_commit(struct qp *qp, const struct request *request)
 		qp->hooks->committed(qp, request);
 }
 
-enum verdict responder_read_again(struct qp *qp, const struct request *request, void *data)
+enum ack_code responder_read_again(struct qp *qp, const struct request *request, void *data)
 {
 	require(request->opcode == IBV_WR_RDMA_READ, "only a read is served again");
-	return access_memory(qp, request, data) ? VERDICT_DONE : VERDICT_NO_ACCESS;
+	return access_memory(qp, request, data) ? ACK_OK : NAK_NO_ACCESS;
 }
 
 /* It has one UD QP, after the others. */

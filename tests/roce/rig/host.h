@@ -1,16 +1,16 @@
 /* The RoCEv2 core under a stand-in for the device, which holds the core to link/upcalls.h. */
 #pragma once
 
+#include "link/interface/upcalls.h"
 #include "link/roce/core/connection.h"
-#include "link/upcalls.h"
 #include "support/harness.h"
 
 enum {
 	HOSTS_MAX = 9,
 	HOST_QPS = 8,
 	QUEUE_DEPTH = 64,
-	WORK_SGES = 2,
-	WORK_STRIDE = sizeof(struct work) + WORK_SGES * sizeof(struct ibv_sge),
+	WQE_SGES = 2,
+	WQE_STRIDE = sizeof(struct wqe) + WQE_SGES * sizeof(struct ibv_sge),
 	RNR_TIMER_CODE = 12,
 	RETRY_COUNT = 7,
 };
@@ -18,14 +18,14 @@ enum {
 #define RNR_DELAY (640 * MICROSECOND)
 
 struct qp_hooks {
-	void (*completed)(struct qp *qp, const struct work *work);
+	void (*completed)(struct qp *qp, const struct wqe *wqe);
 	/* A fragment of the peer's request has been carried out. It may be NULL. */
 	void (*committed)(struct qp *qp, const struct request *request);
 };
 
 /* On XRC, it is both a requester and a target. */
 struct qp {
-	struct flow flow;
+	struct send_queue sq;
 	struct shard *host;
 	const struct qp_hooks *hooks; /* or NULL */
 	void *owner;
@@ -42,7 +42,7 @@ struct qp {
 	uint32_t receive_size;
 	uint32_t arrived; /* bytes of an unfinished message */
 
-	_Alignas(struct work) uint8_t works[QUEUE_DEPTH * WORK_STRIDE];
+	_Alignas(struct wqe) uint8_t wqes[QUEUE_DEPTH * WQE_STRIDE];
 };
 
 /* One process, with an address of its own and one region of memory. */
@@ -90,4 +90,4 @@ static inline uint8_t *host_bytes(const struct shard *host, uint64_t iova)
 }
 
 /* Posts work whose local bytes are at `iova`, in two entries that part at `split`. */
-void qp_post(struct qp *qp, const struct work *work, uint64_t iova, uint32_t split);
+void qp_post(struct qp *qp, const struct wqe *wqe, uint64_t iova, uint32_t split);

@@ -22,7 +22,7 @@ struct datagram {
 	struct timer timer;
 	struct list_node node;
 	struct station *to;
-	struct ends ends;
+	struct ip_info ip;
 	uint32_t size, packet_size;
 	uint8_t bytes[];
 };
@@ -64,9 +64,9 @@ static void take(struct timer *timer)
 	datagram->to->queued -= datagram->size + DATAGRAM_OVERHEAD;
 	network_enter(host);
 	for (uint32_t at = 0; at < datagram->size; at += datagram->packet_size) {
-		core_receive(&host->core, &datagram->ends, datagram->bytes + at,
+		core_receive(&host->core, &datagram->ip, datagram->bytes + at,
 			     min_u32(datagram->packet_size, datagram->size - at));
-		datagram->ends.ipv4_id++;
+		datagram->ip.ipv4_id++;
 	}
 	discard(datagram);
 	network_leave(host);
@@ -86,7 +86,7 @@ static void arrive(struct timer *timer)
 	if (to->taking_until < network.now + weather->longest_stall && chance(weather->stalls))
 		fixed += up_to(weather->longest_stall);
 	if (weather->marking_queue && to->queued > weather->marking_queue)
-		datagram->ends.traffic_class |= IPTOS_ECN_CE;
+		datagram->ip.traffic_class |= IPTOS_ECN_CE;
 	to->queued += datagram->size + DATAGRAM_OVERHEAD;
 	timer_start(&network.timers, timer, occupy(&to->taking_until, fixed, datagram->size), take);
 }
@@ -97,8 +97,8 @@ static void launch(const struct burst *burst, const uint8_t *bytes, uint32_t siz
 	struct datagram *datagram = malloc(sizeof(*datagram) + size);
 
 	require(datagram, "no memory");
-	*datagram = (struct datagram){ .to = &stations[burst->ends.destination.raw[15] - 1],
-				       .ends = burst->ends,
+	*datagram = (struct datagram){ .to = &stations[burst->ip.destination.raw[15] - 1],
+				       .ip = burst->ip,
 				       .size = size,
 				       .packet_size = burst->packet_size };
 	memcpy(datagram->bytes, bytes, size);

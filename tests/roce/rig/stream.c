@@ -37,7 +37,7 @@ static uint64_t word_at(const struct shard *host, uint64_t iova)
 
 static uint32_t choose_length(struct stream *stream)
 {
-	const uint32_t mtu = stream->from->flow.roce->mtu, kind = between(0, 15);
+	const uint32_t mtu = stream->from->sq.roce->mtu, kind = between(0, 15);
 	uint32_t length = between(0, 64);
 
 	if (kind == 0)
@@ -75,7 +75,7 @@ static void plan_atomic(struct stream *stream, struct errand *errand)
 
 static bool is_on_word(uint8_t opcode)
 {
-	return work_is_atomic(opcode) || opcode == IBV_WR_ATOMIC_WRITE;
+	return opcode_is_atomic(opcode) || opcode == IBV_WR_ATOMIC_WRITE;
 }
 
 static void plan(struct stream *stream, struct errand *errand)
@@ -124,17 +124,17 @@ static void post_one(struct stream *stream)
 
 	plan(stream, errand);
 
-	const struct work work = { .wr_id = stream->posted++,
-				   .length = errand->length,
-				   .opcode = errand->opcode,
-				   .flags = errand->flags,
-				   .immediate = errand->immediate,
-				   .remote_address = errand->remote,
-				   .rkey = stream->to->host->key,
-				   .target = between(1, SRQ_BLOCKS) * QPN_BLOCK_MIN,
-				   .operands = { errand->operands[0], errand->operands[1] } };
+	const struct wqe wqe = { .wr_id = stream->posted++,
+				 .length = errand->length,
+				 .opcode = errand->opcode,
+				 .flags = errand->flags,
+				 .immediate = errand->immediate,
+				 .remote_address = errand->remote,
+				 .rkey = stream->to->host->key,
+				 .target = between(1, SRQ_BLOCKS) * QPN_BLOCK_MIN,
+				 .operands = { errand->operands[0], errand->operands[1] } };
 
-	qp_post(stream->from, &work, errand->local, between(0, errand->length));
+	qp_post(stream->from, &wqe, errand->local, between(0, errand->length));
 }
 
 static void after_a_pause(const struct stream *stream, struct timer *timer,
@@ -171,13 +171,13 @@ static void replace_receives(struct timer *timer)
 	stream->receives_owed = 0;
 }
 
-static void completed(struct qp *qp, const struct work *work)
+static void completed(struct qp *qp, const struct wqe *wqe)
 {
 	struct stream *streams = qp->owner, *stream = &streams[streams[0].from != qp];
 	const uint32_t index = stream->completed++;
 	const struct errand *errand = &stream->errands[index];
 
-	require(work->wr_id == index, "work %" PRIu64 " completes in place of %u", work->wr_id,
+	require(wqe->wr_id == index, "work %" PRIu64 " completes in place of %u", wqe->wr_id,
 		index);
 	if (errand->opcode == IBV_WR_LOCAL_INV)
 		require(stream->executed++ == index, "work has overtaken local work %u", index);
@@ -185,7 +185,7 @@ static void completed(struct qp *qp, const struct work *work)
 	if (errand->opcode == IBV_WR_RDMA_READ)
 		assert_pattern(host_bytes(qp->host, errand->local), errand->length, errand->pattern,
 			       0);
-	else if (work_is_atomic(errand->opcode))
+	else if (opcode_is_atomic(errand->opcode))
 		require(word_at(qp->host, errand->local) == errand->result,
 			"atomic %u has a wrong result", index);
 	else /* the buffer is the program's again */
@@ -196,11 +196,11 @@ static void completed(struct qp *qp, const struct work *work)
 static void check_message(struct stream *stream, const struct errand *errand,
 			  const struct request *request)
 {
-	const bool is_send = work_is_send(errand->opcode);
+	const bool is_send = opcode_is_send(errand->opcode);
 
 	require(request->opcode == errand->opcode, "opcode %u comes in place of %u",
 		request->opcode, errand->opcode);
-	if (is_send || work_is_write(errand->opcode))
+	if (is_send || opcode_is_write(errand->opcode))
 		assert_pattern(is_send ? stream->to->receive
 				       : host_bytes(stream->to->host, errand->remote),
 			       errand->length, errand->pattern, 0);
@@ -222,7 +222,7 @@ static void committed(struct qp *qp, const struct request *request)
 	require(stream->executed < stream->posted, "a request comes that was never posted");
 	for (uint32_t i = stream->completed; errand->flags & IBV_SEND_FENCE && i < stream->executed;
 	     i++)
-		require(!work_fetches(stream->errands[i].opcode), "work has passed its fence");
+		require(!opcode_fetches(stream->errands[i].opcode), "work has passed its fence");
 	stream->executed_bytes += request->length;
 	require(stream->executed_bytes <= errand->length, "work %u is too long", stream->executed);
 	if (stream->executed_bytes < errand->length)
@@ -261,9 +261,9 @@ void streams_start(struct stream streams[2], struct qp *qps[2])
 void stream_check_end(const struct stream *stream)
 {
 	require(!stream->from->failed, "QP %#x has failed with status %u at work %u",
-		stream->from->flow.qpn, stream->from->status, stream->completed);
+		stream->from->sq.qpn, stream->from->status, stream->completed);
 	require(stream->completed == stream->count && stream->executed == stream->count,
-		"QP %#x has stalled at work %u of %u", stream->from->flow.qpn, stream->completed,
+		"QP %#x has stalled at work %u of %u", stream->from->sq.qpn, stream->completed,
 		stream->count);
 	require(word_at(stream->to->host, stream->word) == stream->word_value,
 		"an atomic was not carried out exactly once");

@@ -24,26 +24,26 @@ uint8_t *batch_add(struct batch *batch, const struct packet *packet)
 	return packet_encode(packet, batch->bytes + batch->used);
 }
 
-static bool continues(const struct burst *burst, const struct ends *ends, uint32_t block,
+static bool continues(const struct burst *burst, const struct ip_info *ip, uint32_t block,
 		      uint32_t size)
 {
 	return size <= burst->packet_size && burst->size == burst->packets * burst->packet_size &&
-	       burst->block == block && memcmp(&burst->ends, ends, sizeof(*ends)) == 0;
+	       burst->block == block && memcmp(&burst->ip, ip, sizeof(*ip)) == 0;
 }
 
-void batch_commit(struct batch *batch, const struct ends *ends)
+void batch_commit(struct batch *batch, const struct ip_info *ip)
 {
 	uint8_t *packet = batch->bytes + batch->used;
 	const uint32_t size = batch->added, block = packet_peek_addressee(packet) / QPN_BLOCK_MIN;
 
 	if (batch->count == 0 || !batch->segments ||
-	    !continues(&batch->bursts[batch->count - 1], ends, block, size))
+	    !continues(&batch->bursts[batch->count - 1], ip, block, size))
 		batch->bursts[batch->count++] = (struct burst){
-			.ends = *ends, .block = block, .start = batch->used, .packet_size = size
+			.ip = *ip, .block = block, .start = batch->used, .packet_size = size
 		};
 
 	struct burst *burst = &batch->bursts[batch->count - 1];
-	struct ends numbered = *ends;
+	struct ip_info numbered = *ip;
 
 	numbered.ipv4_id = (uint16_t)burst->packets++; /* as the kernel will number it */
 	icrc_seal(&numbered, packet, size);

@@ -1,7 +1,7 @@
 /* Packets on their way out, gathered into bursts that the kernel can cut up again (GSO). */
 #pragma once
 
-#include "link/ends.h"
+#include "link/interface/ip_info.h"
 #include "link/roce/core/packet.h"
 
 enum {
@@ -13,7 +13,7 @@ enum {
 
 /* Packets for one process. All but the last have the size of the first. */
 struct burst {
-	struct ends ends;
+	struct ip_info ip;
 	uint32_t block; /* of QP numbers */
 	uint32_t start, size;
 	uint32_t packet_size, packets;
@@ -30,5 +30,5 @@ struct batch {
 
 /* Returns where the payload goes. Unless the packet is committed, the next replaces it. */
 uint8_t *batch_add(struct batch *batch, const struct packet *packet);
-void batch_commit(struct batch *batch, const struct ends *ends);
+void batch_commit(struct batch *batch, const struct ip_info *ip);
 void batch_flush(struct batch *batch);

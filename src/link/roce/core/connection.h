@@ -47,9 +47,9 @@ struct read_answer {
 
 struct roce_connection {
 	struct roce_core *core;
-	struct flow *flow; /* NULL for an XRC target, which lives for one packet */
+	struct send_queue *sq; /* NULL for an XRC target, which lives for one packet */
 	struct path *path;
-	struct ends ends;
+	struct ip_info ip;
 	uint32_t mtu, peer_qpn;
 	uint8_t service;
 
@@ -76,15 +76,15 @@ static inline struct packet connection_packet(const struct roce_connection *conn
 				.psn = psn };
 }
 
-static inline void core_commit(struct roce_core *core, const struct ends *ends)
+static inline void core_commit(struct roce_core *core, const struct ip_info *ip)
 {
 	core->counters.packets_sent++;
 	core->counters.bytes_sent += core->batch.added;
-	batch_commit(&core->batch, ends);
+	batch_commit(&core->batch, ip);
 }
 
-/* segment.c: adds packet `index` of the work to the batch, uncommitted. False for a bad key. */
-bool segment_add(struct roce_core *core, const struct flow *flow, const struct work *work,
+/* segment.c: adds packet `index` of the WQE to the batch, uncommitted. False for a bad key. */
+bool segment_add(struct roce_core *core, const struct send_queue *sq, const struct wqe *wqe,
 		 struct packet *packet, uint32_t index, uint32_t mtu);
 /* Sends all that a UC QP has waiting. */
 void segment_send_unreliable(struct roce_connection *connection);
@@ -101,10 +101,10 @@ void send_probe(struct roce_connection *connection);
 /* Moves `oldest` and `next`, and the path's count with them. */
 void send_set_span(struct roce_connection *connection, uint32_t oldest, uint32_t next);
 void send_go_back(struct roce_connection *connection);
-/* The work at flow->done has succeeded. */
+/* The WQE at sq->done has succeeded. */
 void send_complete(struct roce_connection *connection);
 /* The PSN after the read request, or other work, that has this one. */
-uint32_t send_request_end(const struct roce_connection *connection, const struct work *work,
+uint32_t send_request_end(const struct roce_connection *connection, const struct wqe *wqe,
 			  uint32_t psn);
 
 /* recover.c */
@@ -126,11 +126,11 @@ void respond_settle(struct roce_connection *connection);
 struct packet respond_packet(const struct roce_connection *connection, enum operation operation,
 			     uint32_t psn);
 struct qp *respond_find_qp(const struct roce_connection *connection, const struct packet *packet,
-			   enum verdict *verdict);
+			   enum ack_code *ack);
 
 /* read.c */
-enum verdict read_serve(struct roce_connection *connection, struct qp *qp,
-			const struct packet *packet, uint32_t psn, bool is_repeat);
+enum ack_code read_serve(struct roce_connection *connection, struct qp *qp,
+			 const struct packet *packet, uint32_t psn, bool is_repeat);
 void read_abandon(struct roce_connection *connection);
 
 /* Later requests wait for the end of a paced answer. */

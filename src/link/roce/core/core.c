@@ -1,7 +1,7 @@
 /* Connections' lives, and finding the one that a packet is for. */
 #include "link/roce/core/connection.h"
 
-#include "link/upcalls.h"
+#include "link/interface/upcalls.h"
 #include "util/barrier.h"
 #include "util/error.h"
 
@@ -43,18 +43,18 @@ static struct path *get_path(struct roce_core *core, const union ibv_gid *destin
 	return path;
 }
 
-int core_connect(struct roce_core *core, struct flow *flow, const struct course *course,
+int core_connect(struct roce_core *core, struct send_queue *sq, const struct route *route,
 		 uint32_t expected_psn)
 {
-	struct ends ends = course->ends;
-	int ret = core->prepare(core, &ends, flow->peer_qpn);
+	struct ip_info ip = route->ip;
+	int ret = core->prepare(core, &ip, sq->peer_qpn);
 
 	if (ret)
 		return ret;
 
 	struct owned_connection *owned = calloc(1, sizeof(*owned));
 	struct path *path =
-		owned ? get_path(core, &ends.destination, flow->peer_qpn >> QPN_SLOT_SHIFT) : NULL;
+		owned ? get_path(core, &ip.destination, sq->peer_qpn >> QPN_SLOT_SHIFT) : NULL;
 
 	if (!path) {
 		free(owned);
@@ -63,23 +63,23 @@ int core_connect(struct roce_core *core, struct flow *flow, const struct course 
 	path->users++;
 	owned->connection =
 		(struct roce_connection){ .core = core,
-					  .flow = flow,
+					  .sq = sq,
 					  .path = path,
-					  .ends = ends,
-					  .mtu = course->mtu,
-					  .peer_qpn = flow->peer_qpn,
-					  .service = (uint8_t)service_of(flow->transport),
+					  .ip = ip,
+					  .mtu = route->mtu,
+					  .peer_qpn = sq->peer_qpn,
+					  .service = (uint8_t)service_of(sq->transport),
 					  .responses = { core, path, .overdue = recover_overdue },
 					  .sequence = &owned->sequence,
 					  .requests = { core, path, .overdue = respond_overdue } };
 	store_relaxed(&owned->sequence.expected, expected_psn);
-	flow->roce = &owned->connection;
+	sq->roce = &owned->connection;
 	return 0;
 }
 
-void core_halt(struct flow *flow)
+void core_halt(struct send_queue *sq)
 {
-	struct roce_connection *connection = flow->roce;
+	struct roce_connection *connection = sq->roce;
 	struct sending *sending = &connection->sending;
 
 	send_go_back(connection);
@@ -106,13 +106,13 @@ static void acknowledge_in_parting(struct roce_connection *connection)
 	}
 }
 
-void core_disconnect(struct flow *flow)
+void core_disconnect(struct send_queue *sq)
 {
-	struct roce_connection *connection = flow->roce;
+	struct roce_connection *connection = sq->roce;
 	struct roce_core *core = connection->core;
 	struct path *path = connection->path;
 
-	core_halt(flow);
+	core_halt(sq);
 	acknowledge_in_parting(connection);
 	read_abandon(connection);
 	reorder_clear(&connection->requests);
@@ -123,25 +123,25 @@ void core_disconnect(struct flow *flow)
 		free(path);
 	}
 	free(container_of(connection, struct owned_connection, connection));
-	flow->roce = NULL;
+	sq->roce = NULL;
 }
 
 static bool is_worth_keeping(const struct roce_connection *connection)
 {
 	const struct sending *sending = &connection->sending;
-	const struct flow *flow = connection->flow;
-	const uint64_t works = flow->limit - sending->cursor;
+	const struct send_queue *sq = connection->sq;
+	const uint64_t wqes = sq->limit - sending->cursor;
 
-	return sending->next != sending->oldest && works < KEPT_WORKS &&
-	       works * flow_work(flow, flow->limit - 1)->length < KEPT_BYTES;
+	return sending->next != sending->oldest && wqes < KEPT_WORKS &&
+	       wqes * sq_wqe(sq, sq->limit - 1)->length < KEPT_BYTES;
 }
 
-void core_transmit(struct flow *flow)
+void core_transmit(struct send_queue *sq)
 {
-	struct roce_connection *connection = flow->roce;
+	struct roce_connection *connection = sq->roce;
 	struct roce_core *core = connection->core;
 
-	if (!flow_is_reliable(flow)) {
+	if (!sq_is_reliable(sq)) {
 		segment_send_unreliable(connection);
 		return;
 	}
@@ -191,7 +191,7 @@ void core_send_all(struct roce_core *core)
 	batch_flush(&core->batch);
 }
 
-static bool take_datagram(struct roce_core *core, const struct ends *ends,
+static bool take_datagram(struct roce_core *core, const struct ip_info *ip,
 			  const struct packet *packet)
 {
 	uint8_t data[GRH_SIZE + PAYLOAD_MAX];
@@ -202,7 +202,7 @@ static bool take_datagram(struct roce_core *core, const struct ends *ends,
 					 .immediate = packet->immediate,
 					 .rkey = packet->key };
 
-	grh_write(data, ends, packet->length);
+	grh_write(data, ip, packet->length);
 	memcpy(data + GRH_SIZE, packet->payload, packet->length);
 	if (!responder_take_datagram(core->shard, packet->qpn, packet->source_qpn, &request, data))
 		return false;
@@ -210,7 +210,7 @@ static bool take_datagram(struct roce_core *core, const struct ends *ends,
 	return true;
 }
 
-static bool take_for_target(struct roce_core *core, const struct ends *ends,
+static bool take_for_target(struct roce_core *core, const struct ip_info *ip,
 			    const struct packet *packet)
 {
 	struct remote_target *target = responder_remote_target(core->shard, packet->qpn);
@@ -219,17 +219,17 @@ static bool take_for_target(struct roce_core *core, const struct ends *ends,
 		return false;
 
 	struct roce_connection connection = { .core = core,
-					      .ends = target->course.ends,
-					      .mtu = target->course.mtu,
+					      .ip = target->route.ip,
+					      .mtu = target->route.mtu,
 					      .peer_qpn = target->peer_qpn,
 					      .service = SERVICE_XRC,
 					      .sequence = &target->sequence,
 					      .requests.core = core };
 
 	light_barrier(); /* from here on only the copy is read */
-	if (!gid_equals(&ends->source, &connection.ends.destination) ||
-	    connection.mtu > PAYLOAD_MAX || __builtin_popcount(connection.mtu) != 1 ||
-	    core->prepare(core, &connection.ends, connection.peer_qpn))
+	if (!gid_equals(&ip->source, &connection.ip.destination) || connection.mtu > PAYLOAD_MAX ||
+	    __builtin_popcount(connection.mtu) != 1 ||
+	    core->prepare(core, &connection.ip, connection.peer_qpn))
 		return false;
 	respond_to(&connection, packet, PACKET_GOOD);
 	return true;
@@ -242,24 +242,24 @@ COLD static void notify_of_congestion(struct roce_connection *connection)
 	const struct packet packet = { .service = SERVICE_CNP,
 				       .operation = OP_CNP,
 				       .qpn = connection->peer_qpn };
-	struct ends ends = connection->ends;
+	struct ip_info ip = connection->ip;
 
 	if (core->now < connection->path->notified_at + NOTIFICATION_GAP)
 		return;
 	connection->path->notified_at = core->now;
-	ends.traffic_class &= (uint8_t)~IPTOS_ECN_MASK;
+	ip.traffic_class &= (uint8_t)~IPTOS_ECN_MASK;
 	batch_add(&core->batch, &packet);
-	core_commit(core, &ends);
+	core_commit(core, &ip);
 }
 
 /* Only a connected QP has a path to slow down. */
-COLD static bool take_notification(struct roce_core *core, const struct ends *ends,
+COLD static bool take_notification(struct roce_core *core, const struct ip_info *ip,
 				   const struct packet *packet)
 {
-	const struct flow *flow = responder_open_flow(core->shard, packet->qpn);
-	const struct roce_connection *connection = flow ? flow->roce : NULL;
+	const struct send_queue *sq = responder_open_sq(core->shard, packet->qpn);
+	const struct roce_connection *connection = sq ? sq->roce : NULL;
 
-	if (!flow || (connection && !gid_equals(&ends->source, &connection->ends.destination)))
+	if (!sq || (connection && !gid_equals(&ip->source, &connection->ip.destination)))
 		return false;
 	core->counters.congestion_notifications++;
 	if (connection)
@@ -267,16 +267,16 @@ COLD static bool take_notification(struct roce_core *core, const struct ends *en
 	return true;
 }
 
-static bool take_for_flow(struct roce_core *core, const struct ends *ends,
-			  const struct packet *packet, enum packet_status status)
+static bool take_for_sq(struct roce_core *core, const struct ip_info *ip,
+			const struct packet *packet, enum packet_status status)
 {
-	const struct flow *flow = responder_open_flow(core->shard, packet->qpn);
-	struct roce_connection *connection = flow ? flow->roce : NULL;
+	const struct send_queue *sq = responder_open_sq(core->shard, packet->qpn);
+	struct roce_connection *connection = sq ? sq->roce : NULL;
 
 	if (!connection || connection->service != packet->service ||
-	    !gid_equals(&ends->source, &connection->ends.destination))
+	    !gid_equals(&ip->source, &connection->ip.destination))
 		return false;
-	if (unlikely(IPTOS_ECN(ends->traffic_class) == IPTOS_ECN_CE))
+	if (unlikely(IPTOS_ECN(ip->traffic_class) == IPTOS_ECN_CE))
 		notify_of_congestion(connection);
 	if (operation_is_response(packet->operation))
 		recover_take_response(connection, packet);
@@ -285,7 +285,7 @@ static bool take_for_flow(struct roce_core *core, const struct ends *ends,
 	return true;
 }
 
-const char *core_receive(struct roce_core *core, struct ends *ends, const uint8_t *bytes,
+const char *core_receive(struct roce_core *core, struct ip_info *ip, const uint8_t *bytes,
 			 uint32_t size)
 {
 	struct packet packet;
@@ -297,18 +297,18 @@ const char *core_receive(struct roce_core *core, struct ends *ends, const uint8_
 	core->counters.dropped_malformed += status != PACKET_GOOD;
 	if (status == PACKET_MALFORMED)
 		return "it is not RoCEv2, or is cut short";
-	if (!icrc_accept(&core->senders, ends, bytes, size)) {
+	if (!icrc_accept(&core->senders, ip, bytes, size)) {
 		core->counters.dropped_bad_icrc++;
 		return "its ICRC is wrong";
 	}
 	if (packet.service == SERVICE_UD)
-		taken = take_datagram(core, ends, &packet);
+		taken = take_datagram(core, ip, &packet);
 	else if (packet.service == SERVICE_CNP)
-		taken = take_notification(core, ends, &packet);
+		taken = take_notification(core, ip, &packet);
 	else if (packet.service == SERVICE_XRC && !operation_is_response(packet.operation))
-		taken = take_for_target(core, ends, &packet);
+		taken = take_for_target(core, ip, &packet);
 	else
-		taken = take_for_flow(core, ends, &packet, status);
+		taken = take_for_sq(core, ip, &packet, status);
 	core->counters.dropped_misaddressed += !taken;
 	return NULL;
 }
@@ -328,28 +328,28 @@ void core_narrowed(struct roce_core *core, const union ibv_gid *destination, uin
 			path_note_narrow(path, widest, now);
 }
 
-const struct ends *core_unanswered_ends(const struct flow *flow)
+const struct ip_info *core_unanswered_ends(const struct send_queue *sq)
 {
-	const struct roce_connection *connection = flow->roce;
+	const struct roce_connection *connection = sq->roce;
 
 	return connection->path->heard || connection->path->bounce ||
 			       connection->sending.misunderstood
 		       ? NULL
-		       : &connection->ends;
+		       : &connection->ip;
 }
 
-uint64_t core_retransmits(const struct flow *flow)
+uint64_t core_retransmits(const struct send_queue *sq)
 {
-	return flow->roce->retransmits;
+	return sq->roce->retransmits;
 }
 
-void core_explain_silence(const struct flow *flow, char *text, size_t size)
+void core_explain_silence(const struct send_queue *sq, char *text, size_t size)
 {
-	const struct roce_connection *connection = flow->roce;
+	const struct roce_connection *connection = sq->roce;
 	const struct path *path = connection->path;
 	const struct gid_text host = gid_text(&path->destination);
-	const unsigned port = connection->ends.port;
-	const uint32_t payload = min_u32(flow_work(flow, flow->done)->length, connection->mtu);
+	const unsigned port = connection->ip.port;
+	const uint32_t payload = min_u32(sq_wqe(sq, sq->done)->length, connection->mtu);
 
 	if (path->bounce == ECONNREFUSED)
 		snprintf(text, size,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "link/flow.h"
+#include "link/interface/send_queue.h"
 #include "link/roce/core/batch.h"
 #include "link/roce/core/icrc.h"
 #include "util/timer.h"
@@ -36,7 +36,7 @@ struct roce_counters {
 struct roce_core {
 	struct shard *shard;
 	/* Fills in the ports, for packets to that QP. */
-	int (*prepare)(struct roce_core *core, struct ends *ends, uint32_t qpn);
+	int (*prepare)(struct roce_core *core, struct ip_info *ip, uint32_t qpn);
 	uint32_t window_limit; /* bytes */
 	int64_t now;
 
@@ -51,21 +51,21 @@ struct roce_core {
 	struct batch batch;
 };
 
-int core_connect(struct roce_core *core, struct flow *flow, const struct course *course,
+int core_connect(struct roce_core *core, struct send_queue *sq, const struct route *route,
 		 uint32_t expected_psn);
-void core_halt(struct flow *flow);
-void core_disconnect(struct flow *flow);
+void core_halt(struct send_queue *sq);
+void core_disconnect(struct send_queue *sq);
 
 /* Small work behind work in flight is kept, to go in one burst with whatever follows. */
-void core_transmit(struct flow *flow);
+void core_transmit(struct send_queue *sq);
 /* Sends one work request of a UD QP. Returns the status that it is to complete with. */
-enum ibv_wc_status core_send_datagram(struct roce_core *core, const struct flow *flow,
-				      const struct work *work);
+enum ibv_wc_status core_send_datagram(struct roce_core *core, const struct send_queue *sq,
+				      const struct wqe *wqe);
 /*
- * Checks and takes one packet. `ends` may guess its IPv4 ID, and learns it. Returns NULL, or what
+ * Checks and takes one packet. `ip` may guess its IPv4 ID, and learns it. Returns NULL, or what
  * is wrong with its bytes.
  */
-const char *core_receive(struct roce_core *core, struct ends *ends, const uint8_t *bytes,
+const char *core_receive(struct roce_core *core, struct ip_info *ip, const uint8_t *bytes,
 			 uint32_t size);
 
 /*
@@ -86,8 +86,8 @@ void core_bounced(struct roce_core *core, const union ibv_gid *destination, int 
 /* It takes no packet of more than `widest` bytes for that address. */
 void core_narrowed(struct roce_core *core, const union ibv_gid *destination, uint32_t widest,
 		   int64_t now);
-uint64_t core_retransmits(const struct flow *flow);
-/* The flow's ends if neither its peer nor the network has ever answered, else NULL. */
-const struct ends *core_unanswered_ends(const struct flow *flow);
-/* The likely reason that the flow's peer does not answer. */
-void core_explain_silence(const struct flow *flow, char *text, size_t size);
+uint64_t core_retransmits(const struct send_queue *sq);
+/* The send queue's addresses if neither its peer nor the network has ever answered, else NULL. */
+const struct ip_info *core_unanswered_ends(const struct send_queue *sq);
+/* The likely reason that the send queue's peer does not answer. */
+void core_explain_silence(const struct send_queue *sq, char *text, size_t size);

@@ -12,27 +12,27 @@ enum { LRH_SIZE = 8, UDP_SIZE = 8, IPV4_SIZE = 20, IPV4_ID_AT = 4 };
 #define POLYNOMIAL UINT32_C(0xedb88320)
 #define ONE UINT32_C(0x80000000)
 
-static uint32_t icrc_of(const struct ends *ends, const uint8_t *packet, uint32_t size)
+static uint32_t icrc_of(const struct ip_info *ip, const uint8_t *packet, uint32_t size)
 {
 	uint8_t masked[LRH_SIZE + GRH_SIZE + UDP_SIZE + BTH_SIZE], *at = masked + LRH_SIZE;
 	const uint32_t udp_length = UDP_SIZE + size;
 
 	memset(masked, 0xff, sizeof(masked));
-	if (gid_is_ipv4(&ends->destination)) {
+	if (gid_is_ipv4(&ip->destination)) {
 		put_be32(at, 0x45ffU << 16 | (IPV4_SIZE + udp_length));
-		put_be32(at + IPV4_ID_AT, (uint32_t)ends->ipv4_id << 16 | IP_DF);
+		put_be32(at + IPV4_ID_AT, (uint32_t)ip->ipv4_id << 16 | IP_DF);
 		at[9] = IPPROTO_UDP;
-		memcpy(at + 12, ends->source.raw + IPV4_IN_GID, 4);
-		memcpy(at + 16, ends->destination.raw + IPV4_IN_GID, 4);
+		memcpy(at + 12, ip->source.raw + IPV4_IN_GID, 4);
+		memcpy(at + 16, ip->destination.raw + IPV4_IN_GID, 4);
 		at += IPV4_SIZE;
 	} else {
 		at[0] = 0x6f;
 		put_be32(at + 4, udp_length << 16 | IPPROTO_UDP << 8 | 0xff);
-		memcpy(at + 8, &ends->source, sizeof(ends->source));
-		memcpy(at + 24, &ends->destination, sizeof(ends->destination));
+		memcpy(at + 8, &ip->source, sizeof(ip->source));
+		memcpy(at + 24, &ip->destination, sizeof(ip->destination));
 		at += GRH_SIZE;
 	}
-	put_be32(at, (uint32_t)ends->source_port << 16 | ends->port);
+	put_be32(at, (uint32_t)ip->source_port << 16 | ip->port);
 	put_be32(at + 4, udp_length << 16 | 0xffff);
 	at += UDP_SIZE;
 	memcpy(at, packet, BTH_SIZE);
@@ -41,9 +41,9 @@ static uint32_t icrc_of(const struct ends *ends, const uint8_t *packet, uint32_t
 			       packet + BTH_SIZE, size - BTH_SIZE - ICRC_SIZE);
 }
 
-void icrc_seal(const struct ends *ends, uint8_t *packet, uint32_t size)
+void icrc_seal(const struct ip_info *ip, uint8_t *packet, uint32_t size)
 {
-	put_le32(packet + size - ICRC_SIZE, icrc_of(ends, packet, size));
+	put_le32(packet + size - ICRC_SIZE, icrc_of(ip, packet, size));
 }
 
 static uint32_t multiply(uint32_t a, uint32_t b)
@@ -75,12 +75,11 @@ static uint32_t undoing(uint32_t bytes)
 	return result;
 }
 
-bool icrc_check(struct ends *ends, const uint8_t *packet, uint32_t size)
+bool icrc_check(struct ip_info *ip, const uint8_t *packet, uint32_t size)
 {
-	const uint32_t difference =
-		icrc_of(ends, packet, size) ^ get_le32(packet + size - ICRC_SIZE);
+	const uint32_t difference = icrc_of(ip, packet, size) ^ get_le32(packet + size - ICRC_SIZE);
 
-	if (difference == 0 || !gid_is_ipv4(&ends->destination))
+	if (difference == 0 || !gid_is_ipv4(&ip->destination))
 		return difference == 0;
 
 	/* A CRC is linear: wound back to the ID, the difference is that of the ID and the flags. */
@@ -91,7 +90,7 @@ bool icrc_check(struct ends *ends, const uint8_t *packet, uint32_t size)
 	/* Letting DF vary would let some single wrong bits pass. */
 	if (get_be32(change) & UINT16_MAX)
 		return false;
-	ends->ipv4_id ^= (uint16_t)(get_be32(change) >> 16);
+	ip->ipv4_id ^= (uint16_t)(get_be32(change) >> 16);
 	return true;
 }
 
@@ -122,16 +121,16 @@ static bool is_likely(struct icrc_sender *sender, uint16_t id)
 	return true;
 }
 
-bool icrc_accept(struct icrc_senders *senders, struct ends *ends, const uint8_t *packet,
+bool icrc_accept(struct icrc_senders *senders, struct ip_info *ip, const uint8_t *packet,
 		 uint32_t size)
 {
-	const bool passes = icrc_check(ends, packet, size);
+	const bool passes = icrc_check(ip, packet, size);
 
-	if (!gid_is_ipv4(&ends->destination))
+	if (!gid_is_ipv4(&ip->destination))
 		return passes;
 
 	const uint64_t identity =
-		(uint64_t)get_be32(ends->source.raw + IPV4_IN_GID) << 16 | ends->source_port;
+		(uint64_t)get_be32(ip->source.raw + IPV4_IN_GID) << 16 | ip->source_port;
 	const uint32_t key = (uint32_t)(identity * UINT64_C(0x9e3779b97f4a7c15) >> 32) | 1;
 	struct icrc_sender *sender = &senders->known[key / (UINT32_MAX / ICRC_SENDERS + 1)];
 
@@ -140,6 +139,6 @@ bool icrc_accept(struct icrc_senders *senders, struct ends *ends, const uint8_t 
 		return false;
 	}
 	if (sender->key != key)
-		*sender = (struct icrc_sender){ key, .highest_id = highest_like(ends->ipv4_id) };
-	return is_likely(sender, ends->ipv4_id);
+		*sender = (struct icrc_sender){ key, .highest_id = highest_like(ip->ipv4_id) };
+	return is_likely(sender, ip->ipv4_id);
 }

@@ -4,15 +4,15 @@
  */
 #pragma once
 
-#include "link/ends.h"
+#include "link/interface/ip_info.h"
 
 /* For a packet that leaves with "don't fragment" set, and over IPv4 with ends->ipv4_id. */
-void icrc_seal(const struct ends *ends, uint8_t *packet, uint32_t size);
+void icrc_seal(const struct ip_info *ip, uint8_t *packet, uint32_t size);
 /*
  * A UDP socket cannot see the IPv4 ID. So ends->ipv4_id is a guess, and if another ID makes the
  * CRC right, that replaces it. Over IPv4 this leaves a check of 16 bits.
  */
-bool icrc_check(struct ends *ends, const uint8_t *packet, uint32_t size);
+bool icrc_check(struct ip_info *ip, const uint8_t *packet, uint32_t size);
 
 enum { ICRC_SENDERS = 256 };
 
@@ -31,5 +31,5 @@ struct icrc_senders {
  * below 64 with it, which leaves 31 and 26 bits. A sender that starts to use higher IDs loses one
  * packet, and is believed at the second.
  */
-bool icrc_accept(struct icrc_senders *senders, struct ends *ends, const uint8_t *packet,
+bool icrc_accept(struct icrc_senders *senders, struct ip_info *ip, const uint8_t *packet,
 		 uint32_t size);

@@ -128,19 +128,19 @@ enum service service_of(enum ibv_qp_type transport)
 	}
 }
 
-uint8_t syndrome_for(enum verdict verdict)
+uint8_t syndrome_for(enum ack_code ack)
 {
-	switch (verdict) {
-	case VERDICT_DONE:
+	switch (ack) {
+	case ACK_OK:
 		return SYNDROME_ACK;
-	case VERDICT_INVALID:
+	case NAK_INVALID:
 		return SYNDROME_INVALID;
-	case VERDICT_NO_ACCESS:
+	case NAK_NO_ACCESS:
 		return SYNDROME_NO_ACCESS;
-	case VERDICT_RESPONDER_FAULT:
+	case NAK_RESPONDER_FAULT:
 		return SYNDROME_FAULT;
 	default:
-		return SYNDROME_RNR | (verdict & VERDICT_RNR_TIMER_MASK);
+		return SYNDROME_RNR | (ack & NAK_RNR_TIMER_MASK);
 	}
 }
 

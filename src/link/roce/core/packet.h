@@ -1,8 +1,8 @@
 /* The InfiniBand transport headers of a RoCEv2 packet: everything in the UDP payload. */
 #pragma once
 
-#include "link/rights.h"
-#include "link/verdict.h"
+#include "link/interface/ack_code.h"
+#include "link/interface/rights.h"
 
 #include <infiniband/verbs.h>
 #include <stdbool.h>
@@ -77,7 +77,7 @@ struct packet {
 	uint32_t key; /* the R_Key, or on UD the Q_Key */
 	uint32_t total;
 	uint64_t address;
-	uint64_t operands[2]; /* as in struct work; an atomic's result is the first */
+	uint64_t operands[2]; /* as in struct wqe; an atomic's result is the first */
 	__be32 immediate;     /* or the key to invalidate or the FLUSH header, in host order */
 	uint8_t syndrome;
 	uint32_t msn;
@@ -123,8 +123,8 @@ static inline enum operation operation_for_response(bool first, bool last)
 }
 
 enum service service_of(enum ibv_qp_type transport);
-/* Not for VERDICT_UNANSWERED. */
-uint8_t syndrome_for(enum verdict verdict);
+/* Not for ACK_NONE. */
+uint8_t syndrome_for(enum ack_code ack);
 
 /* The number whose block belongs to the process that must get it. */
 static inline uint32_t packet_addressee(const struct packet *packet)

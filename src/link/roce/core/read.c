@@ -4,7 +4,7 @@
  */
 #include "link/roce/core/connection.h"
 
-#include "link/upcalls.h"
+#include "link/interface/upcalls.h"
 
 enum { SLICE_BYTES = 60 * KIB, SLICE_PACKETS = 60, AETH_SIZE = 4 };
 
@@ -17,8 +17,8 @@ static struct request request_for(const struct packet *packet)
 }
 
 /* Sends up to `most` more packets. With `commits`, the device follows the read's progress. */
-static enum verdict send_slice(struct roce_connection *connection, struct qp *qp,
-			       struct read_answer *answer, uint32_t most, bool commits)
+static enum ack_code send_slice(struct roce_connection *connection, struct qp *qp,
+				struct read_answer *answer, uint32_t most, bool commits)
 {
 	struct request request = request_for(&answer->request);
 
@@ -34,20 +34,20 @@ static enum verdict send_slice(struct roce_connection *connection, struct qp *qp
 			min_u32(request.total - request.offset, connection->mtu);
 
 		uint8_t *payload = batch_add(&connection->core->batch, &packet);
-		enum verdict verdict = commits ? responder_place(qp, &request, payload)
-					       : responder_read_again(qp, &request, payload);
+		enum ack_code ack = commits ? responder_place(qp, &request, payload)
+					    : responder_read_again(qp, &request, payload);
 
-		if (verdict != VERDICT_DONE)
-			return verdict;
+		if (ack != ACK_OK)
+			return ack;
 		if (commits)
 			responder_commit(qp, &request);
-		core_commit(connection->core, &connection->ends);
+		core_commit(connection->core, &connection->ip);
 	}
-	return VERDICT_DONE;
+	return ACK_OK;
 }
 
 /* Has the device judge the whole request, and fail the QP if it must. No byte moves. */
-static enum verdict check_request(struct qp *qp, const struct packet *packet)
+static enum ack_code check_request(struct qp *qp, const struct packet *packet)
 {
 	const struct request request = request_for(packet);
 	uint8_t nothing;
@@ -69,20 +69,20 @@ static void send_next_slice(struct timer *timer)
 		container_of(timer, struct roce_connection, answer_timer);
 	struct read_answer *answer = &connection->answer;
 	struct roce_core *core = connection->core;
-	enum verdict verdict;
-	struct qp *qp = respond_find_qp(connection, &answer->request, &verdict);
+	enum ack_code ack;
+	struct qp *qp = respond_find_qp(connection, &answer->request, &ack);
 
 	if (qp)
-		verdict = send_slice(connection, qp, answer,
-				     min_u32(SLICE_BYTES / connection->mtu, SLICE_PACKETS), false);
-	if (verdict == VERDICT_DONE && answer->next != answer->end) {
+		ack = send_slice(connection, qp, answer,
+				 min_u32(SLICE_BYTES / connection->mtu, SLICE_PACKETS), false);
+	if (ack == ACK_OK && answer->next != answer->end) {
 		timer_start(&core->timers, timer, core->now + path_next_slice(connection->path),
 			    send_next_slice);
 		return;
 	}
-	if (qp && verdict != VERDICT_DONE && !answer->is_repeat) { /* its key has gone meanwhile */
+	if (qp && ack != ACK_OK && !answer->is_repeat) { /* its key has gone meanwhile */
 		check_request(qp, &answer->request);
-		respond_refuse(connection, answer->next, syndrome_for(verdict));
+		respond_refuse(connection, answer->next, syndrome_for(ack));
 	}
 	read_abandon(connection);
 	respond_to_held(connection);
@@ -97,8 +97,8 @@ static bool is_too_wide(const struct roce_connection *connection, const struct p
 }
 
 /* A repeat that cannot be served is dropped: its first answer may have come long ago. */
-enum verdict read_serve(struct roce_connection *connection, struct qp *qp,
-			const struct packet *packet, uint32_t psn, bool is_repeat)
+enum ack_code read_serve(struct roce_connection *connection, struct qp *qp,
+			 const struct packet *packet, uint32_t psn, bool is_repeat)
 {
 	const uint32_t packets = packets_for(packet->total, connection->mtu);
 	struct read_answer answer = { *packet, psn, psn, psn + packets, is_repeat };
@@ -107,20 +107,20 @@ enum verdict read_serve(struct roce_connection *connection, struct qp *qp,
 	read_abandon(connection); /* the requester has gone back, and will ask for the rest */
 	if (is_too_wide(connection, packet)) { /* only this end has been told */
 		respond_refuse(connection, psn, SYNDROME_FAULT);
-		return VERDICT_UNANSWERED;
+		return ACK_NONE;
 	}
 	if (!connection->path || packets <= read_part_packets(connection->mtu))
 		return send_slice(connection, qp, &answer, packets, !is_repeat);
 
-	const enum verdict verdict = is_repeat ? VERDICT_DONE : check_request(qp, packet);
+	const enum ack_code ack = is_repeat ? ACK_OK : check_request(qp, packet);
 
-	if (verdict != VERDICT_DONE)
-		return verdict;
+	if (ack != ACK_OK)
+		return ack;
 	if (is_repeat && serial_before(psn, connection->answer.next))
 		path_slow_slices(connection->path);
 	connection->answer = answer;
 	respond_settle(connection); /* an acknowledgement would say that the rest is lost */
 	reorder_pause(&connection->requests, true);
 	timer_start(&core->timers, &connection->answer_timer, core->now, send_next_slice);
-	return VERDICT_DONE;
+	return ACK_OK;
 }

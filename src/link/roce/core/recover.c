@@ -1,7 +1,7 @@
 /* The reliable requester: what responses mean, and what silence does. */
 #include "link/roce/core/connection.h"
 
-#include "link/upcalls.h"
+#include "link/interface/upcalls.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -27,7 +27,7 @@ static void arm(struct roce_connection *connection)
 
 static int64_t timeout_of(const struct roce_connection *connection)
 {
-	return max_i64(requester_timeout(connection->flow), LEAST_TIMEOUT);
+	return max_i64(requester_timeout(connection->sq), LEAST_TIMEOUT);
 }
 
 static void restart_timeout(struct roce_connection *connection)
@@ -97,11 +97,11 @@ static void expire(struct timer *timer)
 	/* Packets cannot be cut anew, and this host now refuses to send them: no retry can pass. */
 	if (path_refuses(connection->path, send_oldest_size(connection), now)) {
 		connection->path->bounce = EMSGSIZE;
-		requester_fail(connection->flow, IBV_WC_RETRY_EXC_ERR);
+		requester_fail(connection->sq, IBV_WC_RETRY_EXC_ERR);
 		return;
 	}
 	if (now >= sending->timeout_at) {
-		if (!requester_timed_out(connection->flow))
+		if (!requester_timed_out(connection->sq))
 			return;
 		restart_timeout(connection);
 	}
@@ -127,11 +127,11 @@ static void note_life(struct roce_connection *connection)
 	connection->sending.answered = true;
 	connection->path->heard = true;
 	connection->path->bounce = 0;
-	requester_heard(connection->flow);
+	requester_heard(connection->sq);
 }
 
-/* The packets before `end` are done with; they belong to the work at flow->done. */
-static void retire(struct roce_connection *connection, const struct work *work, uint32_t end)
+/* The packets before `end` are done with; they belong to the WQE at sq->done. */
+static void retire(struct roce_connection *connection, const struct wqe *wqe, uint32_t end)
 {
 	struct sending *sending = &connection->sending;
 
@@ -145,7 +145,7 @@ static void retire(struct roce_connection *connection, const struct work *work, 
 	path_note_delivered(connection->path, (end - sending->oldest) * connection->mtu);
 	send_set_span(connection, end, serial_before(sending->next, end) ? end : sending->next);
 	sending->rewound = false;
-	if (end == work->psn + packets_for(work->length, connection->mtu))
+	if (end == wqe->psn + packets_for(wqe->length, connection->mtu))
 		send_complete(connection);
 }
 
@@ -153,15 +153,15 @@ static void retire(struct roce_connection *connection, const struct work *work, 
 static bool retire_before(struct roce_connection *connection, uint32_t end)
 {
 	struct sending *sending = &connection->sending;
-	const struct flow *flow = connection->flow;
+	const struct send_queue *sq = connection->sq;
 
 	while (sending->oldest != end) {
-		const struct work *work = flow_work(flow, flow->done);
-		const uint32_t work_end = work->psn + packets_for(work->length, connection->mtu);
+		const struct wqe *wqe = sq_wqe(sq, sq->done);
+		const uint32_t wqe_end = wqe->psn + packets_for(wqe->length, connection->mtu);
 
-		if (work_fetches(work->opcode))
+		if (opcode_fetches(wqe->opcode))
 			return false;
-		retire(connection, work, serial_before(end, work_end) ? end : work_end);
+		retire(connection, wqe, serial_before(end, wqe_end) ? end : wqe_end);
 	}
 	return true;
 }
@@ -184,27 +184,27 @@ void recover_overdue(struct reorder *responses, uint32_t psn, int64_t since)
 	ask_again(container_of(responses, struct roce_connection, responses), psn, since);
 }
 
-static enum verdict verdict_of(uint8_t syndrome)
+static enum ack_code ack_of(uint8_t syndrome)
 {
 	if ((syndrome & SYNDROME_KIND_MASK) == SYNDROME_RNR)
-		return VERDICT_NO_RECEIVE + (syndrome & VERDICT_RNR_TIMER_MASK);
+		return NAK_NO_RECEIVE + (syndrome & NAK_RNR_TIMER_MASK);
 	switch (syndrome) {
 	case SYNDROME_INVALID:
-		return VERDICT_INVALID;
+		return NAK_INVALID;
 	case SYNDROME_NO_ACCESS:
-		return VERDICT_NO_ACCESS;
+		return NAK_NO_ACCESS;
 	case SYNDROME_FAULT:
-		return VERDICT_RESPONDER_FAULT;
+		return NAK_RESPONDER_FAULT;
 	default:
-		return VERDICT_UNANSWERED;
+		return ACK_NONE;
 	}
 }
 
 static void take_refusal(struct roce_connection *connection, uint32_t psn, uint8_t syndrome)
 {
-	const enum verdict verdict = verdict_of(syndrome);
+	const enum ack_code ack = ack_of(syndrome);
 
-	if (verdict == VERDICT_UNANSWERED && syndrome != SYNDROME_SEQUENCE) {
+	if (ack == ACK_NONE && syndrome != SYNDROME_SEQUENCE) {
 		connection->core->counters.dropped_malformed++;
 	} else if (!retire_before(connection, psn)) {
 		connection->core->counters.dropped_out_of_sequence++;
@@ -217,7 +217,7 @@ static void take_refusal(struct roce_connection *connection, uint32_t psn, uint8
 		/* The responder drops all that follows a refusal, so the next try is one packet. */
 		connection->sending.allowance = 1;
 		note_life(connection);
-		requester_refused(connection->flow, verdict);
+		requester_refused(connection->sq, ack);
 	}
 }
 
@@ -225,30 +225,30 @@ static void take_fetched(struct roce_connection *connection, const struct packet
 			 uint32_t psn)
 {
 	struct sending *sending = &connection->sending;
-	struct flow *flow = connection->flow;
-	const struct work *work = flow_work(flow, flow->done);
-	const uint32_t offset = (psn - work->psn) * connection->mtu;
-	const uint32_t length = min_u32(work->length - offset, connection->mtu);
+	struct send_queue *sq = connection->sq;
+	const struct wqe *wqe = sq_wqe(sq, sq->done);
+	const uint32_t offset = (psn - wqe->psn) * connection->mtu;
+	const uint32_t length = min_u32(wqe->length - offset, connection->mtu);
 	const bool is_result = packet->operation == OP_ATOMIC_ACKNOWLEDGE;
 
 	reorder_note_in_order(&connection->responses);
-	if (operation_is_answered_as_empty_read(operation_for(work->opcode, true, true)) &&
+	if (operation_is_answered_as_empty_read(operation_for(wqe->opcode, true, true)) &&
 	    !is_result) {
-		retire(connection, work, psn + 1);
-	} else if (is_result ? !work_is_atomic(work->opcode)
-			     : work->opcode != IBV_WR_RDMA_READ || packet->length != length) {
+		retire(connection, wqe, psn + 1);
+	} else if (is_result ? !opcode_is_atomic(wqe->opcode)
+			     : wqe->opcode != IBV_WR_RDMA_READ || packet->length != length) {
 		connection->core->counters.dropped_malformed++;
 	} else if (length > 0 &&
-		   !sge_scatter(work_sges(flow, work), offset,
+		   !sge_scatter(wqe_sges(sq, wqe), offset,
 				is_result ? (const void *)packet->operands : packet->payload,
 				length)) {
-		requester_fail(flow, IBV_WC_LOC_PROT_ERR);
+		requester_fail(sq, IBV_WC_LOC_PROT_ERR);
 	} else {
 		connection->core->counters.bytes_udp += length;
 		if (serial_before(psn, sending->next) &&
-		    psn + 1 == send_request_end(connection, work, psn))
+		    psn + 1 == send_request_end(connection, wqe, psn))
 			sending->fetches--;
-		retire(connection, work, psn + 1);
+		retire(connection, wqe, psn + 1);
 	}
 }
 

@@ -1,7 +1,7 @@
 /* The responder: keeps requests in order, hands them to the device, and answers. */
 #include "link/roce/core/connection.h"
 
-#include "link/upcalls.h"
+#include "link/interface/upcalls.h"
 
 #include <stdlib.h>
 
@@ -20,7 +20,7 @@ struct packet respond_packet(const struct roce_connection *connection, enum oper
 static void send_response(struct roce_connection *connection, const struct packet *packet)
 {
 	batch_add(&connection->core->batch, packet);
-	core_commit(connection->core, &connection->ends);
+	core_commit(connection->core, &connection->ip);
 }
 
 void respond_settle(struct roce_connection *connection)
@@ -43,7 +43,7 @@ static void owe(struct roce_connection *connection)
 	connection->owed_at = connection->core->now;
 	if (read_is_answering(connection)) /* its packets acknowledge what came before */
 		return;
-	if (connection->flow)
+	if (connection->sq)
 		list_mark(&connection->core->owing, &connection->owing);
 	else
 		respond_acknowledge(connection);
@@ -59,23 +59,23 @@ void respond_refuse(struct roce_connection *connection, uint32_t psn, uint8_t sy
 	send_response(connection, &packet);
 }
 
-static void pass_on_verdict(struct roce_connection *connection, uint32_t psn, enum verdict verdict)
+static void pass_on_ack(struct roce_connection *connection, uint32_t psn, enum ack_code ack)
 {
 	store_relaxed(&connection->sequence->last_ahead, psn);
-	if (verdict != VERDICT_UNANSWERED)
-		respond_refuse(connection, psn, syndrome_for(verdict));
+	if (ack != ACK_NONE)
+		respond_refuse(connection, psn, syndrome_for(ack));
 }
 
 struct qp *respond_find_qp(const struct roce_connection *connection, const struct packet *packet,
-			   enum verdict *verdict)
+			   enum ack_code *ack)
 {
-	const struct destination to = { .transport = connection->flow ? connection->flow->transport
-								      : IBV_QPT_XRC_SEND,
+	const struct destination to = { .transport = connection->sq ? connection->sq->transport
+								    : IBV_QPT_XRC_SEND,
 					.qpn = packet->qpn,
 					.srq_number = packet->srq_number,
 					.is_remote = true };
 
-	return responder_find(connection->core->shard, to, verdict);
+	return responder_find(connection->core->shard, to, ack);
 }
 
 static void remember(struct sequence *sequence, struct fetch_record record)
@@ -107,8 +107,8 @@ static void send_result(struct roce_connection *connection, const struct packet 
 	send_response(connection, &answer);
 }
 
-static enum verdict serve_atomic(struct roce_connection *connection, struct qp *qp,
-				 const struct packet *packet, uint32_t psn)
+static enum ack_code serve_atomic(struct roce_connection *connection, struct qp *qp,
+				  const struct packet *packet, uint32_t psn)
 {
 	const struct request request = { .opcode = operation_opcode(packet->operation),
 					 .length = ATOMIC_SIZE,
@@ -123,32 +123,32 @@ static enum verdict serve_atomic(struct roce_connection *connection, struct qp *
 		memcpy(operands, packet->payload, ATOMIC_SIZE);
 	}
 
-	enum verdict verdict = responder_place(qp, &request, operands);
+	enum ack_code ack = responder_place(qp, &request, operands);
 
-	if (verdict != VERDICT_DONE)
-		return verdict;
+	if (ack != ACK_OK)
+		return ack;
 	responder_commit(qp, &request);
 	if (request.opcode != IBV_WR_ATOMIC_WRITE)
 		remember(connection->sequence, (struct fetch_record){ psn, 1, true, operands[0] });
 	send_result(connection, packet, psn, operands[0]);
-	return VERDICT_DONE;
+	return ACK_OK;
 }
 
-static enum verdict serve_flush(struct roce_connection *connection, struct qp *qp,
-				const struct packet *packet, uint32_t psn)
+static enum ack_code serve_flush(struct roce_connection *connection, struct qp *qp,
+				 const struct packet *packet, uint32_t psn)
 {
 	const struct request request = { .opcode = OPCODE_FLUSH,
 					 .immediate = packet->immediate,
 					 .rkey = packet->key,
 					 .flush_length = packet->total,
 					 .address = packet->address };
-	const enum verdict verdict = responder_place(qp, &request, NULL);
+	const enum ack_code ack = responder_place(qp, &request, NULL);
 
-	if (verdict == VERDICT_DONE) {
+	if (ack == ACK_OK) {
 		responder_commit(qp, &request);
 		send_result(connection, packet, psn, 0);
 	}
-	return verdict;
+	return ack;
 }
 
 /* Whether a packet of a send or a write fits the message so far, and the path MTU. */
@@ -168,7 +168,7 @@ static bool describe_fragment(const struct roce_connection *connection, const st
 				     .rkey = first ? packet->key : sequence->key,
 				     .address = first ? packet->address : sequence->address };
 
-	const bool is_write = work_is_write(request->opcode);
+	const bool is_write = opcode_is_write(request->opcode);
 	const uint64_t end = (uint64_t)request->offset + request->length;
 
 	if (!is_write) /* only its last packet tells a send's length */
@@ -182,8 +182,8 @@ static bool describe_fragment(const struct roce_connection *connection, const st
 	       request->total <= MESSAGE_MAX;
 }
 
-static enum verdict serve_fragment(struct roce_connection *connection, struct qp *qp,
-				   const struct packet *packet)
+static enum ack_code serve_fragment(struct roce_connection *connection, struct qp *qp,
+				    const struct packet *packet)
 {
 	struct sequence *sequence = connection->sequence;
 	struct request request;
@@ -193,29 +193,29 @@ static enum verdict serve_fragment(struct roce_connection *connection, struct qp
 		return responder_reject(qp);
 	}
 
-	enum verdict verdict = responder_place(qp, &request, (void *)packet->payload);
+	enum ack_code ack = responder_place(qp, &request, (void *)packet->payload);
 
-	if (verdict != VERDICT_DONE)
-		return verdict;
+	if (ack != ACK_OK)
+		return ack;
 	responder_commit(qp, &request);
 	sequence->offset =
 		operation_is_last(packet->operation) ? 0 : request.offset + request.length;
-	sequence->is_write = work_is_write(request.opcode);
+	sequence->is_write = opcode_is_write(request.opcode);
 	sequence->total = request.total;
 	sequence->key = request.rkey;
 	sequence->address = request.address;
-	return VERDICT_DONE;
+	return ACK_OK;
 }
 
 static bool is_fragment(const struct packet *packet)
 {
 	const uint8_t opcode = operation_opcode(packet->operation);
 
-	return work_is_send(opcode) || work_is_write(opcode);
+	return opcode_is_send(opcode) || opcode_is_write(opcode);
 }
 
-static enum verdict serve_fetch(struct roce_connection *connection, struct qp *qp,
-				const struct packet *packet, uint32_t psn, uint32_t *packets)
+static enum ack_code serve_fetch(struct roce_connection *connection, struct qp *qp,
+				 const struct packet *packet, uint32_t psn, uint32_t *packets)
 {
 	if (connection->sequence->offset != 0 || packet->total > MESSAGE_MAX)
 		return responder_reject(qp);
@@ -235,19 +235,19 @@ static void take_expected(struct roce_connection *connection, const struct packe
 	struct sequence *sequence = connection->sequence;
 	const bool ends_message = operation_is_last(packet->operation);
 	uint32_t packets = 1;
-	enum verdict verdict;
-	struct qp *qp = respond_find_qp(connection, packet, &verdict);
+	enum ack_code ack;
+	struct qp *qp = respond_find_qp(connection, packet, &ack);
 
 	sequence->messages += ends_message;
 	if (qp && status != PACKET_GOOD)
-		verdict = responder_reject(qp);
+		ack = responder_reject(qp);
 	else if (qp)
-		verdict = is_fragment(packet) ? serve_fragment(connection, qp, packet)
-					      : serve_fetch(connection, qp, packet, psn, &packets);
-	if (verdict != VERDICT_DONE) {
+		ack = is_fragment(packet) ? serve_fragment(connection, qp, packet)
+					  : serve_fetch(connection, qp, packet, psn, &packets);
+	if (ack != ACK_OK) {
 		sequence->messages -= ends_message;
 		reorder_clear(&connection->requests); /* the requester will send them again */
-		pass_on_verdict(connection, psn, verdict);
+		pass_on_ack(connection, psn, ack);
 		return;
 	}
 	connection->core->carried = true;
@@ -266,7 +266,7 @@ static void take_duplicate(struct roce_connection *connection, const struct pack
 {
 	const bool is_read = packet->operation == OP_READ_REQUEST;
 	struct fetch_record record;
-	enum verdict verdict;
+	enum ack_code ack;
 	struct qp *qp;
 
 	connection->core->counters.duplicates++;
@@ -282,7 +282,7 @@ static void take_duplicate(struct roce_connection *connection, const struct pack
 		return;
 	else if (!is_read)
 		send_result(connection, packet, psn, record.result);
-	else if ((qp = respond_find_qp(connection, packet, &verdict)))
+	else if ((qp = respond_find_qp(connection, packet, &ack)))
 		read_serve(connection, qp, packet, psn, true);
 }
 
@@ -307,7 +307,7 @@ void respond_overdue(struct reorder *requests, uint32_t psn, int64_t since)
 	struct roce_connection *connection =
 		container_of(requests, struct roce_connection, requests);
 
-	if (responder_open_flow(connection->core->shard, connection->flow->qpn))
+	if (responder_open_sq(connection->core->shard, connection->sq->qpn))
 		report_gap(connection, psn, since);
 }
 
@@ -327,7 +327,7 @@ static void take_unreliable(struct roce_connection *connection, const struct pac
 {
 	struct sequence *sequence = connection->sequence;
 	const bool first = operation_is_first(packet->operation);
-	enum verdict verdict;
+	enum ack_code ack;
 
 	store_relaxed(&sequence->expected, packet->psn + 1);
 	if (first || !in_order)
@@ -337,9 +337,9 @@ static void take_unreliable(struct roce_connection *connection, const struct pac
 		return;
 	}
 
-	struct qp *qp = respond_find_qp(connection, packet, &verdict);
+	struct qp *qp = respond_find_qp(connection, packet, &ack);
 
-	if (qp && serve_fragment(connection, qp, packet) == VERDICT_DONE)
+	if (qp && serve_fragment(connection, qp, packet) == ACK_OK)
 		connection->core->carried = true;
 	else
 		sequence->offset = 0;

@@ -1,7 +1,7 @@
 /* The reliable requester: what goes out next, as far as the window allows. */
 #include "link/roce/core/connection.h"
 
-#include "link/upcalls.h"
+#include "link/interface/upcalls.h"
 
 enum { TURN_PACKETS = 120, ACKS_PER_WINDOW = 4 };
 
@@ -23,7 +23,7 @@ void send_go_back(struct roce_connection *connection)
 	struct path *path = connection->path;
 
 	send_set_span(connection, sending->oldest, sending->oldest);
-	sending->cursor = connection->flow->done;
+	sending->cursor = connection->sq->done;
 	sending->fetches = 0;
 	if (!sending->groping) /* the silence may be a long round trip, which is worth learning */
 		sending->timed_since = 0;
@@ -31,56 +31,56 @@ void send_go_back(struct roce_connection *connection)
 }
 
 /* The device sees how far work has ever been started. */
-static void show_progress(const struct roce_connection *connection, bool amid_work)
+static void show_progress(const struct roce_connection *connection, bool amid_wqe)
 {
-	struct flow *flow = connection->flow;
+	struct send_queue *sq = connection->sq;
 
-	if (serial_before(connection->sending.cursor, flow->next))
+	if (serial_before(connection->sending.cursor, sq->next))
 		return;
-	flow->next = connection->sending.cursor;
-	flow->offset = amid_work;
+	sq->next = connection->sending.cursor;
+	sq->offset = amid_wqe;
 }
 
 void send_complete(struct roce_connection *connection)
 {
-	struct flow *flow = connection->flow;
+	struct send_queue *sq = connection->sq;
 
-	if (connection->sending.cursor == flow->done) {
+	if (connection->sending.cursor == sq->done) {
 		connection->sending.cursor++;
 		show_progress(connection, false);
 	}
-	requester_complete(flow);
+	requester_complete(sq);
 }
 
 /*
  * A responder may send a whole response at once, so a long read is asked for in parts. They are
  * fixed: a responder repeats only what lies within one earlier request.
  */
-uint32_t send_request_end(const struct roce_connection *connection, const struct work *work,
+uint32_t send_request_end(const struct roce_connection *connection, const struct wqe *wqe,
 			  uint32_t psn)
 {
-	const uint32_t packets = packets_for(work->length, connection->mtu);
+	const uint32_t packets = packets_for(wqe->length, connection->mtu);
 	const uint32_t part = read_part_packets(connection->mtu);
 
-	if (work->opcode != IBV_WR_RDMA_READ)
-		return work->psn + packets;
-	return work->psn + min_u32(round_up_u32(psn - work->psn + 1, part), packets);
+	if (wqe->opcode != IBV_WR_RDMA_READ)
+		return wqe->psn + packets;
+	return wqe->psn + min_u32(round_up_u32(psn - wqe->psn + 1, part), packets);
 }
 
-static bool emit(struct roce_connection *connection, const struct work *work, uint32_t psn,
+static bool emit(struct roce_connection *connection, const struct wqe *wqe, uint32_t psn,
 		 bool wants_ack)
 {
 	struct roce_core *core = connection->core;
 	struct packet packet = connection_packet(connection, 0, psn);
-	const uint32_t index = psn - work->psn, mtu = connection->mtu;
+	const uint32_t index = psn - wqe->psn, mtu = connection->mtu;
 
 	packet.wants_ack = wants_ack;
-	if (work->opcode == IBV_WR_RDMA_READ)
-		packet.total = min_u32(work->length - index * mtu,
-				       (send_request_end(connection, work, psn) - psn) * mtu);
-	if (!segment_add(core, connection->flow, work, &packet, index, mtu))
+	if (wqe->opcode == IBV_WR_RDMA_READ)
+		packet.total = min_u32(wqe->length - index * mtu,
+				       (send_request_end(connection, wqe, psn) - psn) * mtu);
+	if (!segment_add(core, connection->sq, wqe, &packet, index, mtu))
 		return false;
-	core_commit(core, &connection->ends);
+	core_commit(core, &connection->ip);
 	if (serial_before(psn, connection->sending.newest)) {
 		core->counters.retransmits++;
 		connection->retransmits++;
@@ -90,60 +90,60 @@ static bool emit(struct roce_connection *connection, const struct work *work, ui
 
 uint32_t send_oldest_size(const struct roce_connection *connection)
 {
-	const struct work *work = flow_work(connection->flow, connection->flow->done);
-	const uint32_t offset = (connection->sending.oldest - work->psn) * connection->mtu;
-	const uint32_t left = work->length - offset;
+	const struct wqe *wqe = sq_wqe(connection->sq, connection->sq->done);
+	const uint32_t offset = (connection->sending.oldest - wqe->psn) * connection->mtu;
+	const uint32_t left = wqe->length - offset;
 	struct packet packet = connection_packet(
-		connection, operation_for(work->opcode, offset == 0, left <= connection->mtu), 0);
+		connection, operation_for(wqe->opcode, offset == 0, left <= connection->mtu), 0);
 
-	packet.length = work_fetches(work->opcode) ? 0 : min_u32(left, connection->mtu);
+	packet.length = opcode_fetches(wqe->opcode) ? 0 : min_u32(left, connection->mtu);
 	return packet_size(&packet);
 }
 
 void send_probe(struct roce_connection *connection)
 {
 	const struct sending *sending = &connection->sending;
-	const struct work *work = flow_work(connection->flow, sending->cursor);
+	const struct wqe *wqe = sq_wqe(connection->sq, sending->cursor);
 
-	if (sending->cursor == sending->numbered || work->psn == sending->next)
-		work = flow_work(connection->flow, sending->cursor - 1);
-	emit(connection, work, sending->next - 1, true);
+	if (sending->cursor == sending->numbered || wqe->psn == sending->next)
+		wqe = sq_wqe(connection->sq, sending->cursor - 1);
+	emit(connection, wqe, sending->next - 1, true);
 }
 
 /* Completions are in order, so the error waits for the work before it. */
 static enum outcome fail_in_turn(const struct roce_connection *connection)
 {
-	if (connection->sending.cursor == connection->flow->done)
-		requester_fail(connection->flow, IBV_WC_LOC_PROT_ERR);
+	if (connection->sending.cursor == connection->sq->done)
+		requester_fail(connection->sq, IBV_WC_LOC_PROT_ERR);
 	return IDLE;
 }
 
-static bool must_wait(const struct roce_connection *connection, const struct work *work)
+static bool must_wait(const struct roce_connection *connection, const struct wqe *wqe)
 {
 	const struct sending *sending = &connection->sending;
-	const bool follows_work = sending->cursor != connection->flow->done;
+	const bool follows_wqe = sending->cursor != connection->sq->done;
 
 	if (sending->next - sending->oldest >= sending->allowance)
 		return true;
-	if (work_is_local(work))
-		return follows_work;
-	if (work_fetches(work->opcode) &&
-	    sending->fetches >= max_u32(connection->flow->read_depth, 1))
+	if (wqe_is_local(wqe))
+		return follows_wqe;
+	if (opcode_fetches(wqe->opcode) &&
+	    sending->fetches >= max_u32(connection->sq->read_depth, 1))
 		return true;
 	if (sending->cursor != sending->numbered)
 		return false;
 	/* Different processes serve an XRC target, and one must not run ahead of another. */
-	return (work->flags & IBV_SEND_FENCE && sending->fetches > 0) ||
-	       (connection->service == SERVICE_XRC && follows_work &&
-		work->target / QPN_BLOCK_MIN != sending->srq_block);
+	return (wqe->flags & IBV_SEND_FENCE && sending->fetches > 0) ||
+	       (connection->service == SERVICE_XRC && follows_wqe &&
+		wqe->target / QPN_BLOCK_MIN != sending->srq_block);
 }
 
-static void note_sent(struct roce_connection *connection, const struct work *work, uint32_t packets,
+static void note_sent(struct roce_connection *connection, const struct wqe *wqe, uint32_t packets,
 		      bool is_answered)
 {
 	struct sending *sending = &connection->sending;
 	const uint32_t next = sending->next + packets;
-	const bool ends_work = next == work->psn + packets_for(work->length, connection->mtu);
+	const bool ends_wqe = next == wqe->psn + packets_for(wqe->length, connection->mtu);
 
 	if (is_answered && !sending->timed_since) {
 		sending->timed_psn = next - 1;
@@ -153,36 +153,36 @@ static void note_sent(struct roce_connection *connection, const struct work *wor
 	send_set_span(connection, sending->oldest, next);
 	if (serial_before(sending->newest, next))
 		sending->newest = next;
-	sending->fetches += work_fetches(work->opcode);
-	sending->cursor += ends_work;
-	show_progress(connection, !ends_work);
+	sending->fetches += opcode_fetches(wqe->opcode);
+	sending->cursor += ends_wqe;
+	show_progress(connection, !ends_wqe);
 }
 
 static enum outcome step(struct roce_connection *connection, bool ends_turn)
 {
 	struct sending *sending = &connection->sending;
-	struct flow *flow = connection->flow;
-	struct work *work = flow_work(flow, sending->cursor);
+	struct send_queue *sq = connection->sq;
+	struct wqe *wqe = sq_wqe(sq, sending->cursor);
 
-	if (sending->halted || !serial_before(sending->cursor, flow->limit) ||
-	    must_wait(connection, work))
+	if (sending->halted || !serial_before(sending->cursor, sq->limit) ||
+	    must_wait(connection, wqe))
 		return IDLE;
-	if (work_is_local(work)) {
+	if (wqe_is_local(wqe)) {
 		sending->numbered = ++sending->cursor;
 		show_progress(connection, false);
-		requester_execute(flow);
+		requester_execute(sq);
 		return SENT;
 	}
 	if (sending->cursor == sending->numbered) {
-		if (!work_may_start(flow, work, connection->mtu))
+		if (!wqe_may_start(sq, wqe, connection->mtu))
 			return fail_in_turn(connection);
-		work->psn = sending->next;
-		sending->srq_block = work->target / QPN_BLOCK_MIN;
+		wqe->psn = sending->next;
+		sending->srq_block = wqe->target / QPN_BLOCK_MIN;
 		sending->numbered++;
 	}
 
-	const uint32_t psn = sending->next, end = send_request_end(connection, work, psn);
-	const uint32_t packets = work->opcode == IBV_WR_RDMA_READ ? end - psn : 1;
+	const uint32_t psn = sending->next, end = send_request_end(connection, wqe, psn);
+	const uint32_t packets = wqe->opcode == IBV_WR_RDMA_READ ? end - psn : 1;
 	const struct path *path = connection->path;
 
 	if (!path_has_room(path, packets * connection->mtu))
@@ -193,9 +193,9 @@ static enum outcome step(struct roce_connection *connection, bool ends_turn)
 			       psn % (path->window / connection->mtu / ACKS_PER_WINDOW + 1) == 0 ||
 			       path->in_flight + 2 * connection->mtu > path->window;
 
-	if (!emit(connection, work, psn, wants_ack))
+	if (!emit(connection, wqe, psn, wants_ack))
 		return fail_in_turn(connection);
-	note_sent(connection, work, packets, wants_ack);
+	note_sent(connection, wqe, packets, wants_ack);
 	return SENT;
 }
 
@@ -237,19 +237,19 @@ void send_when_possible(struct roce_connection *connection)
 {
 	struct sending *sending = &connection->sending;
 
-	if (!sending->halted && serial_before(sending->cursor, connection->flow->limit))
+	if (!sending->halted && serial_before(sending->cursor, connection->sq->limit))
 		list_mark(&connection->path->ready, &sending->ready);
 }
 
 void send_resume(struct roce_connection *connection)
 {
 	struct sending *sending = &connection->sending;
-	const struct flow *flow = connection->flow;
+	const struct send_queue *sq = connection->sq;
 
 	if (!sending->started) {
-		sending->oldest = sending->next = sending->newest = sending->last_gap = flow->psn;
+		sending->oldest = sending->next = sending->newest = sending->last_gap = sq->psn;
 		sending->allowance = FULL_ALLOWANCE;
-		sending->cursor = sending->numbered = flow->done;
+		sending->cursor = sending->numbered = sq->done;
 	}
 	if (sending->halted) {
 		sending->silent_since = connection->core->now;

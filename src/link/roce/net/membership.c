@@ -1,7 +1,7 @@
 #include "link/roce/net/membership.h"
 
-#include "link/roce/net/intake.h"
 #include "link/roce/net/socket.h"
+#include "link/roce/net/udp_rx.h"
 #include "util/error.h"
 #include "util/fd.h"
 
@@ -49,7 +49,7 @@ static uint32_t join_everywhere(int socket, const union ibv_gid *group, bool on_
 
 int membership_open(const union ibv_gid *group, uint16_t port, bool on_loopback)
 {
-	int socket = intake_open(gid_family(group));
+	int socket = udp_rx_open(gid_family(group));
 
 	if (socket < 0)
 		return socket;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "link/ends.h"
+#include "link/interface/ip_info.h"
 
 /*
  * A socket that gets a multicast group's packets to `port` from every interface, loopback only if

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 struct envelope {
-	struct ends ends;
+	struct ip_info ip;
 	uint32_t packet_size;
 };
 
@@ -42,18 +42,18 @@ bool relay_send(int socket, const char *fabric, struct qpn_block block,
 					.msg_iov = parts,
 					.msg_iovlen = ARRAY_SIZE(parts) };
 
-	envelope.ends = delivery->ends;
+	envelope.ip = delivery->ip;
 	envelope.packet_size = delivery->packet_size;
 	/* Not through libc, where it is a cancellation point. */
 	return syscall(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) >= 0;
 }
 
-uint32_t relay_read(struct intake *intake, int socket)
+uint32_t relay_read(struct udp_rx *udp_rx, int socket)
 {
 	_Alignas(struct cmsghdr) uint8_t control[CMSG_SPACE(sizeof(struct ucred))];
 	struct envelope envelope;
 	struct iovec parts[] = { { &envelope, sizeof(envelope) },
-				 { intake->buffers[0], DELIVERY_MAX } };
+				 { udp_rx->buffers[0], DELIVERY_MAX } };
 	struct msghdr message = { .msg_iov = parts,
 				  .msg_iovlen = ARRAY_SIZE(parts),
 				  .msg_control = control,
@@ -66,8 +66,8 @@ uint32_t relay_read(struct intake *intake, int socket)
 	    envelope.packet_size > DELIVERY_MAX)
 		return 0;
 	memcpy(&sender, CMSG_DATA(header), sizeof(sender));
-	intake->deliveries[0] =
-		(struct delivery){ envelope.ends, (uint32_t)((size_t)size - sizeof(envelope)),
-				   envelope.packet_size, intake->buffers[0] };
+	udp_rx->deliveries[0] =
+		(struct delivery){ envelope.ip, (uint32_t)((size_t)size - sizeof(envelope)),
+				   envelope.packet_size, udp_rx->buffers[0] };
 	return sender.uid == geteuid();
 }

@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "link/names.h"
-#include "link/roce/net/intake.h"
+#include "link/common/names.h"
+#include "link/roce/net/udp_rx.h"
 
 /* The socket that this block's packets are passed to, or a negative errno. */
 int relay_open(const char *fabric, struct qpn_block block);
 /* Returns whether the block's owner has room for it. */
 bool relay_send(int socket, const char *fabric, struct qpn_block block,
 		const struct delivery *delivery);
-/* Like intake_read(). */
-uint32_t relay_read(struct intake *intake, int socket);
+/* Like udp_rx_read(). */
+uint32_t relay_read(struct udp_rx *udp_rx, int socket);

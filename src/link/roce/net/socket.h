@@ -1,7 +1,7 @@
 /* UDP sockets. */
 #pragma once
 
-#include "link/ends.h"
+#include "link/interface/ip_info.h"
 
 /* A blocking UDP socket, or a negative errno. */
 int udp_open(int family);

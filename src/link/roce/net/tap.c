@@ -1,12 +1,12 @@
 #include "link/roce/net/tap.h"
 
-#include "link/capture.h"
+#include "link/common/capture.h"
 #include "link/roce/core/icrc.h"
 
 #include <string.h>
 
 struct lone_packet {
-	struct ends ends;
+	struct ip_info ip;
 	uint32_t size;
 	uint8_t bytes[PACKET_MAX];
 };
@@ -17,12 +17,12 @@ static void depart(struct delay_line *line, const void *held)
 	const struct lone_packet *packet = held;
 
 	if (instrument_is_on(INSTRUMENT_CAPTURE))
-		capture_departure(&packet->ends, packet->bytes, packet->size);
-	tap->send(tap, &packet->ends, packet->bytes, packet->size);
+		capture_departure(&packet->ip, packet->bytes, packet->size);
+	tap->send(tap, &packet->ip, packet->bytes, packet->size);
 }
 
 void tap_init(struct tap *tap, struct reactor *reactor, int device,
-	      void (*send)(struct tap *tap, const struct ends *ends, const uint8_t *bytes,
+	      void (*send)(struct tap *tap, const struct ip_info *ip, const uint8_t *bytes,
 			   uint32_t size))
 {
 	*tap = (struct tap){ .send = send, .line = { .reactor = reactor, .deliver = depart } };
@@ -50,7 +50,7 @@ static void damage(struct lone_packet *packet, uint64_t noise)
 	packet->bytes[at + (at == BTH_VARIANT_BYTE)] ^= (uint8_t)(1U << noise % 8);
 }
 
-static void disturb(struct tap *tap, const struct ends *ends, const uint8_t *bytes, uint32_t size)
+static void disturb(struct tap *tap, const struct ip_info *ip, const uint8_t *bytes, uint32_t size)
 {
 	const struct fate fate = rules_fate(&tap->streams[stream_of(bytes)]);
 	struct lone_packet packet;
@@ -59,11 +59,11 @@ static void disturb(struct tap *tap, const struct ends *ends, const uint8_t *byt
 		tap->dropped++;
 		return;
 	}
-	packet.ends = *ends;
-	packet.ends.ipv4_id = 0;
+	packet.ip = *ip;
+	packet.ip.ipv4_id = 0;
 	packet.size = size;
 	memcpy(packet.bytes, bytes, size);
-	icrc_seal(&packet.ends, packet.bytes, size);
+	icrc_seal(&packet.ip, packet.bytes, size);
 	if (fate.suffers[MISHAP_CORRUPT])
 		damage(&packet, fate.noise);
 	delay_line_pass(&tap->line, &fate, &packet, offsetof(struct lone_packet, bytes) + size);
@@ -77,17 +77,17 @@ COLD bool tap_take(struct tap *tap, const struct batch *batch)
 		return false;
 	for (const struct burst *burst = batch->bursts; burst < batch->bursts + batch->count;
 	     burst++) {
-		struct ends ends = burst->ends;
+		struct ip_info ip = burst->ip;
 
-		ends.ipv4_id = 0;
-		for (uint32_t at = 0; at < burst->size; at += burst->packet_size, ends.ipv4_id++) {
+		ip.ipv4_id = 0;
+		for (uint32_t at = 0; at < burst->size; at += burst->packet_size, ip.ipv4_id++) {
 			const uint8_t *bytes = batch->bytes + burst->start + at;
 			const uint32_t size = min_u32(burst->packet_size, burst->size - at);
 
 			if (disturbs)
-				disturb(tap, &ends, bytes, size);
+				disturb(tap, &ip, bytes, size);
 			else
-				capture_departure(&ends, bytes, size);
+				capture_departure(&ip, bytes, size);
 		}
 	}
 	return disturbs;

@@ -1,9 +1,0 @@
-/* Receiving on UD QPs, and their multicast groups. */
-#pragma once
-
-#include "device/qp.h"
-
-int multicast_attach(struct ibv_qp *ibv_qp, const union ibv_gid *gid, uint16_t lid);
-int multicast_detach(struct ibv_qp *ibv_qp, const union ibv_gid *gid, uint16_t lid);
-/* Under the lock, for a context that is being closed. */
-void multicast_detach_all(struct context *context);

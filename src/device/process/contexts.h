@@ -1,0 +1,11 @@
+/* The open contexts, and what becomes of them at exit and in a forked child. */
+#pragma once
+
+#include "device/context/context.h"
+
+/* Call before making any descriptor, so that the child's handler runs while they are open. */
+void contexts_prepare_for_fork(void);
+void contexts_add(struct context *context);
+void contexts_remove(struct context *context);
+/* Calls `visit` for each, under its lock. Returns whether any returned true. */
+bool contexts_visit(bool (*visit)(struct context *context, void *argument), void *argument);

@@ -1,0 +1,10 @@
+/* The ibv_wr_* calls. Requests are staged beside the send queue, and posted all or none. */
+#pragma once
+
+#include "device/qp/qp.h"
+
+/* For the IBV_QP_EX_WITH_* operations in `wanted`. The QP's queues have been made. */
+int builder_create(struct qp *qp, uint64_t wanted);
+void builder_free(struct qp *qp);
+/* ibv_qp_to_qp_ex() */
+struct ibv_qp_ex *builder_of(struct ibv_qp *ibv_qp);

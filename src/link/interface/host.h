@@ -1,0 +1,45 @@
+/* What a link is given by its shard, and the terms in which it reports. */
+#pragma once
+
+#include "link/common/settings.h"
+#include "link/interface/send_queue.h"
+#include "util/reactor.h"
+#include "util/timer.h"
+
+#include <stddef.h>
+#include <sys/types.h>
+
+struct shard;
+
+/* What the link borrows from its shard. */
+struct link_host {
+	struct shard *shard;
+	struct reactor *reactor; /* run by the engine */
+	struct timers *timers;
+	int wake_fd; /* an eventfd that wakes the engine */
+	int device;  /* its number, which faults go by */
+};
+
+/* What peers may expect of this shard. */
+enum poll_state {
+	POLL_STATE_ASLEEP,  /* they must wake the engine */
+	POLL_STATE_WATCHED, /* the program polls; falling asleep is cheap, at a fence per message */
+	POLL_STATE_POLLED,  /* the program polls; messages are cheap, falling asleep is not */
+};
+
+enum { LINK_COUNTERS_MAX = 24 };
+
+/* A connected send queue's way to its peer. */
+struct link_view {
+	const char *link, *copy_path, *reason;
+	uint64_t retransmits;
+	/* Of a peer on this host, where they are known. The tables are input. */
+	pid_t pid;
+	const struct rights *rights;
+	const struct qp_rights *qp;
+};
+
+struct counter {
+	const char *name;
+	uint64_t value;
+};

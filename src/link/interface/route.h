@@ -1,0 +1,10 @@
+/* Where a QP or an address handle leads, and by which links. */
+#pragma once
+
+#include "link/interface/ip_info.h"
+
+struct route {
+	struct ip_info ip;
+	uint32_t mtu;
+	uint8_t local, remote; /* both, for a multicast group */
+};
