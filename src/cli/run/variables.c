@@ -18,9 +18,10 @@
 #define PREFIX "ADVERB_"
 
 static const char *const known[] = {
-	"ALLOW_PTRACE",	   "CHECK", "CM_TIMEOUT_MS", "COPY", "DEVICE",	 "DEVICES",
-	"FABRIC",	   "FAULT", "GSO",	     "LINK", "LOG",	 "PCAP",
-	"REQUIRE_TRAFFIC", "SEED",  "SUPPRESS",	     "TUNE", "UDP_PORT", "WITNESS"
+	"ALLOW_PTRACE", "CHECK",  "CM_TIMEOUT_MS",   "COPY",   "DEVICE",
+	"DEVICES",	"FABRIC", "FAULT",	     "GSO",    "LINK",
+	"LOG",		"PCAP",	  "REQUIRE_TRAFFIC", "SEED",   "SHARDS",
+	"SUPPRESS",	"TUNE",	  "UDP_PORT",	     "WITNESS"
 };
 
 /* Whether they differ only in case, or by one letter that is added, missing, changed or moved. */
