@@ -9,6 +9,7 @@
 	X(BUFFER_REUSE, "buffer-reuse") \
 	X(FENCE, "fence") \
 	X(UNMAPPED, "unmapped") \
+	X(LOCKED_MEMORY, "locked-memory") \
 	X(CQ_SIZE, "cq-size") \
 	X(UNACKED_EVENT, "unacked-event") \
 	X(LEAK, "leak") \
@@ -18,6 +19,7 @@
 	X(ATOMIC_LENGTH, "atomic-length") \
 	X(SEND_OPS, "send-ops") \
 	X(WC_FLAGS, "wc-flags") \
+	X(GID, "gid") \
 	X(PATH_MTU, "path-mtu") \
 	X(READ_DEPTH, "read-depth")
 

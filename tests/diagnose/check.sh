@@ -2,6 +2,8 @@
 # Stock programs under --check: the correct get no finding, and the others get their true ones.
 # shellcheck source=../stock/common.sh
 source "$(dirname "$0")/../stock/common.sh"
+
+export ADVERB_SUPPRESS=locked-memory # it depends on the machine
 need ibv_rc_pingpong
 need ib_write_bw
 export ADVERB_CHECK=on

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { SIZE = 4000, PAGE = 4096 };
@@ -392,6 +393,27 @@ static void mtus_differ(void)
 	transfer(&a, IBV_WR_RDMA_WRITE, SIZE);
 }
 
+static void gids_differ(void)
+{
+	struct ibv_qp_attr astray = proper();
+
+	astray.ah_attr.grh.dgid = (union ibv_gid){ .raw = { [10] = 0xff, 0xff, 127, 0, 0, 9 } };
+	reconnect(proper(), astray);
+	transfer(&a, IBV_WR_RDMA_WRITE, 8);
+	transfer(&a, IBV_WR_RDMA_WRITE, 8);
+}
+
+static void memory_over_the_limit(void)
+{
+	const uid_t user = geteuid();
+
+	assert_ok(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0 }));
+	if (user == 0)
+		assert_ok(seteuid(1));
+	assert_ok(verbs->dereg_mr(region_register(a.pd, a.bytes, 8, 0)));
+	assert_ok(seteuid(user));
+}
+
 static void read_depths_differ(void)
 {
 	struct ibv_qp_attr shallow = proper();
@@ -450,6 +472,8 @@ static const struct {
 	MISTAKE(objects_leaked),
 	MISTAKE(connected_without_grh),
 	MISTAKE(mtus_differ),
+	MISTAKE(gids_differ),
+	MISTAKE(memory_over_the_limit),
 	MISTAKE(read_depths_differ),
 };
 

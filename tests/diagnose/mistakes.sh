@@ -42,6 +42,8 @@ declare -A findings=(
 	[event_unacknowledged]='at exit, CQ # has 1 event\(s\) never acknowledged with ibv_ack_cq_events'
 	[objects_leaked]='at exit, objects of adverb0 are leaked: 1 QP, 1 CQ, .*1 PD'
 	[connected_without_grh]='its address has no GRH \(is_global\), which a RoCE adapter refuses'
+	[gids_differ]="it and QP # do not name each other's source GIDs"
+	[memory_over_the_limit]='brings the registered memory to [0-9]+ bytes, and an adapter stops at the 0 of'
 	[mtus_differ]='its path MTU is 1024 and that of QP # is 256'
 	[read_depths_differ]='its max_rd_atomic, 4, is above the max_dest_rd_atomic of QP #, 1'
 )
@@ -50,7 +52,8 @@ declare -A findings=(
 if [[ ${ADVERB_LINK:-} == udp ]]; then
 	explanations[peer_not_ready]='RDMA write .* gets no answer.*\(IBV_WC_RETRY_EXC_ERR'
 	explanations[psn_mismatch]=${explanations[peer_not_ready]}
-	unset 'findings[mtus_differ]' 'findings[read_depths_differ]'
+	unset 'findings[memory_over_the_limit]' # a user namespace may have no user but root
+	unset 'findings[gids_differ]' 'findings[mtus_differ]' 'findings[read_depths_differ]'
 fi
 
 # expect_sentence NAME STATUS PATTERN [OPTION]...

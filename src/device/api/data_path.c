@@ -1,6 +1,8 @@
 /* Posting, polling and arming. With no instrument on, a call that succeeds pays for one test. */
 #include "device/api/api.h"
 #include "device/qp/qp.h"
+#include "device/receive/post.h"
+#include "device/send/post.h"
 #include "diagnose/log.h"
 #include "diagnose/terms.h"
 

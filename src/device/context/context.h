@@ -56,6 +56,7 @@ struct context {
 	uint32_t keys_touched, free_key_count;
 	uint32_t key_salt;
 	size_t dm_bytes;
+	uint64_t pinned_bytes; /* that an adapter would lock for its MRs */
 	uint32_t last_pd, last_srq_index;
 	uint64_t added_to_port[PORT_COUNTERS];
 

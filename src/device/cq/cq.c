@@ -2,6 +2,7 @@
 
 #include "device/context/open.h"
 #include "device/explain/explain.h"
+#include "device/qp/state.h"
 #include "diagnose/log.h"
 
 #include <stdlib.h>

@@ -2,6 +2,7 @@
 
 #include "device/instrument/capture.h"
 #include "device/instrument/qp_trace.h"
+#include "device/send/requester.h"
 #include "diagnose/log.h"
 #include "link/interface/upcalls.h"
 

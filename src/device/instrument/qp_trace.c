@@ -1,6 +1,8 @@
 #include "device/instrument/qp_trace.h"
 
 #include "device/check/check.h"
+#include "device/port/address.h"
+#include "diagnose/finding.h"
 
 #include <stdlib.h>
 
@@ -21,6 +23,23 @@ COLD struct qp_trace *qp_trace_of(struct qp *qp)
 	return qp->trace;
 }
 
+/* Shared memory finds the peer by its QP number alone. */
+static void check_gids(const struct qp *qp)
+{
+	struct link_view view;
+
+	link_view(&qp->sq, &view);
+
+	const uint32_t theirs = view.qp ? load_relaxed(&view.qp->gids) : 0;
+	const uint32_t ours = theirs ? address_digest(qp->context, &qp->attr.ah_attr, true) : 0;
+
+	if (ours != 0 && ours != theirs)
+		finding(FINDING_GID,
+			"QP %#x: it and QP %#x do not name each other's source GIDs, so on an "
+			"adapter they may not meet",
+			qp->sq.qpn, qp->sq.peer_qpn);
+}
+
 COLD void qp_trace_enter(struct qp *qp)
 {
 	struct qp_trace *trace = qp->state < IBV_QPS_SQE ? qp_trace_of(qp) : NULL;
@@ -37,8 +56,10 @@ COLD void qp_trace_enter(struct qp *qp)
 	qp_trace_entry(trace, qp->posted)->due = delay ? clock_after(delay) : 0;
 	if (instrument_is_on(INSTRUMENT_VALGRIND))
 		memcheck_posted_wqe(qp, wqe);
-	if (instrument_is_on(INSTRUMENT_CHECK))
+	if (instrument_is_on(INSTRUMENT_CHECK)) {
+		check_gids(qp);
 		check_posted_wqe(trace, wqe);
+	}
 	if (status != IBV_WC_SUCCESS) {
 		wqe->fault = (uint8_t)status;
 		wqe->flags |= WQE_SPOILED;

@@ -3,11 +3,14 @@
 #include "adverb/device.h"
 #include "device/check/check.h"
 #include "device/memory/pages.h"
+#include "diagnose/finding.h"
 #include "link/interface/upcalls.h"
 #include "util/fd.h"
 #include "util/memfd.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 enum {
 	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
@@ -46,6 +49,32 @@ static int check_addresses(void *address, size_t length, uint64_t iova, unsigned
 		       : pages_check(address, length, access & IBV_ACCESS_LOCAL_WRITE);
 }
 
+/* What an adapter would lock for the region: whole pages, however many regions share them. */
+static uint64_t pinned_by(struct context *context, const struct key_slot *slot)
+{
+	const uint64_t page = (uint64_t)getpagesize(), start = (uintptr_t)slot->mr.addr;
+
+	if (slot->owner_users || slot->mr.length == 0 ||
+	    load_relaxed(&key_region(context, slot)->access) & IBV_ACCESS_ON_DEMAND)
+		return 0;
+	return (start % page + slot->mr.length + page - 1) / page * page;
+}
+
+/* `step` is 1 or -1. */
+static void count_pinned(struct context *context, const struct key_slot *slot, int step)
+{
+	struct rlimit limit;
+
+	context->pinned_bytes += (uint64_t)step * pinned_by(context, slot);
+	if (step > 0 && instrument_is_on(INSTRUMENT_CHECK) && geteuid() != 0 &&
+	    getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && context->pinned_bytes > limit.rlim_cur)
+		finding(FINDING_LOCKED_MEMORY,
+			"region %#x brings the registered memory to %llu bytes, and an adapter "
+			"stops at the %llu of 'ulimit -l'",
+			slot->mr.lkey, (unsigned long long)context->pinned_bytes,
+			(unsigned long long)limit.rlim_cur);
+}
+
 static void publish(struct ibv_mr *mr, uint64_t iova, unsigned access, bool is_segment)
 {
 	key_publish(
@@ -58,6 +87,7 @@ static void publish(struct ibv_mr *mr, uint64_t iova, unsigned access, bool is_s
 				    .iova = iova,
 				    .length = mr->length,
 				    .base = (uintptr_t)mr->addr });
+	count_pinned(context_of(mr->context), slot_of(mr), 1);
 	if (instrument_is_on(INSTRUMENT_CHECK))
 		check_registration(context_of(mr->context), slot_of(mr));
 }
@@ -189,6 +219,7 @@ static int reregister(struct ibv_mr *mr, int flags, const struct ibv_mr *wanted,
 	if (flags & ~IBV_REREG_MR_CHANGE_PD &&
 	    check_addresses(place->addr, place->length, iova, access))
 		return negative_errno();
+	count_pinned(context, slot_of(mr), -1);
 	key_revoke(context, slot_of(mr));
 	if (flags & IBV_REREG_MR_CHANGE_PD) {
 		pd_of(mr->pd)->users--;
@@ -232,6 +263,7 @@ int mr_deregister(struct ibv_mr *mr)
 
 	if (ret)
 		return context_leave_with(context, ret);
+	count_pinned(context, slot, -1);
 	key_revoke(context, slot);
 	if (slot->segment_fd >= 0)
 		free_segment(context, slot);

@@ -2,6 +2,7 @@
 
 #include "device/explain/cause.h"
 #include "device/memory/mr.h"
+#include "device/send/post.h"
 
 enum {
 	WINDOW_ACCESS = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |

@@ -1,6 +1,7 @@
 #include "device/port/address.h"
 
 #include "device/memory/mr.h"
+#include "util/random.h"
 
 #include <stdlib.h>
 
@@ -33,6 +34,18 @@ struct ip_info address_ip_info(const struct context *context, const struct ibv_a
 				 .flow_label = attr->grh.flow_label & FLOW_LABEL_MASK,
 				 .traffic_class = attr->grh.traffic_class,
 				 .hop_limit = attr->grh.hop_limit };
+}
+
+uint32_t address_digest(const struct context *context, const struct ibv_ah_attr *attr, bool as_peer)
+{
+	if (!attr->is_global)
+		return 0;
+
+	const struct ip_info ip = address_ip_info(context, attr);
+	const union ibv_gid gids[] = { as_peer ? ip.destination : ip.source,
+				       as_peer ? ip.source : ip.destination };
+
+	return (uint32_t)digest_add(DIGEST_START, gids, sizeof(gids)) | 1;
 }
 
 int address_resolve(struct shard *shard, const struct ibv_ah_attr *attr, uint32_t mtu,

@@ -16,6 +16,10 @@ struct ip_info address_ip_info(const struct context *context, const struct ibv_a
 int address_resolve(struct shard *shard, const struct ibv_ah_attr *attr, uint32_t mtu,
 		    struct route *route);
 
+/* Of a QP's two GIDs, as it sees them or as its peer should. 0 if it has no GRH. */
+uint32_t address_digest(const struct context *context, const struct ibv_ah_attr *attr,
+			bool as_peer);
+
 struct ibv_ah *ah_create(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 int ah_destroy(struct ibv_ah *ibv_ah);
 int ah_attr_from_completion(struct ibv_context *ibv_context, uint8_t port, struct ibv_wc *wc,

@@ -4,6 +4,7 @@
 #include "device/process/contexts.h"
 #include "device/process/control_thread.h"
 #include "device/process/plug.h"
+#include "device/qp/state.h"
 
 #include <stdlib.h>
 

@@ -4,6 +4,7 @@
 #include "device/process/clients.h"
 #include "device/process/contexts.h"
 #include "device/qp/qp.h"
+#include "device/qp/state.h"
 #include "diagnose/fault/rules.h"
 #include "diagnose/log.h"
 

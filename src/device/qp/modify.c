@@ -3,7 +3,9 @@
 #include "device/explain/cause.h"
 #include "device/port/address.h"
 #include "device/qp/qp.h"
+#include "device/qp/state.h"
 #include "device/receive/xrc.h"
+#include "device/send/requester.h"
 #include "diagnose/terms.h"
 
 #include <stdlib.h>

@@ -5,6 +5,7 @@
 #include "device/check/check.h"
 #include "device/context/placement.h"
 #include "device/memory/mr.h"
+#include "device/qp/state.h"
 #include "device/receive/xrc.h"
 #include "device/send/builder.h"
 #include "diagnose/terms.h"

@@ -5,8 +5,6 @@
 #include "device/receive/queue.h"
 #include "link/interface/xrc.h"
 
-struct request;
-
 enum {
 	SEND_FROM_BIND_CALL = 1 << 30, /* beside the IBV_SEND flags: it comes from ibv_bind_mw() */
 	SEND_FROM_BUILDER = 1 << 29,
@@ -105,45 +103,4 @@ int qp_data_in_order(struct ibv_qp *ibv_qp, enum ibv_wr_opcode opcode, uint32_t 
 int qp_query(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int mask,
 	     struct ibv_qp_init_attr *init);
 int qp_destroy(struct ibv_qp *ibv_qp);
-
-/* qp_modify.c */
 int qp_modify(struct ibv_qp *ibv_qp, struct ibv_qp_attr *attr, int mask);
-
-/* qp_state.c */
-void qp_raise(struct qp *qp, enum ibv_event_type event);
-/* Shows peers what they may now do directly, and ends what they no longer may. */
-void qp_publish_rights(struct qp *qp);
-/* The error state: all its work is flushed, in order. */
-void qp_enter_error(struct qp *qp);
-/* What a send's failure does to UC and UD: only the send queue is flushed. */
-void qp_enter_send_error(struct qp *qp);
-/* The error state, with an event, unless it is there already. */
-void qp_fail(struct qp *qp, enum ibv_event_type event);
-/* The same from outside its work, with IBV_EVENT_QP_FATAL or no event. */
-void qp_break(struct qp *qp, bool with_event);
-/* Drops its work, its completions and its connection. */
-void qp_reset(struct qp *qp);
-
-/* post_send.c */
-int qp_post_send(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
-/* The same without the short cut, which passes the instruments by. */
-int qp_post_send_in_turn(struct ibv_qp *ibv_qp, struct ibv_send_wr *wr,
-			 struct ibv_send_wr **bad_wr);
-/* Posts `count` results of wqe_encode(), all or none. */
-int requester_post_encoded(struct qp *qp, const uint8_t *wqes, uint32_t count);
-
-/* requester.c */
-/* Sends what the QP's state now allows. */
-void requester_run(struct qp *qp);
-void requester_drain(struct qp *qp);
-void requester_flush(struct qp *qp);
-
-/* post_receive.c */
-int qp_post_receive(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
-int qp_post_receive_watched(struct ibv_qp *ibv_qp, struct ibv_recv_wr *wr,
-			    struct ibv_recv_wr **bad_wr);
-
-/* responder.c */
-/* Completes the receive of a whole message. Returns the completion, or NULL after an overrun. */
-struct ibv_wc *responder_complete(struct qp *qp, const struct request *request);
-void responder_flush(struct qp *qp);

@@ -1,7 +1,10 @@
-/* What entering a state does to a QP, whether the program or a failure takes it there. */
+#include "device/qp/state.h"
+
 #include "device/instrument/qp_trace.h"
-#include "device/qp/qp.h"
+#include "device/port/address.h"
+#include "device/receive/responder.h"
 #include "device/receive/xrc.h"
+#include "device/send/requester.h"
 
 #include <stdlib.h>
 
@@ -46,6 +49,8 @@ void qp_publish_rights(struct qp *qp)
 	store_relaxed(&rights->terms,
 		      qp->attr.path_mtu | (is_watched ? TERMS_WATCHED : 0U) |
 			      (uint32_t)qp->attr.max_dest_rd_atomic << TERMS_READ_DEPTH_SHIFT);
+	store_relaxed(&rights->gids,
+		      open ? address_digest(qp->context, &qp->attr.ah_attr, false) : 0);
 	if (!open) {
 		store_relaxed(&rights->epoch, 0);
 	} else if (!was_open) {

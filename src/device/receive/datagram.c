@@ -2,6 +2,7 @@
 
 #include "device/explain/explain.h"
 #include "device/port/address.h"
+#include "device/receive/responder.h"
 #include "diagnose/fault/rules.h"
 #include "diagnose/log.h"
 #include "diagnose/terms.h"

@@ -2,6 +2,7 @@
 #include "device/qp/qp.h"
 
 #include "device/explain/explain.h"
+#include "device/qp/state.h"
 #include "device/receive/xrc.h"
 #include "diagnose/fault/rules.h"
 #include "link/interface/upcalls.h"

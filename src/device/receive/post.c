@@ -1,8 +1,8 @@
-/* Posting to a QP's own receive queue. */
-#include "device/qp/qp.h"
+#include "device/receive/post.h"
 
 #include "device/check/check.h"
 #include "device/explain/explain.h"
+#include "device/receive/responder.h"
 
 /* A program that has disconnected may well still be putting receives back. */
 COLD static void flush_latecomers(struct qp *qp)

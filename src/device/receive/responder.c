@@ -1,10 +1,10 @@
-/* The receiving side's rules: what a request does to the QP that has accepted it. */
-#include "device/qp/qp.h"
+#include "device/receive/responder.h"
 
 #include "device/check/check.h"
 #include "device/explain/explain.h"
 #include "device/instrument/capture.h"
 #include "device/memory/window.h"
+#include "device/qp/state.h"
 #include "device/receive/xrc.h"
 #include "diagnose/terms.h"
 #include "link/interface/upcalls.h"

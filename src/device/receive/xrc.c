@@ -1,6 +1,8 @@
 #include "device/receive/xrc.h"
 
 #include "device/explain/explain.h"
+#include "device/qp/state.h"
+#include "device/receive/responder.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

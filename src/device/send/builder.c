@@ -1,5 +1,6 @@
 #include "device/send/builder.h"
 
+#include "device/send/post.h"
 #include "device/send/wqe.h"
 #include "diagnose/finding.h"
 #include "diagnose/outcome.h"

@@ -1,9 +1,9 @@
-/* What may be posted to a send queue, and the quickest way from there to the link. */
-#include "device/qp/qp.h"
+#include "device/send/post.h"
 
 #include "device/check/check.h"
 #include "device/explain/explain.h"
 #include "device/instrument/qp_trace.h"
+#include "device/send/requester.h"
 #include "device/send/wqe.h"
 #include "diagnose/terms.h"
 

@@ -1,10 +1,10 @@
-/* The send queue's rules: how work completes, and when it is tried again. */
-#include "device/qp/qp.h"
+#include "device/send/requester.h"
 
 #include "device/explain/explain.h"
 #include "device/instrument/capture.h"
 #include "device/instrument/fault_filter.h"
 #include "device/memory/window.h"
+#include "device/qp/state.h"
 #include "device/send/wqe.h"
 #include "link/interface/upcalls.h"
 

@@ -21,7 +21,7 @@
 enum {
 	FIRST_WHOLE = 1 * QPN_BLOCK_MAX,
 	FIRST_SMALL = FIRST_SHARED_SLOT * QPN_BLOCK_MAX,
-	END_SMALL = 127 * QPN_BLOCK_MAX,
+	END_SMALL = (LAST_SLOT + 1) * QPN_BLOCK_MAX,
 
 	SUBJECT_SIZE = 16,
 };
@@ -63,14 +63,14 @@ bool names_next_block(struct qpn_block *block)
 }
 
 /* Starts at random, so that a dead process's numbers are seldom the next one's. */
-static bool bind_any(int fd, const char *fabric, uint32_t first, uint32_t end,
+static bool bind_any(int fd, const char *fabric, uint32_t first, uint32_t end, uint32_t stride,
 		     struct qpn_block *block)
 {
-	uint32_t size = names_block_of(first).count, blocks = (end - first) / size;
+	uint32_t blocks = (end - first) / stride;
 	uint32_t start = (uint32_t)(random_u64() % blocks);
 
 	for (uint32_t i = 0; i < blocks; i++) {
-		*block = names_block_of(first + (start + i) % blocks * size);
+		*block = names_block_of(first + (start + i) % blocks * stride);
 
 		struct name name = name_of(fabric, *block);
 
@@ -87,8 +87,10 @@ int names_claim(const char *fabric, enum block_size size, struct qpn_block *bloc
 	int fd = local_open(SOCK_SEQPACKET);
 
 	if (fd < 0 ||
-	    (size == BLOCK_ANY && bind_any(fd, fabric, FIRST_WHOLE, FIRST_SMALL, block)) ||
-	    bind_any(fd, fabric, FIRST_SMALL, END_SMALL, block))
+	    (size == BLOCK_ANY &&
+	     bind_any(fd, fabric, FIRST_WHOLE, FIRST_SMALL, QPN_BLOCK_MAX, block)) ||
+	    bind_any(fd, fabric, FIRST_SMALL, END_SMALL,
+		     size == BLOCK_ANY ? QPN_BLOCK_MIN : QPN_BLOCK_MAX, block))
 		return fd;
 	fd_close(&fd);
 	if (errno == EADDRINUSE)

@@ -17,6 +17,7 @@ struct name names_for_udp_port(uint16_t port);
 /* See diagnose/status.h. */
 struct name names_for_control(pid_t pid, uint32_t random);
 
+/* BLOCK_SMALL is the first of its slot, so that no two such owners share a UDP socket. */
 enum block_size { BLOCK_ANY, BLOCK_SMALL };
 
 /* These return a non-blocking socket, or a negative errno. */

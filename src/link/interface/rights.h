@@ -16,7 +16,8 @@ enum {
 	QPN_SLOT_SHIFT = 17, /* a QPN's top 7 bits are its slot */
 	QPN_BLOCK_MAX = 1 << QPN_SLOT_SHIFT,
 	QPN_BLOCK_MIN = 2048,
-	FIRST_SHARED_SLOT = 96,
+	FIRST_SHARED_SLOT = 96, /* from here on a slot has small blocks */
+	LAST_SLOT = 126,
 	/* Beside the IBV_ACCESS flags: it is an MR and not a window, so its key is an lkey too. */
 	ACCESS_BY_LKEY = 1 << 30,
 	ACCESS_PRESENT = 1 << 19, /* an MR that is not paged on demand: its pages were there */
@@ -48,6 +49,7 @@ struct qp_rights {
 	_Atomic uint32_t
 		opening; /* what it expects of the peer's first request; see opening_of() */
 	_Atomic uint32_t terms;
+	_Atomic uint32_t gids; /* a digest of its source and destination, or 0; only for reports */
 };
 
 /* A QP's `terms`: its enum ibv_mtu, and these. They only serve reports. */

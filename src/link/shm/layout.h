@@ -11,7 +11,7 @@
 
 enum {
 	LAYOUT_MAGIC = 0x62766461, /* "advb" */
-	LAYOUT_VERSION = 9,
+	LAYOUT_VERSION = 10,
 	RING_SLOTS = 512,
 	RING_DATA = 256 * KIB,
 	RING_FRAGMENT = 16 * KIB, /* lets the two copies overlap */

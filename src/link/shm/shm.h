@@ -48,7 +48,7 @@ struct shm_link {
 	bool heavy_barriers;
 };
 
-/* Each does for this link what its namesake in link.h says.  */
+/* Each does for this link what its namesake in link.h says. */
 int shm_link_open(const struct link_host *host, const struct link_settings *settings,
 		  enum block_size size, struct shm_link *link);
 void shm_link_close(struct shm_link *link);

@@ -1,3 +1,4 @@
+/* Hearing a multicast group on the network. */
 #pragma once
 
 #include "link/interface/ip_info.h"

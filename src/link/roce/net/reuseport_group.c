@@ -15,8 +15,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The shared slots have one socket between them. The listener is parked last. */
-enum { SOCKETS = FIRST_SHARED_SLOT + 1, PORT_GROUP_FDS = SOCKETS + 1, PORT_GROUP_VERSION = 1 };
+/* Each slot has a socket. The listener is parked last. */
+enum { SOCKETS = LAST_SLOT + 1, PORT_GROUP_FDS = SOCKETS + 1, PORT_GROUP_VERSION = 2 };
 
 _Static_assert((int)PORT_GROUP_FDS <= (int)PASSED_FDS_MAX, "one message holds them all");
 
@@ -34,8 +34,8 @@ static bool steer(int socket)
 		BPF_STMT(BPF_JMP | BPF_JA, 1),
 		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, QPN_OFFSET),
 		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, QPN_SLOT_SHIFT - 16),
-		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, FIRST_SHARED_SLOT, 0, 1),
-		BPF_STMT(BPF_LD | BPF_IMM, FIRST_SHARED_SLOT),
+		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, LAST_SLOT, 0, 1),
+		BPF_STMT(BPF_LD | BPF_IMM, LAST_SLOT),
 		BPF_STMT(BPF_RET | BPF_A, 0),
 	};
 	struct sock_fprog program;
@@ -119,7 +119,7 @@ int reuseport_group_create(const struct link_settings *settings, int listener)
 
 int reuseport_group_socket_for(int port_group, uint32_t qpn, int *listener)
 {
-	const uint32_t wanted = min_u32(qpn >> QPN_SLOT_SHIFT, FIRST_SHARED_SLOT);
+	const uint32_t wanted = min_u32(qpn >> QPN_SLOT_SHIFT, LAST_SLOT);
 	uint32_t version = 0;
 	int fds[PORT_GROUP_FDS], ret = 0;
 

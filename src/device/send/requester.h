@@ -1,0 +1,9 @@
+/* The send queue's rules: how work completes, and when it is tried again. */
+#pragma once
+
+#include "device/qp/qp.h"
+
+/* Sends what the QP's state now allows. */
+void requester_run(struct qp *qp);
+void requester_drain(struct qp *qp);
+void requester_flush(struct qp *qp);
