@@ -17,3 +17,8 @@ libfabric = dependency('libfabric', required: false, include_type: 'system')
 if libfabric.found() and not get_option('tests').disabled()
   bench_programs += executable('fabric', 'fabric.c', dependencies: [pair, libfabric])
 endif
+
+ucx = dependency('ucx', required: false, include_type: 'system')
+if ucx.found() and not get_option('tests').disabled()
+  bench_programs += executable('ucx', 'ucx.c', '../src/cli/bench/pace.c', dependencies: [pair, ucx])
+endif

@@ -11,7 +11,7 @@ _adverb() {
 	done
 	case $COMP_CWORD:${COMP_WORDS[COMP_CWORD - 1]} in
 	1:*) choices=$("$1" --help | sed -n 's/^  \([-a-z]*\) .*/\1/p') ;;
-	2:bench) choices='latency stream alltoall' ;;
+	2:bench) choices='latency stream mixed alltoall' ;;
 	*:--link) choices='auto shm udp' ;;
 	*:--log) choices='off error trace' ;;
 	*:--mode) choices='connected datagram' ;;

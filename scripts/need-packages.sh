@@ -44,6 +44,7 @@ for job in "$@"; do
 		program libfabric-bin fi_pingpong
 		library libfabric-dev libfabric
 		program ucx-utils ucx_perftest
+		library libucx-dev ucx
 		program openmpi-bin mpirun
 		library libopenmpi-dev ompi-c
 		library libpmix-dev pmix

@@ -1,5 +1,6 @@
 /* adverb bench: runs what the options ask for, and reports it. The measuring is in bench/. */
 #include "cli/bench/alltoall.h"
+#include "cli/bench/mixed.h"
 #include "cli/bench/options.h"
 #include "cli/bench/processes.h"
 #include "cli/bench/rounds.h"
@@ -17,20 +18,28 @@ static void report(const struct bench_options *options, struct result result)
 	double messages = (double)result.iterations * (plan->test == TEST_LATENCY ? 2 : 1);
 	double latency_us = seconds / messages * 1e6;
 	double rate = messages / seconds;
-	double bandwidth = rate * (double)plan->size;
+	double bandwidth =
+		rate * (double)(plan->test == TEST_MIXED ? MIXED_REPLY_MEAN : plan->size);
 
 	if (options->json) {
 		printf("{\"test\": \"%s\", \"op\": \"%s\", \"size\": %" PRIu64
 		       ", \"iterations\": %" PRIu64
 		       ", \"verified\": %s, \"shared_memory\": %s, \"blocking\": %s, "
+		       "\"fresh\": %s, \"deadline\": %s, "
 		       "\"seconds\": %.9f, \"latency_us\": %.6f, \"messages_per_second\": %.3f, "
 		       "\"bytes_per_second\": %.3f}\n",
 		       test, operation, plan->size, result.iterations,
 		       plan->verify ? "true" : "false", plan->shared_memory ? "true" : "false",
-		       plan->blocking ? "true" : "false", seconds, latency_us, rate, bandwidth);
+		       plan->blocking ? "true" : "false", plan->fresh ? "true" : "false",
+		       plan->deadline ? "true" : "false", seconds, latency_us, rate, bandwidth);
 		return;
 	}
-	printf("%s, %s of %" PRIu64 " B: ", test, operation, plan->size);
+	if (plan->test == TEST_MIXED)
+		printf("mixed, replies of %d B to %d KiB: ", MIXED_REPLY_MIN,
+		       MIXED_REPLY_MAX >> 10);
+	else
+		printf("%s, %s of %" PRIu64 " B%s: ", test, operation, plan->size,
+		       plan->fresh ? ", fresh" : "");
 	if (plan->test == TEST_LATENCY)
 		printf("%.3f us, half a round trip", latency_us);
 	else
@@ -63,7 +72,8 @@ static int bench_main(int argc, char **argv)
 	session.other = "the listening end";
 	session_connect(&session, options.connect ? options.connect : own_address);
 
-	struct result result = rounds_lead(&session, &options.plan, options.iterations);
+	struct result result =
+		rounds_lead(&session, &options.plan, options.iterations, options.duration);
 
 	if (!options.connect)
 		await_own_listener();
@@ -74,13 +84,16 @@ static int bench_main(int argc, char **argv)
 const struct command bench_command = {
 	.name = "bench",
 	.summary = "measure latency, message rate and bandwidth between two processes",
-	.help = "Usage: adverb bench latency|stream [OPTION]...\n"
+	.help = "Usage: adverb bench latency|stream|mixed [OPTION]...\n"
 		"   or: mpirun -n N adverb bench alltoall [--size N] [--iterations N] [--json]\n"
-		"Time a ping-pong or a one-way stream between two processes, or an exchange\n"
-		"between all the ranks of a job.\n\n"
+		"Time a ping-pong, a one-way stream, or requests with replies of mixed sizes\n"
+		"between two processes; or an exchange between all the ranks of a job.\n\n"
 		"  --op send|put|get    the operation (send)\n"
 		"  --size N             bytes in a message: 8, 4k, 1MiB (latency 8, stream 1M)\n"
-		"  --iterations N       round trips or messages (as many as take half a second)\n"
+		"  --iterations N       round trips or messages (as many as fill the duration)\n"
+		"  --duration TIME      about how long to measure (500ms)\n"
+		"  --fresh              write each message before it goes, and read it on arrival\n"
+		"  --deadline           give each receive a deadline, and wait with adv_wait()\n"
 		"  --cpus A,B           run the connecting end on CPU A, the listening end on B\n"
 		"  --verify             check every byte of every message\n"
 		"  --shared-memory      take the buffers from adv_mem_alloc(), not malloc()\n"

@@ -5,6 +5,7 @@ cli_sources = files(
   'bench/job.c',
   'bench/loops.c',
   'bench/options.c',
+  'bench/pace.c',
   'bench/pattern.c',
   'bench/plan.c',
   'bench/processes.c',

@@ -51,6 +51,22 @@ test_sleeping_on_the_descriptor() {
 	done
 }
 
+test_fresh_data() {
+	local test size
+	for test in latency stream; do
+		for size in 0 200 600001; do
+			expect_result ".fresh and .size == $size" "$test" --size "$size" --iterations 140 --fresh
+		done
+	done
+	expect_result '.fresh and (.bytes_per_second / .messages_per_second | round) == 34951' \
+		mixed --iterations 100
+}
+
+test_deadline_and_duration() {
+	expect_result ".deadline and .verified" latency --size 70k --iterations 50 --deadline --verify
+	expect_result ".iterations > 0" latency --deadline --duration 1ms
+}
+
 test_verify_finds_one_missing_byte() {
 	local test op
 	export ASAN_OPTIONS=verify_asan_link_order=0
@@ -107,7 +123,7 @@ start_separate_ends() {
 
 test_separate_end_killed() {
 	local run
-	for run in latency stream "stream --size 8" "stream --op put"; do
+	for run in "latency --deadline" stream "stream --size 8" "stream --op put"; do
 		read -ra arguments <<<"$run"
 		start_separate_ends "${arguments[@]}"
 		kill_hard listener
@@ -170,6 +186,11 @@ test_bad_arguments() {
 	done
 	expect_refusal 2 "--iterations.*'0'" "$ADVERB" bench stream --iterations 0
 	expect_refusal 2 "--op.*'post'" "$ADVERB" bench stream --op post
+	expect_refusal 2 "--duration.*'5'" "$ADVERB" bench stream --duration 5
+	expect_refusal 2 "--size does not go with mixed" "$ADVERB" bench mixed --size 8
+	expect_refusal 2 "only with --op send" "$ADVERB" bench stream --fresh --op put
+	expect_refusal 2 "--verify does not go" "$ADVERB" bench mixed --verify
+	expect_refusal 2 "--deadline goes only" "$ADVERB" bench stream --deadline
 	expect_refusal 2 "no test" "$ADVERB" bench
 	expect_refusal 2 "unknown test 'speed'" "$ADVERB" bench speed
 	expect_refusal 2 "unexpected argument 'stream'" "$ADVERB" bench latency stream

@@ -30,6 +30,8 @@ static void box_open(struct box *box, const struct end *end, size_t length, uint
 	if (!end->plan.verify)
 		memset(bytes, 0xa5, length);
 	box->bytes = bytes;
+	if (end->plan.fresh)
+		pool_init(&box->pool, bytes, end->plan.size);
 }
 
 static void exchange_keys(struct end *end)
@@ -48,7 +50,8 @@ static void exchange_keys(struct end *end)
 static void refuse_huge_size(const struct end *end)
 {
 	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
-	unsigned boxes_at_both_ends = end->plan.test == TEST_LATENCY ? 4 : 2;
+	unsigned boxes_at_both_ends = (end->plan.test == TEST_STREAM ? 2U : 4U) *
+				      (end->plan.fresh ? POOL_BUFFERS_MIN : 1);
 
 	if (end->plan.size > min_u64(memory / boxes_at_both_ends, SIZE_MAX))
 		session_fail(end->session, "%u buffers of %" PRIu64 " bytes do not fit in memory",
@@ -57,7 +60,7 @@ static void refuse_huge_size(const struct end *end)
 
 void end_open(struct end *end, struct session *session, const struct plan *plan, enum role role)
 {
-	bool both_ways = plan->test == TEST_LATENCY;
+	bool both_ways = plan->test != TEST_STREAM;
 	bool is_source = (role == LEADER) != (plan->operation == OPERATION_GET);
 	size_t length = plan->size ? plan->size : 1;
 
@@ -70,6 +73,8 @@ void end_open(struct end *end, struct session *session, const struct plan *plan,
 			min_u64(1 + (VERIFIED_BYTES_MAX - 1) / length, VERIFIED_MESSAGES_MAX);
 		length *= end->round_max;
 	}
+	if (plan->fresh)
+		length = pool_length(plan->size);
 	if (both_ways || is_source)
 		box_open(&end->outbox, end, length, ADV_REMOTE_READ);
 	if (both_ways || !is_source)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/bench/plan.h"
+#include "cli/bench/pool.h"
 
 /* The leader connects, starts each round and holds the clock. */
 enum role { LEADER, FOLLOWER };
@@ -10,6 +11,7 @@ enum role { LEADER, FOLLOWER };
 struct box {
 	uint8_t *bytes;	     /* NULL if no data goes this way */
 	struct adv_mem *mem; /* NULL if it needs no registration */
+	struct pool pool;    /* how fresh data divides `bytes` */
 };
 
 /* Every operation moves bytes from one end's outbox to the other's inbox. */

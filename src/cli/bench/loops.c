@@ -1,27 +1,29 @@
-/* The timed loops. They read no clock, and make one plain call per message. */
+/* The timed loops. They make one plain call per message, and read no clock but for a deadline. */
 #include "cli/bench/loops.h"
+
+#include "cli/bench/traffic.h"
 
 #include <errno.h>
 #include <poll.h>
 
-enum {
-	WINDOW = 32,	       /* operations outstanding at the source, as in ucx_perftest */
-	RECEIVES_POSTED = 128, /* small sends complete at once, so they run ahead of WINDOW */
-	EVENT_BATCH = 64,
-};
+#define RECEIVE_TIMEOUT (60 * ADV_SEC)
+
+enum { EVENT_BATCH = 64 };
 
 /* What a loop needs, copied to where the library's calls cannot force it to be read again. */
 struct loop {
+	struct traffic traffic; /* first, for loop_of() */
 	struct session *session;
 	struct adv_ep *ep;
 	adv_peer peer;
-	const uint8_t *out;
-	uint8_t *in;
-	size_t size, stride;
-	unsigned pending;
-	bool blocking;
+	bool blocking, deadline;
 	struct adv_event *events;
 };
+
+static inline struct loop *loop_of(struct traffic *traffic)
+{
+	return (struct loop *)traffic;
+}
 
 /* As an event loop does, with no spinning first. */
 NOINLINE static void sleep_on_descriptor(struct session *session)
@@ -40,48 +42,69 @@ static inline int poll_once(struct loop *loop)
 
 	session_check(loop->session, count);
 	for (int i = 0; i < count; i++) {
-		if (likely(is_success(&loop->events[i])))
-			loop->pending--;
+		const struct adv_event *event = &loop->events[i];
+
+		if (likely(is_success(event)))
+			traffic_complete(&loop->traffic, event->user, event->len);
 		else
-			session_handle(loop->session, &loop->events[i]);
+			session_handle(loop->session, event);
 	}
 	return count;
 }
 
-static inline void settle_to(struct loop *loop, unsigned pending)
+static inline void traffic_poll(struct traffic *traffic)
 {
-	while (loop->pending > pending)
-		if (poll_once(loop) == 0 && unlikely(loop->blocking))
-			sleep_on_descriptor(loop->session);
+	struct loop *loop = loop_of(traffic);
+
+	if (poll_once(loop) == 0 && unlikely(loop->blocking))
+		sleep_on_descriptor(loop->session);
 }
 
 /* Takes the result of a post. If it returns false, post again. */
 static inline bool accepted(struct loop *loop, adv_op op)
 {
-	if (likely(op >= 0)) {
-		loop->pending += op > 0;
+	if (likely(op >= 0))
 		return true;
-	}
 	if (op != -EAGAIN)
 		session_fail_call(loop->session, op);
 	poll_once(loop);
 	return false;
 }
 
-static inline void post_send(struct loop *loop)
+static inline void traffic_send(struct traffic *traffic, const void *bytes, size_t size,
+				void *pooled)
 {
-	while (!accepted(
-		loop, adv_send(loop->ep, loop->peer, TAG_DATA, loop->out, loop->size, NULL, NULL)))
-		;
-	loop->out += loop->stride;
+	struct loop *loop = loop_of(traffic);
+	adv_op op;
+
+	do
+		op = adv_send(loop->ep, loop->peer, TAG_DATA, bytes, size, pooled, NULL);
+	while (!accepted(loop, op));
+	if (op == 0)
+		traffic_complete(traffic, pooled, size);
 }
 
-static inline void post_receive(struct loop *loop)
+static inline void receive_by_deadline(struct loop *loop, void *bytes, size_t size, void *pooled)
 {
-	while (!accepted(
-		loop, adv_recv(loop->ep, loop->peer, TAG_DATA, loop->in, loop->size, NULL, NULL)))
+	const adv_op op = adv_recv(loop->ep, loop->peer, TAG_DATA, bytes, size, NULL,
+				   ADV_OPTS(op, .deadline = adv_now() + RECEIVE_TIMEOUT));
+	const int status = adv_wait(loop->ep, op, loop->events);
+
+	/* After a reset, the events that follow have the cause. */
+	session_check(loop->session, status == -ECONNRESET ? -ENOTCONN : status);
+	traffic_complete(&loop->traffic, pooled, loop->events->len);
+}
+
+static inline void traffic_receive(struct traffic *traffic, void *bytes, size_t size, void *pooled)
+{
+	struct loop *loop = loop_of(traffic);
+
+	if (unlikely(loop->deadline)) {
+		receive_by_deadline(loop, bytes, size, pooled);
+		return;
+	}
+	while (!accepted(loop, adv_recv(loop->ep, loop->peer, TAG_DATA, bytes, size, pooled, NULL)))
 		;
-	loop->in += loop->stride;
 }
 
 static inline void post_one_sided(struct loop *loop, const struct end *end, uint64_t message)
@@ -95,83 +118,69 @@ static inline void post_one_sided(struct loop *loop, const struct end *end, uint
 	while (!accepted(loop, (is_put ? adv_put : adv_get)(loop->ep, loop->peer, &end->remote,
 							    offset, &piece, 1, NULL, &opts)))
 		;
+	loop->traffic.pending++;
 }
 
-/*
- * The ends take turns, and a message passes the turn. With put and get it is empty, and follows
- * the operation: that is how the other end can know that the bytes have moved.
+/* An empty message follows each operation: it says that the bytes have moved, and passes the turn.
  */
-static inline void ping_pong(struct loop *loop, const struct end *end, uint64_t count,
-			     bool one_sided)
+static inline void ping_pong_one_sided(struct loop *loop, const struct end *end, uint64_t count)
 {
-	uint64_t answers = count;
+	struct traffic *traffic = &loop->traffic;
 
-	if (one_sided)
-		loop->size = 0;
-	if (end->role == FOLLOWER) {
-		post_receive(loop);
-		settle_to(loop, 0);
-		answers--;
-	}
 	for (uint64_t i = 0; i < count; i++) {
-		if (one_sided) {
-			post_one_sided(loop, end, i);
-			settle_to(loop, 0);
-		}
-		post_send(loop);
-		if (likely(i < answers))
-			post_receive(loop);
-		settle_to(loop, 0);
-	}
-}
-
-static inline void stream_sends(struct loop *loop, uint64_t count)
-{
-	for (; count > 0; count--) {
-		settle_to(loop, WINDOW - 1);
-		post_send(loop);
-	}
-}
-
-static inline void stream_receives(struct loop *loop, uint64_t count)
-{
-	for (; count > 0; count--) {
-		settle_to(loop, RECEIVES_POSTED - 1);
-		post_receive(loop);
+		if (!traffic->leads)
+			receive_next(traffic, 0);
+		settle_to(traffic, 0);
+		post_one_sided(loop, end, i);
+		settle_to(traffic, 0);
+		send_next(traffic, 0, i);
+		if (traffic->leads)
+			receive_next(traffic, 0);
 	}
 }
 
 static inline void stream_one_sided(struct loop *loop, const struct end *end, uint64_t count)
 {
 	for (uint64_t i = 0; i < count; i++) {
-		settle_to(loop, WINDOW - 1);
+		settle_to(&loop->traffic, WINDOW - 1);
 		post_one_sided(loop, end, i);
 	}
 }
 
-HOT_PATH void loop_run(const struct end *end, uint64_t count)
+HOT_PATH void loop_run(struct end *end, uint64_t count)
 {
 	_Alignas(CACHE_LINE) struct adv_event events[EVENT_BATCH];
-	bool one_sided = end->plan.operation != OPERATION_SEND;
+	const struct plan *plan = &end->plan;
+	const bool one_sided = plan->operation != OPERATION_SEND;
 	struct loop loop = {
+		.traffic = {
+			.leads = end->role == LEADER,
+			.size = plan->size,
+			.out = end->outbox.bytes,
+			.in = end->inbox.bytes,
+			.stride = end->stride,
+			.to_send = plan->fresh ? &end->outbox.pool : NULL,
+			.to_receive = plan->fresh ? &end->inbox.pool : NULL,
+		},
 		.session = end->session,
 		.ep = end->session->ep,
 		.peer = end->session->peer,
-		.out = end->outbox.bytes,
-		.in = end->inbox.bytes,
-		.size = end->plan.size,
-		.stride = end->stride,
-		.blocking = end->plan.blocking,
+		.blocking = plan->blocking,
+		.deadline = plan->deadline,
 		.events = events,
 	};
 
-	if (end->plan.test == TEST_LATENCY)
-		ping_pong(&loop, end, count, one_sided);
-	else if (!one_sided && end->role == LEADER)
-		stream_sends(&loop, count);
+	if (plan->test == TEST_MIXED)
+		traffic_mixed(&loop.traffic, count);
+	else if (plan->test == TEST_LATENCY && one_sided)
+		ping_pong_one_sided(&loop, end, count);
+	else if (plan->test == TEST_LATENCY)
+		traffic_ping_pong(&loop.traffic, count);
 	else if (!one_sided)
-		stream_receives(&loop, count);
+		traffic_stream(&loop.traffic, count);
 	else if (end->role == LEADER)
 		stream_one_sided(&loop, end, count);
-	settle_to(&loop, 0);
+	settle_to(&loop.traffic, 0);
+	if (loop.traffic.is_damaged)
+		session_fail(end->session, "a message arrived with parts of another in it");
 }

@@ -3,4 +3,4 @@
 #include "cli/bench/end.h"
 
 /* This end's part of a round of `count` iterations. No operation is pending afterwards. */
-void loop_run(const struct end *end, uint64_t count);
+void loop_run(struct end *end, uint64_t count);

@@ -1,5 +1,6 @@
 #include "cli/bench/options.h"
 
+#include "cli/bench/mixed.h"
 #include "cli/command.h"
 #include "util/number.h"
 #include "util/parse.h"
@@ -8,6 +9,8 @@
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+
+#define DEFAULT_DURATION (500 * ADV_MS)
 
 enum { ALLTOALL_ITERATIONS = 10 };
 
@@ -55,6 +58,17 @@ static void take_option(struct bench_options *options, int option)
 			die(EXIT_USAGE, "--iterations takes a whole number from 1 up, not '%s'",
 			    optarg);
 		break;
+	case 't':
+		if (word_duration(optarg, &options->duration) || options->duration == 0)
+			die(EXIT_USAGE, "--duration takes a time such as 200ms or 5s, not '%s'",
+			    optarg);
+		break;
+	case 'f':
+		plan->fresh = true;
+		break;
+	case 'd':
+		plan->deadline = true;
+		break;
 	case 'p':
 		read_cpus(options, optarg);
 		break;
@@ -87,10 +101,21 @@ static void choose_test(struct bench_options *options, const char *name)
 	if (options->listen && options->connect)
 		die(EXIT_USAGE, "--listen and --connect cannot be given together");
 	if (!name && !options->listen)
-		die(EXIT_USAGE, "no test given; choose latency, stream or alltoall");
+		die(EXIT_USAGE, "no test given; choose latency, stream, mixed or alltoall");
 	if (test < 0)
-		die(EXIT_USAGE, "unknown test '%s'; choose latency, stream or alltoall", name);
+		die(EXIT_USAGE, "unknown test '%s'; choose latency, stream, mixed or alltoall",
+		    name);
 	options->plan.test = (enum test)test;
+	options->plan.fresh |= test == TEST_MIXED;
+}
+
+static uint64_t default_size(const struct bench_options *options)
+{
+	static const uint64_t sizes[TEST_COUNT] = {
+		[TEST_LATENCY] = 8, [TEST_STREAM] = MIB, [TEST_MIXED] = MIXED_REPLY_MAX
+	};
+
+	return options->is_alltoall ? KIB : sizes[options->plan.test];
 }
 
 struct bench_options bench_options_read(int argc, char **argv)
@@ -99,6 +124,9 @@ struct bench_options bench_options_read(int argc, char **argv)
 		{ "op", required_argument, NULL, 'o' },
 		{ "size", required_argument, NULL, 's' },
 		{ "iterations", required_argument, NULL, 'n' },
+		{ "duration", required_argument, NULL, 't' },
+		{ "fresh", no_argument, NULL, 'f' },
+		{ "deadline", no_argument, NULL, 'd' },
 		{ "cpus", required_argument, NULL, 'p' },
 		{ "verify", no_argument, NULL, 'v' },
 		{ "shared-memory", no_argument, NULL, 'm' },
@@ -109,14 +137,16 @@ struct bench_options bench_options_read(int argc, char **argv)
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	struct bench_options options = { .connecting_cpu = ANY_CPU, .listening_cpu = ANY_CPU };
+	struct bench_options options = { .duration = DEFAULT_DURATION,
+					 .connecting_cpu = ANY_CPU,
+					 .listening_cpu = ANY_CPU };
 	const char *for_two_ends = NULL;
 	bool has_size = false;
 
 	for (int option; (option = next_option(argc, argv, known, OPTIONS_ANYWHERE)) != -1;) {
 		take_option(&options, option);
 		has_size |= option == 's';
-		if (strchr("opmbc", option))
+		if (strchr("opmbctfd", option))
 			for_two_ends = option_name(known, option);
 	}
 	refuse_arguments_from(optind + 1, argc, argv);
@@ -127,9 +157,9 @@ struct bench_options bench_options_read(int argc, char **argv)
 		die(EXIT_USAGE, "--%s does not go with alltoall", for_two_ends);
 	else if (options.iterations == 0)
 		options.iterations = ALLTOALL_ITERATIONS;
-	if (!has_size && options.is_alltoall)
-		options.plan.size = KIB;
-	else if (!has_size)
-		options.plan.size = options.plan.test == TEST_STREAM ? MIB : 8;
+	if (!has_size)
+		options.plan.size = default_size(&options);
+	if (plan_conflict(&options.plan))
+		die(EXIT_USAGE, "%s", plan_conflict(&options.plan));
 	return options;
 }

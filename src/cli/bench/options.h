@@ -8,7 +8,8 @@ enum { ANY_CPU = -1 };
 struct bench_options {
 	struct plan plan;
 	bool is_alltoall;
-	uint64_t iterations; /* 0: as many as fill the default time */
+	uint64_t iterations; /* 0: as many as fill `duration` */
+	int64_t duration;
 	int connecting_cpu, listening_cpu;
 	bool json;
 	const char *listen, *connect;

@@ -1,5 +1,6 @@
 #include "cli/bench/plan.h"
 
+#include "cli/bench/mixed.h"
 #include "util/bytes.h"
 
 /* Offsets in the message. */
@@ -10,18 +11,34 @@ enum {
 	AT_VERIFY,
 	AT_SHARED_MEMORY,
 	AT_BLOCKING,
+	AT_FRESH,
+	AT_DEADLINE,
 	PLAN_LENGTH
 };
 
-const char *const test_names[] = { "latency", "stream", NULL };
+const char *const test_names[] = { "latency", "stream", "mixed", NULL };
 const char *const operation_names[] = { "send", "put", "get", NULL };
+
+const char *plan_conflict(const struct plan *plan)
+{
+	if (plan->test == TEST_MIXED && (plan->size != MIXED_REPLY_MAX || !plan->fresh))
+		return "--size does not go with mixed, which has sizes of its own";
+	if (plan->fresh && plan->operation != OPERATION_SEND)
+		return "--fresh and mixed go only with --op send";
+	if (plan->fresh && plan->verify)
+		return "--verify does not go with --fresh or mixed";
+	if (plan->deadline && (plan->test != TEST_LATENCY || plan->blocking))
+		return "--deadline goes only with latency, and not with --blocking";
+	return NULL;
+}
 
 void plan_tell(struct session *session, const struct plan *plan)
 {
 	uint8_t bytes[PLAN_LENGTH] = {
 		[AT_TEST] = (uint8_t)plan->test, [AT_OPERATION] = (uint8_t)plan->operation,
 		[AT_VERIFY] = plan->verify,	 [AT_SHARED_MEMORY] = plan->shared_memory,
-		[AT_BLOCKING] = plan->blocking,
+		[AT_BLOCKING] = plan->blocking,	 [AT_FRESH] = plan->fresh,
+		[AT_DEADLINE] = plan->deadline,
 	};
 
 	put_le64(bytes + AT_SIZE, plan->size);
@@ -33,14 +50,19 @@ struct plan plan_await(struct session *session)
 	uint8_t bytes[PLAN_LENGTH];
 
 	session_await(session, CONTROL_PLAN, bytes, sizeof(bytes));
-	if (bytes[AT_TEST] >= TEST_COUNT || bytes[AT_OPERATION] >= OPERATION_COUNT)
-		session_fail(session, "the test that was asked for is unknown to this version");
-	return (struct plan){
+
+	const struct plan plan = {
 		.test = bytes[AT_TEST],
 		.operation = bytes[AT_OPERATION],
 		.size = get_le64(bytes + AT_SIZE),
 		.verify = bytes[AT_VERIFY],
 		.shared_memory = bytes[AT_SHARED_MEMORY],
 		.blocking = bytes[AT_BLOCKING],
+		.fresh = bytes[AT_FRESH],
+		.deadline = bytes[AT_DEADLINE],
 	};
+
+	if (plan.test >= TEST_COUNT || plan.operation >= OPERATION_COUNT || plan_conflict(&plan))
+		session_fail(session, "the test that was asked for is unknown to this version");
+	return plan;
 }

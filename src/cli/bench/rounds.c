@@ -1,10 +1,8 @@
 #include "cli/bench/rounds.h"
 
 #include "cli/bench/loops.h"
+#include "cli/bench/pace.h"
 #include "util/number.h"
-
-#define WARM_UP_TIME (25 * ADV_MS)
-#define DEFAULT_RUN_TIME (500 * ADV_MS)
 
 /* Returns the time that the transfers took, without filling and checking. */
 static int64_t lead_round(struct end *end, uint64_t count)
@@ -57,31 +55,13 @@ static int64_t lead_iterations(struct end *end, uint64_t iterations)
 	return nanoseconds;
 }
 
-/* Returns how many iterations a run of the default length takes. */
-static uint64_t warm_up(struct end *end, uint64_t limit)
+static void warm_up_round(void *end, uint64_t count)
 {
-	double best_pace = 0; /* iterations per nanosecond; a slow round was disturbed */
-	unsigned long_rounds = 0;
-
-	for (uint64_t count = 1; count <= limit && long_rounds < 2;) {
-		int64_t start = adv_now();
-
-		lead_iterations(end, count);
-
-		int64_t took = adv_now() - start + 1;
-		double pace = (double)count / (double)took;
-
-		if (pace > best_pace)
-			best_pace = pace;
-		if (took < WARM_UP_TIME)
-			count *= 2;
-		else
-			long_rounds++;
-	}
-	return 1 + (uint64_t)(best_pace * DEFAULT_RUN_TIME);
+	lead_iterations(end, count);
 }
 
-struct result rounds_lead(struct session *session, const struct plan *plan, uint64_t iterations)
+struct result rounds_lead(struct session *session, const struct plan *plan, uint64_t iterations,
+			  int64_t duration)
 {
 	struct end end;
 
@@ -89,7 +69,8 @@ struct result rounds_lead(struct session *session, const struct plan *plan, uint
 	end_open(&end, session, plan, LEADER);
 	session->spins = true;
 
-	uint64_t fitting = warm_up(&end, iterations ? iterations : UINT64_MAX);
+	uint64_t fitting =
+		pace_warm_up(warm_up_round, &end, iterations ? iterations : UINT64_MAX, duration);
 	struct result result = { .iterations = iterations ? iterations : fitting };
 
 	result.nanoseconds = lead_iterations(&end, result.iterations);

@@ -11,6 +11,7 @@ struct result {
 	int64_t nanoseconds;
 };
 
-/* Both close the session. With 0 `iterations`, the pace of the warm-up decides how many. */
-struct result rounds_lead(struct session *session, const struct plan *plan, uint64_t iterations);
+/* Both close the session. With 0 `iterations`, as many run as fill `duration`. */
+struct result rounds_lead(struct session *session, const struct plan *plan, uint64_t iterations,
+			  int64_t duration);
 void rounds_follow(struct session *session);
