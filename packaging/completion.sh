@@ -10,7 +10,7 @@ _adverb() {
 		fi
 	done
 	case $COMP_CWORD:${COMP_WORDS[COMP_CWORD - 1]} in
-	1:*) choices=$("$1" --help | sed -n 's/^  \([-a-z]*\) .*/\1/p') ;;
+	1:* | 2:help) choices="help $("$1" --help | sed -n 's/^  \([-a-z]*\) .*/\1/p')" ;;
 	2:bench) choices='latency stream mixed alltoall' ;;
 	*:--link) choices='auto shm udp' ;;
 	*:--log) choices='off error trace' ;;

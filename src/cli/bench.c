@@ -99,7 +99,7 @@ const struct command bench_command = {
 		"  --shared-memory      take the buffers from adv_mem_alloc(), not malloc()\n"
 		"  --blocking           sleep on adv_fd() for each event, instead of spinning\n"
 		"  --json               print the result as one JSON object\n"
-		"  --listen HOST:PORT   be one end only, and do what the other asks for\n"
+		"  --listen HOST:PORT   be one end only, and do what the other asks for; also -l\n"
 		"  --connect HOST:PORT  be the other end, which chooses the test and reports\n",
 	.run = bench_main,
 };

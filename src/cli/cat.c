@@ -241,7 +241,7 @@ static int cat_main(int argc, char **argv)
 	struct cat cat = { .session.purpose = "cat" };
 	const char *listen = NULL;
 
-	while (next_option(argc, argv, options, OPTIONS_ANYWHERE) == 'l')
+	while (next_option(argc, argv, options, OPTIONS_AS_NETCAT) == 'l')
 		listen = optarg;
 	if (listen) {
 		refuse_arguments_from(optind, argc, argv);
@@ -262,7 +262,7 @@ static int cat_main(int argc, char **argv)
 const struct command cat_command = {
 	.name = "cat",
 	.summary = "carry standard input to another process's standard output",
-	.help = "Usage: adverb cat --listen HOST:PORT >OUTPUT\n"
+	.help = "Usage: adverb cat -l|--listen HOST:PORT >OUTPUT\n"
 		"       adverb cat HOST:PORT <INPUT\n"
 		"The first form writes what the second reads. Port 0 picks a free port and prints "
 		"it.\n"

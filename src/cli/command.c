@@ -19,7 +19,10 @@ int command_start(const struct command *command, int argc, char **argv)
 
 int next_option(int argc, char **argv, const struct option *options, enum option_order order)
 {
-	int option = getopt_long(argc, argv, order == OPTIONS_FIRST ? "+:h" : ":h", options, NULL);
+	static const char *const letters[] = {
+		[OPTIONS_ANYWHERE] = ":h", [OPTIONS_FIRST] = "+:h", [OPTIONS_AS_NETCAT] = ":hl:"
+	};
+	int option = getopt_long(argc, argv, letters[order], options, NULL);
 	const char *word = argv[optind - 1];
 
 	if (option == 'h') {

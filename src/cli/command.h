@@ -21,7 +21,11 @@ extern const struct command bench_command, cat_command, doctor_command, env_comm
 /* Runs `command`, whose name then starts every message. */
 int command_start(const struct command *command, int argc, char **argv);
 
-enum option_order { OPTIONS_ANYWHERE, OPTIONS_FIRST };
+enum option_order {
+	OPTIONS_ANYWHERE,
+	OPTIONS_FIRST,
+	OPTIONS_AS_NETCAT, /* anywhere, and -l ADDRESS is option 'l' */
+};
 
 /* Like getopt_long(), but it answers option 'h' and refuses bad ones itself, by exiting. */
 int next_option(int argc, char **argv, const struct option *options, enum option_order order);

@@ -1,4 +1,4 @@
-/* adverb doctor: try what the device needs of this machine, and say what would help. */
+/* adverb doctor: try what adverb needs of this machine, and say what would help. */
 #include "cli/command.h"
 #include "cli/doctor/trials.h"
 
@@ -23,6 +23,7 @@ static const struct {
 	void (*run)(struct diagnosis *diagnosis);
 } trials[] = {
 	{ "device", try_device },
+	{ "messaging", try_messaging },
 	{ "copy path mapped", try_mapped },
 	{ "copy path process_vm", try_process_vm },
 	{ "barriers", try_barriers },
@@ -82,14 +83,14 @@ static int doctor_main(int argc, char **argv)
 
 const struct command doctor_command = {
 	.name = "doctor",
-	.summary = "try what the device needs of this machine, and say what would help",
+	.summary = "try what adverb needs of this machine, and say what would help",
 	.help = "Usage: adverb doctor [--json]\n"
-		"Try the copy paths, the descriptor limit, the UDP port, socket buffers, the MTU, "
-		"GSO\n"
-		"and real adapters, under the ADVERB_* variables, and give a cure for each "
-		"finding.\n"
-		"Nothing is sent beyond loopback.\n\n"
-		"The exit status is 1 if the device cannot work at all. Warnings cost only speed,\n"
-		"scale, or the way to other hosts.\n",
+		"Try the device, messaging, the copy paths, the descriptor limit, the UDP port,\n"
+		"socket buffers, the MTU, GSO and real adapters, under the ADVERB_* variables, "
+		"and\n"
+		"give a cure for each finding. Nothing is sent beyond loopback.\n\n"
+		"The exit status is 1 if the device or messaging cannot work at all. Warnings "
+		"cost\n"
+		"only speed, scale, or the way to other hosts.\n",
 	.run = doctor_main,
 };

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "util/words.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -19,7 +20,7 @@ static void print_help(void)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		printf("  %-10s %s\n", commands[i]->name, commands[i]->summary);
 	puts("\nOptions:\n"
-	     "  --help     print this text, or after a command, that command's\n"
+	     "  --help     print this text, or after a command, that command's; also 'help'\n"
 	     "  --version  print the version");
 }
 
@@ -36,6 +37,21 @@ static void reserve_standard_descriptors(void)
 	}
 }
 
+static const struct command *find_command(const char *word)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (word_is(word, commands[i]->name))
+			return commands[i];
+	}
+	die(EXIT_USAGE, "unknown %s '%s'; try 'adverb --help'",
+	    word[0] == '-' ? "option" : "command", word);
+}
+
+static bool asks_for_help(const char *word)
+{
+	return word_is(word, "help") || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
 int main(int argc, char **argv)
 {
 	reserve_standard_descriptors();
@@ -44,16 +60,13 @@ int main(int argc, char **argv)
 
 	const char *word = argv[1];
 
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		if (strcmp(word, commands[i]->name) == 0)
-			return command_start(commands[i], argc - 1, argv + 1);
-	}
-	if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
-		print_help();
-	else if (strcmp(word, "--version") == 0)
+	if (strcmp(word, "--version") == 0 || word_is(word, "version"))
 		puts("adverb " ADVERB_VERSION);
+	else if (!asks_for_help(word))
+		return command_start(find_command(word), argc - 1, argv + 1);
+	else if (argc > 2 && !asks_for_help(argv[2]))
+		fputs(find_command(argv[2])->help, stdout);
 	else
-		die(EXIT_USAGE, "unknown %s '%s'; try 'adverb --help'",
-		    word[0] == '-' ? "option" : "command", word);
+		print_help();
 	exit_after_output();
 }

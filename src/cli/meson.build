@@ -15,6 +15,7 @@ cli_sources = files(
   'control.c',
   'doctor.c',
   'doctor/host.c',
+  'doctor/messaging.c',
   'doctor/network.c',
   'env.c',
   'fault.c',
@@ -30,5 +31,6 @@ cli_sources = files(
   'session.c',
   'status.c',
   'status/print.c',
+  'status/prometheus.c',
   'status/sample.c',
 )

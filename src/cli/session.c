@@ -203,11 +203,27 @@ uint64_t session_await_number(struct session *session, enum control kind)
 
 /* ---- Meeting and parting ---- */
 
+/* adv_open() gives -EINVAL for a bad setting too, but then also without an address. */
+struct adv_ep *endpoint_open(const char *address, const struct adv_ep_opts *opts)
+{
+	char sentence[ADV_SMALL];
+	struct adv_ep *ep;
+	const int result = adv_open(address, opts, &ep);
+
+	if (result >= 0)
+		return ep;
+	snprintf(sentence, sizeof(sentence), "%s", adv_last_error());
+	if (result != -EINVAL || adv_open(NULL, opts, &ep) < 0)
+		die(EXIT_FAILURE, "%s", sentence);
+	adv_close(ep, 0);
+	die(EXIT_USAGE, "%s", sentence);
+}
+
 /* Control messages are served, not received, so that no posted receive stands before the data's. */
 static void open_endpoint(struct session *session, const char *address)
 {
-	if (adv_open(address, NULL, &session->ep) < 0 ||
-	    adv_serve(session->ep, ADV_ANY_PEER, TAG_CONTROL, NULL,
+	session->ep = endpoint_open(address, NULL);
+	if (adv_serve(session->ep, ADV_ANY_PEER, TAG_CONTROL, NULL,
 		      ADV_OPTS(op, .ignore = CONTROL_KIND_BITS)) < 0)
 		die(EXIT_FAILURE, "%s", adv_last_error());
 }
@@ -241,8 +257,10 @@ void session_serve(struct session *session, const char *address)
 /* Returns whether the connection came up; if not, `event` is its DOWN. */
 static bool dial(struct session *session, const char *address, struct adv_event *event)
 {
-	if (adv_connect(session->ep, address, NULL, &session->peer) < 0)
-		die(EXIT_FAILURE, "%s", adv_last_error());
+	const int result = adv_connect(session->ep, address, NULL, &session->peer);
+
+	if (result < 0)
+		die(result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE, "%s", adv_last_error());
 	for (;;) {
 		int count = adv_poll(session->ep, event, 1, ADV_FOREVER);
 

@@ -43,6 +43,9 @@ struct session {
 	struct control_message received[CONTROL_KINDS];
 };
 
+/* Like adv_open(), but a failure exits: with EXIT_USAGE if the address is malformed. */
+struct adv_ep *endpoint_open(const char *address, const struct adv_ep_opts *opts);
+
 /* Opens the endpoint and writes its address to `actual`. */
 void session_listen(struct session *session, const char *address, char actual[ADV_ADDR_MAX]);
 /* Waits for the first caller with our purpose. All others are turned away. */

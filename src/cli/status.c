@@ -1,4 +1,4 @@
-/* adverb status: what this user's processes are doing on the device. */
+/* adverb status: what this user's processes are doing with messaging and the device. */
 #include "cli/status/status.h"
 #include "cli/command.h"
 #include "util/clock.h"
@@ -30,21 +30,30 @@ static int status_main(int argc, char **argv)
 {
 	static const struct option options[] = { { "help", no_argument, NULL, 'h' },
 						 { "json", no_argument, NULL, 'j' },
+						 { "prometheus", no_argument, NULL, 'p' },
 						 { "watch", no_argument, NULL, 'w' },
 						 { 0 } };
-	bool as_json = false, watches = false;
+	bool as_json = false, as_prometheus = false, watches = false;
 	uint64_t pid = 0;
 
 	for (int option; (option = next_option(argc, argv, options, OPTIONS_ANYWHERE)) != -1;) {
 		as_json |= option == 'j';
+		as_prometheus |= option == 'p';
 		watches |= option == 'w';
 	}
 	if (optind < argc && word_number(argv[optind++], 1, INT32_MAX, &pid))
 		die(EXIT_USAGE, "the process: %s", error_sentence());
 	refuse_arguments_from(optind, argc, argv);
+	if (as_prometheus && (as_json || watches))
+		die(EXIT_USAGE, "--prometheus does not go with --%s", as_json ? "json" : "watch");
 
 	json_t *earlier = status_sample((pid_t)pid);
 
+	if (as_prometheus) {
+		status_print_prometheus(earlier);
+		json_decref(earlier);
+		exit_after_output();
+	}
 	for (int64_t interval = FIRST_INTERVAL;; interval = WATCH_INTERVAL) {
 		const struct timespec pause = clock_timespec(interval);
 
@@ -67,12 +76,16 @@ static int status_main(int argc, char **argv)
 
 const struct command status_command = {
 	.name = "status",
-	.summary = "show what this user's processes are doing on the device",
+	.summary = "show what this user's processes are doing, and waiting for",
 	.help = "Usage: adverb status [--json] [--watch] [PID]\n"
-		"List this user's processes that use the device in this network namespace: their\n"
-		"QPs, queues, rates, drops and messaging connections, and what each waits for.\n\n"
+		"       adverb status --prometheus [PID]\n"
+		"List this user's processes that use adverb in this network namespace: their\n"
+		"connections, transports, counters and failed callers, their QPs, queues, rates "
+		"and\n"
+		"drops, and what each waits for.\n\n"
 		"Options:\n"
-		"  --json   print one JSON object\n"
-		"  --watch  print again every second; with --json, one line each time\n",
+		"  --json        print one JSON object\n"
+		"  --watch       print again every second; with --json, one line each time\n"
+		"  --prometheus  print the counters in Prometheus's text format\n",
 	.run = status_main,
 };

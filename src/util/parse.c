@@ -23,34 +23,73 @@ static bool is_word(const char *text, const char *word)
 	return strncasecmp(text, word, length) == 0 && !*skip_spaces(text + length);
 }
 
-bool parse_size(const char *text, uint64_t *size)
+struct amount {
+	uint64_t whole;
+	double fraction;
+	unsigned power; /* 1 for k, 2 for M... */
+	bool is_binary; /* Ki, Mi... */
+};
+
+/* Returns what follows it, or NULL. Not strtod(), which takes the program's decimal sign. */
+static const char *take_amount(const char *text, struct amount *amount)
 {
-	static const char units[] = "kmgt";
-	unsigned shift = 0;
+	static const char prefixes[] = "kKmMgGtT";
+	double place = 1;
 	char *end;
 
 	text = skip_spaces(text);
-	if (!isdigit((unsigned char)*text))
-		return false;
+	if (!isdigit((unsigned char)text[*text == '.']))
+		return NULL;
 	errno = 0;
-	uint64_t value = strtoull(text, &end, 10);
-
-	if (errno)
-		return false;
+	*amount = (struct amount){ .whole = strtoull(text, &end, 10) };
+	if (*text != '.' && errno)
+		return NULL;
+	if (*end == '.')
+		for (end++; isdigit((unsigned char)*end); end++)
+			amount->fraction += (*end - '0') * (place /= 10);
 	text = skip_spaces(end);
 
-	const char *unit = *text ? strchr(units, tolower((unsigned char)*text)) : NULL;
+	const char *prefix = *text ? strchr(prefixes, *text) : NULL;
 
-	if (unit) {
-		shift = 10 * (unsigned)(unit - units + 1);
-		text++;
-	}
-	if (!is_word(text, "") && !is_word(text, "b") && !(unit && is_word(text, "ib")))
+	if (!prefix)
+		return amount->fraction == 0 ? text : NULL;
+	amount->power = 1 + (unsigned)(prefix - prefixes) / 2;
+	amount->is_binary = text[1] == 'i' || text[1] == 'I';
+	return text + 1 + amount->is_binary;
+}
+
+static bool multiply_out(const struct amount *amount, uint64_t base, uint64_t *result)
+{
+	uint64_t unit = 1;
+
+	for (unsigned i = 0; i < amount->power; i++)
+		unit *= base;
+
+	const uint64_t halves = (uint64_t)(2 * amount->fraction * (double)unit);
+	const uint64_t rest = (halves + 1) / 2;
+
+	if (amount->whole > (UINT64_MAX - rest) / unit)
 		return false;
-	if (value > UINT64_MAX >> shift)
-		return false;
-	*size = value << shift;
+	*result = amount->whole * unit + rest;
 	return true;
+}
+
+bool parse_size(const char *text, uint64_t *size)
+{
+	struct amount amount;
+
+	text = take_amount(text, &amount);
+	return text && (is_word(text, "") || is_word(text, "b")) &&
+	       multiply_out(&amount, 1024, size);
+}
+
+bool parse_count(const char *text, uint64_t *count)
+{
+	struct amount amount;
+
+	text = take_amount(text, &amount);
+	return text && is_word(text, "") &&
+	       multiply_out(&amount, amount.is_binary ? 1024 : 1000, count);
 }
 
 bool parse_switch(const char *text, bool *on)

@@ -5,8 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A whole number of bytes with an optional binary unit: 4096, 4k, 4K, 4KB, 4KiB, 1M, 5G. */
+/* Bytes, with an optional binary unit: 4096, 4k, 4Ki, 4KB, 4KiB, 1.5M. Rounds to the nearest. */
 bool parse_size(const char *text, uint64_t *size);
+/* A number of things, so 1k is 1000 and 1.5M is 1500000. 1Ki is 1024. */
+bool parse_count(const char *text, uint64_t *count);
 /* on, yes, true or 1; off, no, false or 0. */
 bool parse_switch(const char *text, bool *on);
 

@@ -96,10 +96,11 @@ test_plain_report() {
 
 test_size_units() {
 	local size
-	for size in 4096 4k 4K 4KiB; do
+	for size in 4096 4k 4K 4Ki 4KiB; do
 		expect_result ".size == 4096" stream --size "$size" --iterations 1
 	done
-	expect_result ".size == 1048576" stream --size 1M --iterations 1
+	expect_result ".size == 1572864" stream --size 1.5M --iterations 1
+	expect_result ".iterations == 1000" stream --size 8 --iterations 1k
 }
 
 start_listening_end() { start_listener listener "$ADVERB" bench "$@" --listen 127.0.0.1:0; }
@@ -177,7 +178,7 @@ test_port_in_use_then_nobody_listening() {
 
 test_bad_arguments() {
 	local bad
-	for bad in '' -1 1.5k 4x 99999999999999999999; do
+	for bad in '' -1 1.5 4x 99999999999999999999; do
 		expect_refusal 2 "--size.*'$bad'" "$ADVERB" bench stream --size "$bad"
 		expect_refusal 2 "--iterations.*'$bad'" "$ADVERB" bench stream --iterations "$bad"
 	done
@@ -197,7 +198,7 @@ test_bad_arguments() {
 	expect_refusal 2 "unknown option '--fast'" "$ADVERB" bench latency --fast
 	expect_refusal 2 "'--json' takes no value" "$ADVERB" bench latency --json=yes
 	expect_refusal 2 "together" "$ADVERB" bench latency --listen 127.0.0.1:0 --connect 127.0.0.1:0
-	expect_refusal 1 "address|port" "$ADVERB" bench latency --connect 127.0.0.1
+	expect_refusal 2 "address|port" "$ADVERB" bench latency --connect 127.0.0.1
 	expect_refusal 1 "do not fit in memory" "$ADVERB" bench stream --size 4000T
 	expect_refusal 1 "ADVERB_COPY" env ADVERB_COPY=pigeon "$ADVERB" bench latency
 }

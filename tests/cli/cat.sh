@@ -2,7 +2,7 @@
 # `adverb cat`.
 source "$(dirname "$0")/harness.sh"
 
-start_receiver() { start_listener receiver "$ADVERB" cat --listen 127.0.0.1:0; }
+start_receiver() { start_listener receiver "$ADVERB" cat -l 127.0.0.1:0; }
 start_sender() { start sender "$ADVERB" cat "$address"; }
 
 # Lines of growing numbers: no piece can be lost, repeated or moved unseen.
@@ -175,12 +175,13 @@ test_port_in_use_then_nobody_listening() {
 test_bad_arguments() {
 	local bad
 	for bad in 127.0.0.1 127.0.0.1: 127.0.0.1:65536 127.0.0.1:x '[::1:7'; do
-		expect_refusal 1 "address|port" "$ADVERB" cat "$bad"
-		expect_refusal 1 "address|port" "$ADVERB" cat --listen "$bad"
+		expect_refusal 2 "address|port" "$ADVERB" cat "$bad"
+		expect_refusal 2 "address|port" "$ADVERB" cat --listen "$bad"
 	done
 	expect_refusal 1 "pigeon" env ADVERB_TUNE=pigeon=1 "$ADVERB" cat --listen 127.0.0.1:0
 	expect_refusal 2 "no HOST:PORT" "$ADVERB" cat
 	expect_refusal 2 "'--listen' needs a value" "$ADVERB" cat --listen
+	expect_refusal 2 "'-l' needs a value" "$ADVERB" cat -l
 	expect_refusal 2 "unexpected argument 'extra'" "$ADVERB" cat --listen 127.0.0.1:0 extra
 }
 

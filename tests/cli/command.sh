@@ -9,13 +9,16 @@ test_help_and_version() {
 		grep -q "^  $command " help
 		"$ADVERB" "$command" --help >usage
 		grep -q "^Usage: adverb $command " usage
+		"$ADVERB" help "${command^^}" | cmp - usage
 	done
+	"$ADVERB" help | cmp - help
 	expect_equal "$("$ADVERB" --version)" "adverb $VERSION"
 }
 
 test_bad_words() {
 	expect_refusal 2 "no command" "$ADVERB"
 	expect_refusal 2 "unknown command 'dog'" "$ADVERB" dog
+	expect_refusal 2 "unknown command 'dog'" "$ADVERB" help dog
 	expect_refusal 2 "unknown command 'two.lines'" "$ADVERB" $'two\nlines'
 	expect_refusal 2 "unknown option '--dog'" "$ADVERB" --dog
 	expect_refusal 2 "unknown option '--dog'" "$ADVERB" run --dog true

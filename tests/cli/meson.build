@@ -19,6 +19,7 @@ foreach script, suites : {
   'examples': ['cli', 'sanitize'],
   'large': ['large'],
   'make': ['cli'],
+  'operator': ['cli', 'sanitize'],
 }
   test(
     'cli_' + script,

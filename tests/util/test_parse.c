@@ -14,7 +14,12 @@ TEST(sizes_take_binary_units)
 		{ "4k", 4 * KIB },
 		{ "4KB", 4 * KIB },
 		{ " 4 KiB ", 4 * KIB },
+		{ "4Ki", 4 * KIB },
 		{ "1M", MIB },
+		{ "1.5M", 3 * MIB / 2 },
+		{ ".5 kib", 512 },
+		{ "0.1k", 102 },
+		{ "8.0", 8 },
 		{ "5g", UINT64_C(5) * GIB },
 		{ "16777215T", UINT64_C(16777215) << 40 },
 		{ "18446744073709551615", UINT64_MAX },
@@ -31,8 +36,14 @@ TEST(sizes_take_binary_units)
 TEST(bad_sizes_leave_the_result_alone)
 {
 	static const char *const cases[] = {
-		"",	" ",   "k",   "-1",  "+1",	  "1.5k",
-		"0x10", "4kk", "4ib", "4 4", "16777216T", "18446744073709551616",
+		"",	     " ",
+		"k",	     "-1",
+		"+1",	     "1.5",
+		".k",	     "1.2.3k",
+		"1,5k",	     "16777215.9999999999999T",
+		"0x10",	     "4kk",
+		"4ib",	     "4 4",
+		"16777216T", "18446744073709551616",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -41,6 +52,22 @@ TEST(bad_sizes_leave_the_result_alone)
 		require(!parse_size(cases[i], &size), "\"%s\" was accepted", cases[i]);
 		assert_int_equal(size, 7);
 	}
+}
+
+TEST(counts_are_decimal_unless_they_say_otherwise)
+{
+	static const struct {
+		const char *text;
+		uint64_t count;
+	} cases[] = { { "7", 7 }, { "1k", 1000 }, { " 2.3 M", 2300000 }, { "1Ki", 1024 } };
+	uint64_t count = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		require(parse_count(cases[i].text, &count), "\"%s\" was refused", cases[i].text);
+		assert_int_equal(count, cases[i].count);
+	}
+	assert_false(parse_count("1kB", &count) || parse_count("2.5", &count));
+	assert_false(parse_count("18446745T", &count));
 }
 
 TEST(switches_take_the_usual_words)
@@ -75,6 +102,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sizes_take_binary_units),
 		cmocka_unit_test(bad_sizes_leave_the_result_alone),
+		cmocka_unit_test(counts_are_decimal_unless_they_say_otherwise),
 		cmocka_unit_test(switches_take_the_usual_words),
 		cmocka_unit_test(lists_skip_empty_items),
 	};

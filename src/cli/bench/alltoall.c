@@ -4,6 +4,7 @@
 #include "cli/bench/pattern.h"
 #include "cli/command.h"
 #include "cli/quantity.h"
+#include "cli/session.h"
 #include "util/bytes.h"
 #include "util/number.h"
 #include "util/resident.h"
@@ -59,8 +60,7 @@ static void open_and_publish(struct rank *rank, const char *listen)
 
 	if (!listen)
 		listen = rank->job.is_on_one_host ? "127.0.0.1:0" : "0.0.0.0:0";
-	must(rank,
-	     adv_open(listen, ADV_OPTS(ep, .max_peers = room, .max_ops = 4 * room), &rank->ep));
+	rank->ep = endpoint_open(listen, ADV_OPTS(ep, .max_peers = room, .max_ops = 4 * room));
 	job_publish(blob, (size_t)must(rank, adv_address_blob(rank->ep, blob, sizeof(blob))));
 }
 

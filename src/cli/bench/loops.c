@@ -36,27 +36,21 @@ NOINLINE static void sleep_on_descriptor(struct session *session)
 		session_fail_call(session, result);
 }
 
-static inline int poll_once(struct loop *loop)
+static inline void traffic_poll(struct traffic *traffic)
 {
-	int count = adv_poll(loop->ep, loop->events, EVENT_BATCH, 0);
+	struct loop *loop = loop_of(traffic);
+	const int count = adv_poll(loop->ep, loop->events, EVENT_BATCH, 0);
 
 	session_check(loop->session, count);
 	for (int i = 0; i < count; i++) {
 		const struct adv_event *event = &loop->events[i];
 
 		if (likely(is_success(event)))
-			traffic_complete(&loop->traffic, event->user, event->len);
+			traffic_complete(traffic, event->user, event->len);
 		else
 			session_handle(loop->session, event);
 	}
-	return count;
-}
-
-static inline void traffic_poll(struct traffic *traffic)
-{
-	struct loop *loop = loop_of(traffic);
-
-	if (poll_once(loop) == 0 && unlikely(loop->blocking))
+	if (count == 0 && unlikely(loop->blocking))
 		sleep_on_descriptor(loop->session);
 }
 
@@ -67,7 +61,7 @@ static inline bool accepted(struct loop *loop, adv_op op)
 		return true;
 	if (op != -EAGAIN)
 		session_fail_call(loop->session, op);
-	poll_once(loop);
+	traffic_poll(&loop->traffic);
 	return false;
 }
 

@@ -40,6 +40,16 @@ static enum operation read_operation(const char *text)
 	return (enum operation)operation;
 }
 
+static uint64_t read_count(const char *option, const char *text)
+{
+	uint64_t count;
+
+	if ((!parse_count(text, &count) && word_number(text, 1, UINT64_MAX, &count)) || count == 0)
+		die(EXIT_USAGE, "--%s takes a whole number from 1 up, such as 500 or 1k, not '%s'",
+		    option, text);
+	return count;
+}
+
 static void take_option(struct bench_options *options, int option)
 {
 	struct plan *plan = &options->plan;
@@ -54,9 +64,7 @@ static void take_option(struct bench_options *options, int option)
 			    optarg);
 		break;
 	case 'n':
-		if (word_number(optarg, 1, UINT64_MAX, &options->iterations))
-			die(EXIT_USAGE, "--iterations takes a whole number from 1 up, not '%s'",
-			    optarg);
+		options->iterations = read_count("iterations", optarg);
 		break;
 	case 't':
 		if (word_duration(optarg, &options->duration) || options->duration == 0)
@@ -143,7 +151,7 @@ struct bench_options bench_options_read(int argc, char **argv)
 	const char *for_two_ends = NULL;
 	bool has_size = false;
 
-	for (int option; (option = next_option(argc, argv, known, OPTIONS_ANYWHERE)) != -1;) {
+	for (int option; (option = next_option(argc, argv, known, OPTIONS_AS_NETCAT)) != -1;) {
 		take_option(&options, option);
 		has_size |= option == 's';
 		if (strchr("opmbctfd", option))

@@ -23,6 +23,9 @@ void try_barriers(struct diagnosis *diagnosis);
 void try_descriptors(struct diagnosis *diagnosis);
 void try_adapters(struct diagnosis *diagnosis);
 
+/* messaging.c */
+void try_messaging(struct diagnosis *diagnosis);
+
 /* network.c */
 void try_udp_port(struct diagnosis *diagnosis);
 void try_socket_buffers(struct diagnosis *diagnosis);

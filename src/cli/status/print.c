@@ -3,6 +3,7 @@
 #include "cli/quantity.h"
 #include "cli/status/status.h"
 
+#include <ctype.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,11 +16,6 @@ static double rate_in(const json_t *object, const char *key)
 static bool flag_in(const json_t *object, const char *key)
 {
 	return json_is_true(json_object_get(object, key));
-}
-
-static const char *text_or(const json_t *object, const char *key, const char *otherwise)
-{
-	return text_in(object, key) ? text_in(object, key) : otherwise;
 }
 
 static void print_note(const json_t *object, const char *key, const char *label)
@@ -109,24 +105,60 @@ static void print_context(const json_t *context)
 		print_cq(item);
 }
 
+/* Part of it may be a peer's own words, which must not command the terminal. */
+static void print_safely(const char *text, size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		putchar(iscntrl((unsigned char)text[i]) ? '?' : text[i]);
+}
+
+static void print_member(const json_t *object, const char *key, const char *before)
+{
+	fputs(before, stdout);
+	print_safely(text_or(object, key, ""), strlen(text_or(object, key, "")));
+}
+
+static void print_connection(const json_t *connection)
+{
+	const char *indent = "    ";
+
+	for (const char *line = text_or(connection, "details", ""); *line; indent = "      ") {
+		const size_t length = strcspn(line, "\n");
+
+		fputs(indent, stdout);
+		print_safely(line, length);
+		putchar('\n');
+		line += length + (line[length] != '\0');
+	}
+	if (text_in(connection, "transport")) {
+		print_member(connection, "transport", "      transport ");
+		if (strcmp(text_in(connection, "transport"), "verbs") == 0)
+			print_member(connection, "device", " on ");
+		if (text_in(connection, "seen_address"))
+			print_member(connection, "seen_address", ", seen at ");
+		print_member(connection, "why", ": ");
+		putchar('\n');
+	}
+	print_counts(json_object_get(connection, "counters"), "      ");
+	print_note(connection, "waiting", "waiting");
+}
+
 static void print_endpoint(const json_t *endpoint)
 {
-	const json_t *connection;
+	const json_t *item;
 
 	printf("  endpoint %s: last polled %lld ms ago\n",
 	       text_or(endpoint, "address", "(no address)"), count_in(endpoint, "idle_ms"));
-	for_each_in(connection, endpoint, "connections") {
-		const char *indent = "    ";
-
-		for (const char *line = text_or(connection, "details", ""); *line;
-		     indent = "      ") {
-			const size_t length = strcspn(line, "\n");
-
-			printf("%s%.*s\n", indent, (int)length, line);
-			line += length + (line[length] != '\0');
-		}
-		print_note(connection, "waiting", "waiting");
+	print_counts(json_object_get(endpoint, "counters"), "    ");
+	for_each_in(item, endpoint, "refusals") {
+		printf("    failed caller, %lld ms ago", count_in(item, "age_ms"));
+		if (text_in(item, "address"))
+			print_member(item, "address", ", from ");
+		print_member(item, "cause", ": ");
+		putchar('\n');
 	}
+	for_each_in(item, endpoint, "connections")
+		print_connection(item);
 }
 
 static void print_interface(const json_t *interface)
@@ -142,7 +174,8 @@ void status_print(const json_t *status)
 	const json_t *process, *part;
 
 	if (json_array_size(json_object_get(status, "processes")) == 0)
-		puts("No process of this user has the device open in this network namespace.");
+		puts("No process of this user has an endpoint or the device open in this network "
+		     "namespace.");
 	for_each_in(process, status, "processes") {
 		printf("process %lld (%s): %s\n", count_in(process, "pid"),
 		       text_or(process, "name", ""), text_or(process, "state", ""));

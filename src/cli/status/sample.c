@@ -1,8 +1,10 @@
 /* Gathering the processes' answers, and comparing two rounds of them. */
+#include "cli/command.h"
 #include "cli/control.h"
 #include "cli/status/status.h"
 
 #include <stdint.h>
+#include <stdlib.h>
 
 static json_t *describe(const struct process *process)
 {
@@ -27,10 +29,14 @@ json_t *status_sample(pid_t pid)
 		if (processes.each[i].has_answered || process_facts(processes.each[i].pid).state)
 			json_array_append_new(list, describe(&processes.each[i]));
 	processes_free(&processes);
+	if (pid && json_array_size(list) == 0 && !process_facts(pid).state) {
+		json_decref(list);
+		die(EXIT_FAILURE, "there is no process %d", pid);
+	}
 	return json_pack("{s:o}", "processes", list);
 }
 
-/* The element that has the same `key` as `part`. It is most likely at the same place. */
+/* The element that has the same `key` as `part`. The search spreads from the same place. */
 static json_t *counterpart(const json_t *before, const char *list, const json_t *part, size_t place,
 			   const char *key)
 {
@@ -38,7 +44,8 @@ static json_t *counterpart(const json_t *before, const char *list, const json_t 
 	const size_t size = json_array_size(array);
 
 	for (size_t i = 0; i < size; i++) {
-		json_t *other = json_array_get(array, (place + i) % size);
+		json_t *other = json_array_get(
+			array, (i % 2 ? place + size - i / 2 - 1 : place + i / 2) % size);
 
 		if (json_equal(json_object_get(other, key), json_object_get(part, key)))
 			return other;

@@ -4,11 +4,12 @@
 #include <jansson.h>
 #include <sys/types.h>
 
-/* Of one process, or with 0 of all. */
+/* Of one process, or with 0 of all. Exits if there is no such process. */
 json_t *status_sample(pid_t pid);
 /* Adds the rates, and leaves "waiting" only where nothing has moved since `earlier`. */
 void status_compare(json_t *status, const json_t *earlier);
 void status_print(const json_t *status);
+void status_print_prometheus(const json_t *status);
 
 static inline long long count_in(const json_t *object, const char *key)
 {
@@ -19,6 +20,11 @@ static inline long long count_in(const json_t *object, const char *key)
 static inline const char *text_in(const json_t *object, const char *key)
 {
 	return json_string_value(json_object_get(object, key));
+}
+
+static inline const char *text_or(const json_t *object, const char *key, const char *otherwise)
+{
+	return text_in(object, key) ? text_in(object, key) : otherwise;
 }
 
 #define for_each_in(item, object, key) \

@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# What an operator sees of messaging: `adverb status`, `doctor` and `fault`.
+source "$(dirname "$0")/harness.sh"
+
+# start_conversation [PROGRAM OF THE LISTENER]
+start_conversation() {
+	mkfifo input
+	exec 3<>input
+	start_listener listener "${1:-$ADVERB}" cat -l 127.0.0.1:0 >output
+	start caller "$ADVERB" cat "$address" <input
+	echo line >&3
+	await test -s output
+}
+
+test_status_of_no_process() {
+	local format nobody
+	nobody=$(</proc/sys/kernel/pid_max)
+	for format in '' --json --prometheus --watch; do
+		expect_refusal 1 "there is no process $nobody" "$ADVERB" status $format "$nobody"
+	done
+	expect_equal "$("$ADVERB" status --json $$ | jq -c .processes)" '[]'
+	expect_refusal 2 "does not go with --json" "$ADVERB" status --prometheus --json
+}
+
+# Each metric is one group of lines after its type, and no two samples have the same labels.
+expect_text_format() {
+	local label='[a-z_]+="([^"\\]|\\["\\n])*"'
+	expect_equal "$(grep -Ev "^(# (HELP|TYPE) .*|[a-z_0-9]+\{$label(,$label)*\} [0-9.]+)$" "$1")" ""
+	awk -F '[ {]' '$2 == "TYPE" { if (seen[name = $3]++ || ($4 == "counter") != (name ~ /_total$/)) exit 1 }
+		/^[^#]/ { if ($1 != name) exit 1; sub(/ [^ ]*$/, ""); if (seen[$0]++) exit 1 }' "$1"
+}
+
+test_prometheus() {
+	ln -s "$ADVERB" 'a"b\n} 1'
+	start_conversation './a"b\n} 1'
+	"$ADVERB" status --prometheus >all
+	expect_text_format all
+	"$ADVERB" status --prometheus "${pid_of[listener]}" >metrics
+	grep -Fxq "adverb_process_up{pid=\"${pid_of[listener]}\","'process="a\"b\\n} 1"} 1' metrics
+	grep -q "^adverb_peer_credits{.*,address=\"$address\",peer=.* [1-9]" metrics
+	kill -STOP "${pid_of[caller]}"
+	await sh -c "'$ADVERB' status --prometheus ${pid_of[caller]} | grep -q '^adverb_process_up.* 0$'"
+}
+
+# expect_doctor_error PATTERN VARIABLE=VALUE
+expect_doctor_error() {
+	start doctor env "$2" "$ADVERB" doctor --json >checks
+	expect_status doctor 1
+	jq -e --arg pattern "$1" '.checks[] | select(.name == "messaging") |
+		.result == "error" and (.finding | test($pattern)) and .cure != null' checks >/dev/null
+}
+
+test_doctor_fails_bad_settings() {
+	expect_doctor_error pigeon ADVERB_TUNE=pigeon=1
+	expect_doctor_error pigeon ADVERB_DEVICE=pigeon
+}
+
+run_tests "$@"
