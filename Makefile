@@ -2,7 +2,7 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 MESON_OPTIONS ?=
-# For `make bench`: the rows to measure (all of them), and the pairs of runs for each.
+# For `make bench`: the rows or groups to measure (all of them), and the pairs of runs for each.
 ROWS ?=
 REPETITIONS ?= 9
 # For `make fuzz`: libFuzzer's options, such as -max_total_time=600.

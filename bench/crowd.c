@@ -15,6 +15,7 @@
 #include <adverb.h>
 #include <adverb/device.h>
 #include <err.h>
+#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,9 +24,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#define SAMPLE_MICROSECONDS 10e3
+
 enum {
 	PROCESSES = 20,
-	ROUND_TRIPS = 20000,
+	TRIAL_ROUND_TRIPS = 200,
 	SAMPLES = 15,
 	COUNT_MAX = 200000,
 	OTHER_DESCRIPTORS = 400
@@ -156,9 +159,30 @@ static double time_round_trips(unsigned count, const char *fault)
 	return (double)median / 1e3 / count;
 }
 
+static double round_trip_time(void)
+{
+	const double rough = time_round_trips(TRIAL_ROUND_TRIPS, NULL);
+
+	return time_round_trips(1 + (unsigned)(SAMPLE_MICROSECONDS / rough), NULL);
+}
+
+static unsigned open_descriptors(void)
+{
+	glob_t found;
+
+	if (glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &found))
+		errx(EXIT_FAILURE, "cannot list /proc/self/fd");
+
+	const unsigned count = (unsigned)found.gl_pathc;
+
+	globfree(&found);
+	return count;
+}
+
 static void measure(const char *mode, unsigned count, int orders, const char *address)
 {
-	const double alone = time_round_trips(ROUND_TRIPS, NULL);
+	const double alone = round_trip_time();
+	const unsigned descriptors = open_descriptors();
 	const uint64_t resident = resident_bytes();
 	const int64_t start = adv_now();
 
@@ -171,10 +195,13 @@ static void measure(const char *mode, unsigned count, int orders, const char *ad
 			must(adv_recv(ep, partner, FIRST_OTHER_TAG + i, NULL, 0, NULL, NULL));
 
 	const double each = (double)(adv_now() - start) / 1e3 / count;
-	const double crowded = time_round_trips(ROUND_TRIPS, NULL);
+	const double crowded = round_trip_time();
+	const double bytes = (double)resident_bytes() - (double)resident;
 
-	printf("{\"latency_ratio\": %.3f, \"bytes_each\": %.0f, \"microseconds_each\": %.3f}\n",
-	       crowded / alone, (double)(resident_bytes() - resident) / count, each);
+	printf("{\"latency_ratio\": %.3f, \"bytes_each\": %.0f, \"microseconds_each\": %.3f, "
+	       "\"descriptors_each\": %.1f}\n",
+	       crowded / alone, bytes / count, each,
+	       (double)(open_descriptors() - descriptors) / count);
 }
 
 /* Returns how many the limit on descriptors allows. */

@@ -17,7 +17,7 @@
 
 #define COPY_TIME (300 * MILLISECOND)
 
-enum { BATCHES = 101, PING_PONGS = 500, WAKE_UPS = 20000, WARM_UP_COPIES = 100, PAGE = 4 * KIB };
+enum { BATCHES = 51, PING_PONGS = 200, WAKE_UPS = 20000, WARM_UP_COPIES = 100, PAGE = 4 * KIB };
 
 /* Apart by two lines, since processors fetch them in pairs. */
 struct line {

@@ -8,6 +8,7 @@ bench_programs = [
   executable('idle_qps', 'idle_qps.c', 'rc.c', dependencies: [pair, device]),
   executable('incast', 'incast.c', dependencies: [pair, adverb]),
   executable('limits', 'limits.c', dependencies: pair),
+  executable('long_path', 'long_path.c', dependencies: pair),
   executable('scale', 'scale.c', 'rc.c', dependencies: [pair, device]),
   executable('threads', 'threads.c', 'rc.c', dependencies: [pair, device]),
   executable('udp_stream', 'udp_stream.c', dependencies: pair),

@@ -1,9 +1,9 @@
 """Runs each measuring program once, and returns its figure in microseconds or per second."""
 
-import csv
 import json
 import os
 import shlex
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -11,16 +11,21 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 TIME_LIMIT_SECONDS = 120
 MIB = 1 << 20
 TCP_LISTEN = "0A"
 HOSTS = Path(__file__).with_name("hosts.sh")
 SERVER_NETWORK, SERVER_ADDRESS, SERVER_PORT = "/run/netns/host2", "198.51.100.2", 7471
+CLIENT_NETWORK = "/run/netns/host1"
+SOFTWARE_DEVICE = "adverb0"
+RUN_MILLISECONDS = 300
 SERVER = f"{SERVER_ADDRESS}:{SERVER_PORT}"
 CLIENT_ADDRESS = "198.51.100.1"
 SKIPPED = 77
-TESTS = {False: ("latency", "latency_us"), True: ("stream", "bytes_per_second")}  # by is_stream
+LATENCY, RATE, BYTES = "latency_us", "messages_per_second", "bytes_per_second"  # JSON fields
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 MPI_SETTINGS = {
     "btl": "self",
     "pml": "ucx",
@@ -70,14 +75,22 @@ def is_listening(port: int) -> bool:
 
 @dataclass(frozen=True)
 class Wire:
-    """A veth pair between two network namespaces."""
+    """What joins two network namespaces: a veth pair or, with a delay, bench/long_path.c."""
 
     mtu: int
     loss_percent: int = 0
+    delay_us: int = 0  # each way
+    jitter_us: int = 0
 
-    def client_output(self, client: Sequence[str], server: Sequence[str] = ()) -> str:
-        command = [str(HOSTS), str(self.mtu), str(self.loss_percent), shlex.join(client)]
-        return output_of(command + ([str(SERVER_PORT), shlex.join(server)] if server else []))
+
+@dataclass(frozen=True)
+class Work:
+    """A test that both `adverb bench` and its twin on UCX can run."""
+
+    test: str
+    size: int = 0  # "mixed" has sizes of its own
+    is_fresh: bool = False
+    milliseconds: int = RUN_MILLISECONDS
 
 
 @dataclass(frozen=True)
@@ -87,41 +100,56 @@ class Programs:
     cpus: tuple[int, int]  # the client's, then the server's
     wire: Wire | None = None  # between them, if they are not on one host
     libfabric: str = ""  # a library to use in place of the system's
+    device: str = ""  # for ADVERB_DEVICE, if the library is not to choose
 
-    def adverb_bench(self, field: str, *arguments: str) -> float:
-        cpus = f"{self.cpus[0]},{self.cpus[1]}"
-        command = [str(self.build / "adverb"), "bench", *arguments, "--cpus", cpus, "--json"]
+    def adverb(self, field: str, work: Work, *options: str) -> float:
+        command = [*self._settings(), str(self.build / "adverb"), "bench", work.test, *options]
+        command += [f"--size={work.size}"] if work.size else []
+        command += ["--fresh"] if work.is_fresh else []
+        command += [f"--duration={work.milliseconds}ms", "--json"]
+        command += [f"--cpus={self.cpus[0]},{self.cpus[1]}"]
         if self.wire:
-            output = self.wire.client_output(
-                [*command, "--connect", SERVER], [*command, "--listen", SERVER]
-            )
+            output = self._output([*command, "--connect", SERVER], [*command, "--listen", SERVER])
         else:
-            output = output_of(command)
+            output = self._output(command)
         return float(json.loads(output)[field])
+
+    def ucx(self, field: str, work: Work) -> float:
+        arguments = [work.test, str(work.size), "fresh" if work.is_fresh else "plain"]
+        arguments += [str(work.milliseconds), *([SERVER_NETWORK] if self.wire else [])]
+        return float(self._figures("ucx", arguments, self._ucx_settings())[field])
+
+    def ucx_version(self) -> str:
+        arguments = ["latency", "1", "plain", "1"]
+        return str(self._figures("ucx", arguments, self._ucx_settings())["version"])
 
     def helper(self, name: str, field: str, *arguments: str, preload: str = "") -> float:
-        command = ["env", f"LD_PRELOAD={preload}"] if preload else []
-        command += [str(self.build / "bench" / name), *map(str, self.cpus), *arguments]
-        output = self.wire.client_output(command) if self.wire else output_of(command)
-        return float(json.loads(output)[field])
+        return float(self._figures(name, arguments, [f"LD_PRELOAD={preload}"])[field])
 
-    def adverb_by_size(self, is_stream: bool, size: int, iterations: int) -> float:
-        test, field = TESTS[is_stream]
-        return self.adverb_bench(field, test, f"--size={size}", f"--iterations={iterations}")
+    def iperf3_bandwidth(self) -> float:
+        """One stream. On a long path its first second, with slow start, is left out."""
+        client, server = (
+            ["taskset", "-c", str(cpu), "iperf3", "-p", str(SERVER_PORT)] for cpu in self.cpus
+        )
+        client += ["-c", SERVER_ADDRESS, "--json", "--time=1"]
+        client += ["--omit=1"] if self.wire and self.wire.delay_us else []
+        output = self._output(client, [*server, "--server", "--one-off"])
+        return float(json.loads(output)["end"]["sum_received"]["bits_per_second"]) / 8
 
-    def ucx_by_size(self, is_stream: bool, size: int, iterations: int) -> float:
-        if is_stream:
-            return (
-                self.ucx_rate(size, iterations) * size
-                if size < MIB
-                else self.ucx_bandwidth(size, iterations)
-            )
-        return self._ucx("tag_lat", size, iterations, "overall_lat")
+    def alltoall_round(self, ranks: int) -> float:
+        rounds = 500
+        command = [*self._settings(), "taskset", "-c", ",".join(map(str, self.cpus))]
+        command += [*MPIRUN, "-np", str(ranks), "--mca", "oob_tcp_if_include", "lo"]
+        command += [str(self.build / "adverb"), "bench", "alltoall", f"--iterations={rounds}"]
+        return float(json.loads(output_of([*command, "--json"]))["seconds"]) / rounds * 1e6
 
-    def libfabric_by_size(self, is_stream: bool, size: int, iterations: int) -> float:
-        test, field = TESTS[is_stream]
+    def libfabric_figure(self, field: str, work: Work) -> float:
+        """It takes a count, which comes from a rough idea of what a message costs."""
+        overhead, bandwidth = (5e-6, 2e9) if self.wire else (2e-7, 5e9)
+        cost = (overhead + work.size / bandwidth) * (1 if work.test == "stream" else 4)
+        iterations = max(round(work.milliseconds / 1000 / cost), 3)
         hosts = (CLIENT_ADDRESS, SERVER_NETWORK, SERVER_ADDRESS) if self.wire else ()
-        arguments = test, str(size), str(iterations), *hosts
+        arguments = work.test, str(work.size), str(iterations), *hosts
         return self.helper("fabric", field, *arguments, preload=self.libfabric)
 
     def udp_bandwidth(self, path_mtu: int) -> float:
@@ -137,15 +165,6 @@ class Programs:
     def cache_line_latency(self) -> float:
         return self.helper("limits", "latency_us", "cache-line")
 
-    def ucx_latency(self) -> float:
-        return self._ucx("tag_lat", 8, 30_000 if self.wire else 1_000_000, "overall_lat")
-
-    def ucx_rate(self, size: int, iterations: int) -> float:
-        return self._ucx("tag_bw", size, iterations, "overall_mr")
-
-    def ucx_bandwidth(self, size: int, iterations: int) -> float:
-        return self._ucx("tag_bw", size, iterations, "overall_bw") * MIB  # its "MB"
-
     def stock_latency(self) -> float:
         return self._perftest("ib_send_lat", 8, 500_000, "latency")
 
@@ -155,8 +174,8 @@ class Programs:
     def mpi_allreduce(self) -> float:
         """Open MPI over UCX. The ranks spin: only the device's own yielding shares the cores."""
         command = ["taskset", "-c", ",".join(map(str, self.cpus)), str(self.build / "adverb")]
-        command += ["run", "--require-traffic", "--", "mpirun", "--allow-run-as-root", "-np", "4"]
-        command += ["--oversubscribe", "--bind-to", "none", "-x", "UCX_TLS=rc_verbs,ud_verbs,self"]
+        command += ["run", "--require-traffic", "--", *MPIRUN, "-np", "4"]
+        command += ["-x", "UCX_TLS=rc_verbs,ud_verbs,self"]
         for name, value in MPI_SETTINGS.items():
             command += ["--mca", name, value]
         program = self.build / "tests" / "middleware" / "mpi_check"
@@ -166,15 +185,32 @@ class Programs:
         except (LookupError, ValueError) as error:
             raise MeasurementError(f"mpi_check printed no time: {output}") from error
 
-    def _ucx(self, test: str, size: int, iterations: int, column: str) -> float:
-        command = [self.ucx_perftest, "-t", test, "-s", str(size), "-n", str(iterations)]
-        command += ["-w", str(iterations // 10), "-f", "-v"]
-        output = self._client_output(["env", f"UCX_TLS={'tcp' if self.wire else 'sm'}", *command])
-        table = [line for line in output.splitlines() if "," in line and "UCX" not in line]
-        try:
-            return float(list(csv.DictReader(table))[-1][column])
-        except (LookupError, ValueError) as error:
-            raise MeasurementError(f"ucx_perftest printed no {column}: {output}") from error
+    def _settings(self) -> list[str]:
+        return ["env", f"ADVERB_DEVICE={self.device}"]
+
+    def _ucx_settings(self) -> list[str]:
+        """The twin loads the UCX that lies beside `ucx_perftest`."""
+        program = Path(shutil.which(self.ucx_perftest) or self.ucx_perftest).resolve()
+        transports = ["UCX_TLS=tcp", "UCX_NET_DEVICES=wire"] if self.wire else ["UCX_TLS=sm"]
+        return [f"LD_LIBRARY_PATH={program.parent.parent / 'lib'}", *transports]
+
+    def _figures(self, name: str, arguments: Sequence[str], settings: Sequence[str]) -> Any:
+        """UCX writes its warnings to standard output too."""
+        program = [str(self.build / "bench" / name), *map(str, self.cpus), *arguments]
+        output = self._output([*self._settings(), *settings, *program])
+        for line in output.splitlines():
+            if line.startswith("{"):
+                return json.loads(line)
+        raise MeasurementError(f"{name} printed no figures: {output}")
+
+    def _output(self, client: Sequence[str], server: Sequence[str] = ()) -> str:
+        if not (wire := self.wire):
+            return output_of(client)
+        relay = [str(self.build / "bench" / "long_path"), CLIENT_NETWORK, SERVER_NETWORK]
+        relay += [str(wire.delay_us), str(wire.jitter_us)]
+        command = [str(HOSTS), str(wire.mtu), str(wire.loss_percent)]
+        command += [shlex.join(relay) if wire.delay_us else "", shlex.join(client)]
+        return output_of(command + ([str(SERVER_PORT), shlex.join(server)] if server else []))
 
     def _perftest(self, program: str, size: int, iterations: int, figure: str) -> float:
         command = [str(self.build / "adverb"), "run", "--", program, "-F", "-s", str(size)]
@@ -187,12 +223,10 @@ class Programs:
 
     def _client_output(self, command: Sequence[str]) -> str:
         """For programs that serve on the port after -p, or call the host they are given."""
-        port = SERVER_PORT if self.wire else free_port()
+        port = free_port()
         client, server = (
             ["taskset", "-c", str(cpu), *command, "-p", str(port)] for cpu in self.cpus
         )
-        if self.wire:
-            return self.wire.client_output([*client, SERVER_ADDRESS], server)
         deadline = time.monotonic() + TIME_LIMIT_SECONDS
         with (
             tempfile.TemporaryFile("w+") as log,

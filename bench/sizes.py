@@ -2,23 +2,25 @@
 
 import subprocess
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
 from placement import agree
-from programs import MIB, MeasurementError, Programs, Wire
+from programs import BYTES, LATENCY, MIB, MeasurementError, Programs, Wire, Work
 
-RIVALS = {
-    "adverb": Programs.adverb_by_size,
-    "UCX": Programs.ucx_by_size,
-    "libfabric": Programs.libfabric_by_size,
+RIVALS: dict[str, Callable[[Programs, str, Work], float]] = {
+    "adverb": Programs.adverb,
+    "UCX": Programs.ucx,
+    "libfabric": Programs.libfabric_figure,
 }
 COLOURS = ("#d1242f", "#0969da", "#6e7781")
 LARGEST = 64 * MIB
-RUN_SECONDS = 0.08
-SAMPLES = 3
+RUN_MILLISECONDS = 50
+DIP = 0.85  # of the bandwidth at half the size
+SAMPLES_MAX = 3
 PASSES_MAX = 40
 
 
@@ -31,29 +33,31 @@ class Panel:
     def sizes(self) -> list[int]:
         return [1 << power for power in range(0, LARGEST.bit_length(), 2 if self.wire else 1)]
 
-    def iterations(self, size: int) -> int:
-        """The same for every rival, from a rough idea of what a message costs."""
-        overhead, bandwidth = (5e-6, 2e9) if self.wire else (1e-7, 1e10)
-        cost = (overhead + size / bandwidth) * (1 if self.is_stream else 4)
-        return max(round(RUN_SECONDS / cost), 10)
+    def work(self, size: int) -> Work:
+        return Work("stream" if self.is_stream else "latency", size, False, RUN_MILLISECONDS)
 
 
-PANELS = (
-    Panel("One host, shared memory: latency, µs", None, False),
-    Panel("One host, shared memory: bandwidth, GB/s", None, True),
-    Panel("Two hosts, RoCEv2 beside TCP: latency, µs", Wire(9000), False),
-    Panel("Two hosts, RoCEv2 beside TCP: bandwidth, GB/s", Wire(9000), True),
-)
+SWEEPS = {
+    "sizes": (
+        Panel("One host, shared memory: latency, µs", None, False),
+        Panel("One host, shared memory: bandwidth, GB/s", None, True),
+    ),
+    "wire-sizes": (
+        Panel("Two hosts, TCP: latency, µs", Wire(9000), False),
+        Panel("Two hosts, TCP: bandwidth, GB/s", Wire(9000), True),
+    ),
+}
 
 Curves = dict[int, list[float]]  # by size, a figure for each rival
 
 
-def measure(run: Programs, panel: Panel) -> tuple[float, Curves]:
+def measure(run: Programs, panel: Panel, repetitions: int) -> tuple[float, Curves]:
     """Returns the crossing time of the first placement that has enough samples, and its medians.
 
     Runs are too many to hold whole heats in one placement, so each is filed under its own.
     """
     run = replace(run, wire=panel.wire)
+    wanted = min(repetitions, SAMPLES_MAX)
     points = [(size, name) for size in panel.sizes() for name in RIVALS]
     samples: dict[float, dict[tuple[int, str], list[float]]] = {}
 
@@ -62,18 +66,31 @@ def measure(run: Programs, panel: Panel) -> tuple[float, Curves]:
         return samples.setdefault(known, defaultdict(list))
 
     for _ in range(PASSES_MAX):
+        after = run.cache_line_latency()
         for size, name in points:
-            before = run.cache_line_latency()
-            if len(taken := samples_at(before)[size, name]) >= SAMPLES:
+            before = after
+            if len(taken := samples_at(before)[size, name]) >= wanted:
                 continue
-            figure = RIVALS[name](run, panel.is_stream, size, panel.iterations(size))
-            if agree([before, run.cache_line_latency()]):
+            figure = RIVALS[name](run, BYTES if panel.is_stream else LATENCY, panel.work(size))
+            if agree([before, after := run.cache_line_latency()]):
                 taken.append(figure / 1e9 if panel.is_stream else figure)
         for crossing, found in samples.items():
-            if all(len(found[point]) >= SAMPLES for point in points):
+            if all(len(found[point]) >= wanted for point in points):
                 sizes = panel.sizes()
                 return crossing, {n: [median(found[n, name]) for name in RIVALS] for n in sizes}
     raise MeasurementError(f"{panel.title}: the CPUs never stayed in one placement")
+
+
+def lead(panel: Panel, figures: Sequence[float]) -> float:
+    """How many times faster than UCX we are."""
+    ours, ucx, *_ = figures
+    return ours / ucx if panel.is_stream else ucx / ours
+
+
+def dips(panel: Panel, curves: Curves) -> list[int]:
+    """The sizes at which we move fewer bytes in a second than at the size before."""
+    speeds = {size: ours if panel.is_stream else size / ours for size, (ours, *_) in curves.items()}
+    return [size for before, size in pairwise(speeds) if speeds[size] < DIP * speeds[before]]
 
 
 def plot_commands(number: int, panel: Panel, curves: Curves) -> list[str]:

@@ -3,12 +3,13 @@
 
 import unittest
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from compare import table_lines
+import sizes
+from compare import chosen, table_lines
 from programs import Measure, Programs
-from rows import MICROSECONDS, Row
+from rows import GROUPS, MICROSECONDS, ROWS, Row
 
 NEAR, FAR = 0.04, 0.2
 
@@ -48,6 +49,24 @@ class TableTest(unittest.TestCase):
             table(50 * [NEAR, FAR], lambda _: 1, lambda _: 1, pairs=2),
             ["never steady|0||||at most 1.1x|"],
         )
+
+    def test_distant_cores_have_their_own_target(self) -> None:
+        machine = ScriptedMachine(Path(), "", (0, 1), crossings=iter(3 * [NEAR] + 3 * [FAR]))
+        row = replace(ROWS["latency"], ours=lambda _: 95, theirs=lambda _: 100)
+        verdicts = [line[-1] for _ in range(2) for line in table_lines(machine, row, 1)]
+        self.assertEqual(verdicts, ["**missed**", "met"])
+
+    def test_groups_stand_for_their_rows(self) -> None:
+        self.assertEqual(
+            chosen(["sizes", "ipoib", "ipoib-veth", "rate"]), [*GROUPS["ipoib"], "rate", "sizes"]
+        )
+        self.assertEqual(len(ROWS), sum(map(len, GROUPS.values())), "a name is used twice")
+
+    def test_dips_and_leads(self) -> None:
+        latency, bandwidth = sizes.SWEEPS["sizes"]
+        curves = {1: [1.0, 2.0], 2: [3.0, 2.0], 4: [2.0, 2.0]}
+        self.assertEqual((sizes.dips(latency, curves), sizes.dips(bandwidth, curves)), ([2], [4]))
+        self.assertEqual([sizes.lead(each, curves[1]) for each in (latency, bandwidth)], [2, 0.5])
 
 
 if __name__ == "__main__":
