@@ -20,7 +20,7 @@ COLOURS = ("#d1242f", "#0969da", "#6e7781")
 LARGEST = 64 * MIB
 RUN_MILLISECONDS = 50
 DIP = 0.85  # of the bandwidth at half the size
-SAMPLES_MAX = 3
+SAMPLES_MAX = {"adverb": 3, "UCX": 3, "libfabric": 1}  # it starts slowly, and sets no target
 PASSES_MAX = 40
 
 
@@ -57,7 +57,7 @@ def measure(run: Programs, panel: Panel, repetitions: int) -> tuple[float, Curve
     Runs are too many to hold whole heats in one placement, so each is filed under its own.
     """
     run = replace(run, wire=panel.wire)
-    wanted = min(repetitions, SAMPLES_MAX)
+    wanted = {name: min(repetitions, most) for name, most in SAMPLES_MAX.items()}
     points = [(size, name) for size in panel.sizes() for name in RIVALS]
     samples: dict[float, dict[tuple[int, str], list[float]]] = {}
 
@@ -69,13 +69,13 @@ def measure(run: Programs, panel: Panel, repetitions: int) -> tuple[float, Curve
         after = run.cache_line_latency()
         for size, name in points:
             before = after
-            if len(taken := samples_at(before)[size, name]) >= wanted:
+            if len(taken := samples_at(before)[size, name]) >= wanted[name]:
                 continue
             figure = RIVALS[name](run, BYTES if panel.is_stream else LATENCY, panel.work(size))
             if agree([before, after := run.cache_line_latency()]):
                 taken.append(figure / 1e9 if panel.is_stream else figure)
         for crossing, found in samples.items():
-            if all(len(found[point]) >= wanted for point in points):
+            if all(len(found[size, name]) >= wanted[name] for size, name in points):
                 sizes = panel.sizes()
                 return crossing, {n: [median(found[n, name]) for name in RIVALS] for n in sizes}
     raise MeasurementError(f"{panel.title}: the CPUs never stayed in one placement")
@@ -88,9 +88,14 @@ def lead(panel: Panel, figures: Sequence[float]) -> float:
 
 
 def dips(panel: Panel, curves: Curves) -> list[int]:
-    """The sizes at which we move fewer bytes in a second than at the size before."""
-    speeds = {size: ours if panel.is_stream else size / ours for size, (ours, *_) in curves.items()}
-    return [size for before, size in pairwise(speeds) if speeds[size] < DIP * speeds[before]]
+    """The sizes at which our speed falls. Where UCX's falls as much, a cache is the cause."""
+
+    def gain(before: int, size: int, rival: int) -> float:
+        ratio = curves[size][rival] / curves[before][rival]
+        return ratio if panel.is_stream else size / before / ratio
+
+    steps = pairwise(curves)
+    return [to for at, to in steps if gain(at, to, 0) < DIP * min(gain(at, to, 1), 1)]
 
 
 def plot_commands(number: int, panel: Panel, curves: Curves) -> list[str]:

@@ -64,7 +64,7 @@ class TableTest(unittest.TestCase):
 
     def test_dips_and_leads(self) -> None:
         latency, bandwidth = sizes.SWEEPS["sizes"]
-        curves = {1: [1.0, 2.0], 2: [3.0, 2.0], 4: [2.0, 2.0]}
+        curves = {1: [1.0, 2.0], 2: [3.0, 2.0], 4: [2.0, 2.0], 8: [1.0, 1.0]}
         self.assertEqual((sizes.dips(latency, curves), sizes.dips(bandwidth, curves)), ([2], [4]))
         self.assertEqual([sizes.lead(each, curves[1]) for each in (latency, bandwidth)], [2, 0.5])
 
