@@ -3,6 +3,7 @@
 #include "cli/status/status.h"
 #include "util/clock.h"
 
+#include <ctype.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,7 +45,10 @@ static void add_label(struct source *source, const char *name, const json_t *obj
 	for (const char *letter = text_or(object, key, ""); *letter; letter++) {
 		if (strchr("\\\"\n", *letter))
 			fputc('\\', out);
-		fputc(*letter == '\n' ? 'n' : *letter, out);
+		if (*letter == '\n')
+			fputc('n', out);
+		else /* a peer's claim must not command a terminal */
+			fputc(iscntrl((unsigned char)*letter) ? '?' : *letter, out);
 	}
 	fputc('"', out);
 	if (fclose(out) || json_string_set(source->labels, text))
@@ -70,8 +74,9 @@ static void add_sample(const struct source *source, const char *name, bool grows
 	if (!json_object_get(source->metrics, metric))
 		json_object_set_new(
 			source->metrics, metric,
-			must(json_pack("[o]", json_sprintf("# HELP %s The %s's %s.\n# TYPE %s %s",
-							   metric, source->kind, name, metric,
+			must(json_pack("[o]", json_sprintf("# HELP %s The %s's %s%s.\n# TYPE %s %s",
+							   metric, source->kind, name,
+							   is_time ? ", in seconds" : "", metric,
 							   grows ? "counter" : "gauge"))));
 	json_array_append_new(json_object_get(source->metrics, metric),
 			      must(is_time ? json_sprintf("%s{%s} %lld.%09lld", metric, labels,
