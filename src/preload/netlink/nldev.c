@@ -5,7 +5,6 @@
 
 #include <endian.h>
 #include <rdma/rdma_netlink.h>
-#include <rdma/rdma_user_cm.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -140,31 +139,27 @@ static int about_devices(struct reply *reply, device_answer *answer)
 }
 
 /* For numbers as small as ours, the kernel encodes a device as libc does. */
-static int describe_file(struct reply *reply, const char *path, uint64_t abi)
+static int describe_verbs_file(struct reply *reply, const struct facts *facts)
 {
+	char path[NODE_TEXT_MAX];
 	struct stat status;
 
+	pattern_expand("/dev/infiniband/" VERBS_PREFIX "*", facts->index, "", path);
 	if (stat(path, &status) < 0)
 		return errno;
 	reply_start(reply);
 	reply_u64(reply, RDMA_NLDEV_ATTR_CHARDEV, status.st_rdev);
-	reply_u64(reply, RDMA_NLDEV_ATTR_CHARDEV_ABI, abi);
+	reply_u64(reply, RDMA_NLDEV_ATTR_CHARDEV_ABI, 1);
 	reply_text(reply, RDMA_NLDEV_ATTR_CHARDEV_NAME, basename(path));
 	return 0;
 }
 
-static int describe_verbs_file(struct reply *reply, const struct facts *facts)
-{
-	char path[NODE_TEXT_MAX];
-
-	pattern_expand("/dev/infiniband/" VERBS_PREFIX "*", facts->index, "", path);
-	return describe_file(reply, path, 1);
-}
-
+/*
+ * rdma_cm is left out, so librdmacm finds it in sysfs. Given a device number, librdmacm answers
+ * a failed open() by waiting up to 5 s for a file in /dev/char, and loses the errno.
+ */
 static int find_file(struct reply *reply)
 {
-	if (request_has_text(reply->request, RDMA_NLDEV_ATTR_CHARDEV_TYPE, "rdma_cm"))
-		return describe_file(reply, CM_DEVICE_PATH, RDMA_USER_CM_ABI_VERSION);
 	if (request_has_text(reply->request, RDMA_NLDEV_ATTR_CHARDEV_TYPE, "uverbs"))
 		return about_named_device(reply, describe_verbs_file);
 	return ENOENT;
