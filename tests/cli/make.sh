@@ -34,6 +34,26 @@ test_install() {
 	done
 }
 
+has_pmix() { grep -q HAVE_PMIX build/compile_commands.json; }
+
+test_an_optional_package_is_noticed_when_it_comes_and_goes() {
+	local folders folder pmix
+	pmix=$(pkg-config --variable pcfiledir pmix)/pmix.pc || skip "PMIx is not installed"
+	IFS=: read -ra folders <<<"${PKG_CONFIG_PATH:-}:$(pkg-config --variable pc_path pkg-config)"
+	mkdir packages
+	for folder in "${folders[@]}"; do cp -n "$folder"/*.pc packages 2>/dev/null || true; done
+	export PKG_CONFIG_LIBDIR=$PWD/packages PKG_CONFIG_PATH=
+	rm packages/pmix.pc
+	run_make configured
+	! has_pmix || fail "PMIx is on before it is installed"
+	cp "$pmix" packages
+	run_make configured
+	has_pmix
+	rm packages/pmix.pc
+	run_make configured
+	! has_pmix || fail "PMIx stays on after its removal"
+}
+
 test_completion() {
 	# shellcheck source=../../packaging/completion.sh
 	source "$SOURCE/packaging/completion.sh"
