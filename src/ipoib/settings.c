@@ -67,12 +67,12 @@ int ipoib_tune(struct ipoib_settings *settings, char *list)
 					    "receives", "srq",	      "moderation",
 					    "idle",	"revalidate", NULL };
 
-	for (char *value; (value = parse_next_item(&list));) {
-		const int key = word_choose(parse_trim(strsep(&value, "=")), keys);
+	for (const char *name, *value; (name = parse_next_setting(&list, &value));) {
+		const int key = word_choose(name, keys);
 
 		if (key < 0)
 			return key;
-		if (take_value(settings, (enum key)key, value ? parse_trim(value) : ""))
+		if (take_value(settings, (enum key)key, value))
 			return word_blame(keys[key]);
 	}
 	return 0;

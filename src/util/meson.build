@@ -7,6 +7,7 @@ util_library = static_library(
   'fd_passing.c',
   'gid.c',
   'json.c',
+  'listener.c',
   'local.c',
   'memfd.c',
   'parse.c',

@@ -123,3 +123,16 @@ char *parse_next_item(char **list)
 	}
 	return NULL;
 }
+
+const char *parse_next_setting(char **list, const char **value)
+{
+	char *item = parse_next_item(list);
+
+	if (!item)
+		return NULL;
+
+	const char *key = parse_trim(strsep(&item, "="));
+
+	*value = item ? parse_trim(item) : "";
+	return key;
+}

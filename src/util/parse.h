@@ -16,3 +16,5 @@ bool parse_switch(const char *text, bool *on);
 char *parse_trim(char *text);
 /* Cuts the next non-empty, trimmed item from a comma-separated list; NULL at the end. */
 char *parse_next_item(char **list);
+/* Cuts the next key=value from such a list, and returns the key. A bare key has the value "". */
+const char *parse_next_setting(char **list, const char **value);

@@ -97,6 +97,20 @@ TEST(lists_skip_empty_items)
 	assert_null(parse_next_item(&list));
 }
 
+TEST(settings_are_cut_at_the_first_equals_sign)
+{
+	char text[] = " depth = 4 ,, clear,path=a=b", *list = text;
+	const char *value;
+
+	assert_string_equal(parse_next_setting(&list, &value), "depth");
+	assert_string_equal(value, "4");
+	assert_string_equal(parse_next_setting(&list, &value), "clear");
+	assert_string_equal(value, "");
+	assert_string_equal(parse_next_setting(&list, &value), "path");
+	assert_string_equal(value, "a=b");
+	assert_null(parse_next_setting(&list, &value));
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -105,6 +119,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(counts_are_decimal_unless_they_say_otherwise),
 		cmocka_unit_test(switches_take_the_usual_words),
 		cmocka_unit_test(lists_skip_empty_items),
+		cmocka_unit_test(settings_are_cut_at_the_first_equals_sign),
 	};
 
 	return run_test_program(argc, argv, tests);

@@ -23,8 +23,6 @@ enum {
 	LOCAL_LISTENER_CLOSED_LENGTH = 1,
 };
 
-#define LOCAL_LISTENER_REST (20 * MILLISECOND)
-
 struct queued_mad {
 	struct list_node in_outbox;
 	size_t length;
@@ -335,32 +333,14 @@ struct local_listener *local_conn_local_listener(struct cm_peer *peer)
 	return local_conn_of(peer)->local_listener;
 }
 
-static void local_listener_ready(struct watch *watch);
-
-static void local_listener_rested(struct timer *timer)
+static void accept_caller(struct listener *listener, int socket)
 {
-	struct local_listener *local_listener = container_of(timer, struct local_listener, rest);
-
-	if (reactor_watch(&manager->reactor, &local_listener->socket, EPOLLIN,
-			  local_listener_ready))
-		timer_start(&manager->timers, timer, clock_after(LOCAL_LISTENER_REST),
-			    local_listener_rested);
-}
-
-static void local_listener_ready(struct watch *watch)
-{
-	struct local_listener *local_listener = container_of(watch, struct local_listener, socket);
-	int fd = fd_own(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+	struct local_listener *local_listener =
+		container_of(listener, struct local_listener, listener);
 	struct local_conn *local_conn;
 
-	if (fd >= 0) {
-		if (open_local_conn(fd, local_listener->kind, &local_conn) == 0)
-			local_conn->local_listener = local_listener;
-	} else if (errno != EAGAIN) {
-		reactor_forget(&manager->reactor, watch);
-		timer_start(&manager->timers, &local_listener->rest,
-			    clock_after(LOCAL_LISTENER_REST), local_listener_rested);
-	}
+	if (open_local_conn(socket, local_listener->kind, &local_conn) == 0)
+		local_conn->local_listener = local_listener;
 }
 
 int local_listener_open(struct local_listener *local_listener, enum local_listener_kind kind,
@@ -368,19 +348,26 @@ int local_listener_open(struct local_listener *local_listener, enum local_listen
 			void (*relayed)(const struct arrival *arrival))
 {
 	struct name name = name_of_local_listener(kind, service);
+	const int socket = local_bind(&name, SOCK_SEQPACKET);
 
-	*local_listener = (struct local_listener){ .socket.fd = local_bind(&name, SOCK_SEQPACKET),
-						   .kind = kind,
-						   .relayed = relayed };
-	if (local_listener->socket.fd < 0)
-		return local_listener->socket.fd;
-	local_listener->open = listen(local_listener->socket.fd, SOMAXCONN) == 0 &&
-			       reactor_watch(&manager->reactor, &local_listener->socket, EPOLLIN,
-					     local_listener_ready) == 0;
-	if (local_listener->open)
+	*local_listener = (struct local_listener){
+		.listener = { .socket.fd = socket,
+			      .reactor = &manager->reactor,
+			      .timers = &manager->timers,
+			      .accepted = accept_caller },
+		.kind = kind,
+		.relayed = relayed,
+	};
+	if (socket < 0)
+		return socket;
+
+	const int ret = listener_start(&local_listener->listener);
+
+	local_listener->open = ret == 0;
+	if (ret == 0)
 		return 0;
-	fd_close(&local_listener->socket.fd);
-	return fail(errno, "the connection manager cannot listen: %m");
+	listener_close(&local_listener->listener);
+	return fail(-ret, "the connection manager cannot listen: %m");
 }
 
 void local_listener_close(struct local_listener *local_listener)
@@ -396,6 +383,5 @@ void local_listener_close(struct local_listener *local_listener)
 			post(local_conn, notice, sizeof(notice));
 		}
 	}
-	timer_stop(&manager->timers, &local_listener->rest);
-	reactor_discard(&manager->reactor, &local_listener->socket);
+	listener_close(&local_listener->listener);
 }

@@ -10,7 +10,7 @@
 #include "cm/core/exchange.h"
 #include "cm/host/names.h"
 #include "link/roce/management.h"
-#include "util/reactor.h"
+#include "util/listener.h"
 
 /* It has no padding, so two can be compared as bytes. */
 struct host_addresses {
@@ -25,11 +25,10 @@ struct arrival {
 };
 
 struct local_listener {
-	struct watch socket;
+	struct listener listener;
 	enum local_listener_kind kind;
 	void (*relayed)(const struct arrival *arrival); /* NULL for LOCAL_LISTENER_FOR_CALLS */
 	bool open;
-	struct timer rest; /* while descriptors are short */
 };
 
 /* The manager's thread must be running, for this and local_conn_dial(). */

@@ -200,9 +200,9 @@ static int take_value(struct fault *fault, enum key key, const char *value, unsi
 	}
 }
 
-static int take_item(struct fault *fault, char *item, unsigned devices, unsigned *given)
+static int take_item(struct fault *fault, const char *name, const char *value, unsigned devices,
+		     unsigned *given)
 {
-	const char *name = parse_trim(strsep(&item, "="));
 	const int key = word_choose(name, key_words);
 
 	if (key < 0)
@@ -211,11 +211,9 @@ static int take_item(struct fault *fault, char *item, unsigned devices, unsigned
 		return fail(EINVAL, "'%s' is given twice: a second fault needs a spec of its own",
 			    key_words[key]);
 	*given |= BIT(key);
-	if (key == KEY_CLEAR && !item)
+	if (key == KEY_CLEAR && !*value)
 		return 0;
-	return take_value(fault, (enum key)key, item ? parse_trim(item) : "", devices)
-		       ? word_blame(key_words[key])
-		       : 0;
+	return take_value(fault, (enum key)key, value, devices) ? word_blame(key_words[key]) : 0;
 }
 
 static int refuse_key(unsigned stray, unsigned naming, unsigned allowed)
@@ -273,8 +271,8 @@ static int parse_one(char *text, unsigned devices, struct fault *fault)
 	*fault = (struct fault){
 		.error = ENOMEM, .nth = 1, .count = UINT64_MAX, .rate = 1, .device = ANY_DEVICE
 	};
-	for (char *item; (item = parse_next_item(&text));)
-		if (take_item(fault, item, devices, &given))
+	for (const char *name, *value; (name = parse_next_setting(&text, &value));)
+		if (take_item(fault, name, value, devices, &given))
 			return -EINVAL;
 	return settle(fault, given);
 }

@@ -1,6 +1,7 @@
 #include "ipoib/core/ip.h"
 
 #include "util/bytes.h"
+#include "util/checksum.h"
 #include "util/number.h"
 
 #include <netinet/icmp6.h>
@@ -9,24 +10,10 @@
 
 enum { ICMP_HEADER = 8, QUOTED_DATA = 64, LINK_HOPS = 255 };
 
-static uint32_t add_words(uint32_t sum, const uint8_t *bytes, size_t length)
-{
-	for (size_t i = 0; i < length; i++)
-		sum += i % 2 ? bytes[i] : (uint32_t)bytes[i] << 8;
-	return sum;
-}
-
-static uint16_t fold(uint32_t sum)
-{
-	while (sum >> 16)
-		sum = (sum & 0xffff) + (sum >> 16);
-	return (uint16_t)~sum;
-}
-
 static void put_checksum(uint8_t *field, const uint8_t *bytes, size_t length)
 {
 	put_be16(field, 0);
-	put_be16(field, fold(add_words(0, bytes, length)));
+	put_be16(field, internet_checksum(0, bytes, length));
 }
 
 static uint32_t ipv4_header_size(const uint8_t *packet)
@@ -60,7 +47,7 @@ static uint16_t icmpv6_checksum(const uint8_t *packet)
 	const uint32_t length = get_be16(packet + 4);
 
 	/* The addresses lie just before the message. */
-	return fold(add_words(length + IPPROTO_ICMPV6, packet + 8, 32 + length));
+	return internet_checksum(length + IPPROTO_ICMPV6, packet + 8, 32 + length);
 }
 
 void icmpv6_seal(uint8_t *packet, const struct ip_address *source,

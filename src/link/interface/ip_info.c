@@ -1,5 +1,6 @@
 #include "link/interface/ip_info.h"
 
+#include "util/checksum.h"
 #include "util/number.h"
 
 #include <arpa/inet.h>
@@ -9,16 +10,6 @@ enum {
 	IPV4_IN_GRH = GRH_SIZE - sizeof(struct iphdr),
 	ROCE_UD_OVERHEAD = 8 + 12 + 8 + 4, /* UDP, BTH, DETH and ICRC */
 };
-
-static uint16_t ipv4_checksum(const uint8_t *header)
-{
-	uint32_t sum = 0;
-
-	for (size_t i = 0; i < sizeof(struct iphdr); i += 2)
-		sum += (uint32_t)header[i] << 8 | header[i + 1];
-	sum = (sum & UINT16_MAX) + (sum >> 16);
-	return (uint16_t) ~(sum + (sum >> 16));
-}
 
 void ip_header_for_udp(uint8_t grh[GRH_SIZE], const struct ip_info *ip, uint16_t udp_length)
 {
@@ -49,7 +40,7 @@ void ip_header_for_udp(uint8_t grh[GRH_SIZE], const struct ip_info *ip, uint16_t
 	memcpy(&header.saddr, ip->source.raw + IPV4_IN_GID, sizeof(header.saddr));
 	memcpy(&header.daddr, ip->destination.raw + IPV4_IN_GID, sizeof(header.daddr));
 	memcpy(grh + IPV4_IN_GRH, &header, sizeof(header));
-	header.check = htons(ipv4_checksum(grh + IPV4_IN_GRH));
+	header.check = htons(internet_checksum(0, grh + IPV4_IN_GRH, sizeof(header)));
 	memset(grh, 0, IPV4_IN_GRH);
 	memcpy(grh + IPV4_IN_GRH, &header, sizeof(header));
 }

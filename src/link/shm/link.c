@@ -12,36 +12,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-static void accept_requesters(struct watch *watch);
-
-static int listen_for_requesters(struct shm_link *link)
+static void accept_requester(struct listener *listener, int socket)
 {
-	return reactor_watch(link->host.reactor, &link->listener, EPOLLIN, accept_requesters);
-}
-
-static void resume_listening(struct timer *timer)
-{
-	struct shm_link *link = container_of(timer, struct shm_link, listener_pause);
-
-	if (listen_for_requesters(link))
-		timer_start(link->host.timers, timer, clock_after(SECOND), resume_listening);
-}
-
-static void accept_requesters(struct watch *watch)
-{
-	struct shm_link *link = container_of(watch, struct shm_link, listener);
-	int socket = fd_own(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
-
-	if (socket >= 0) {
-		receiver_accept(link, socket);
-	} else if (errno != EAGAIN) { /* out of descriptors: the caller waits in the backlog */
-		reactor_forget(link->host.reactor, watch);
-		timer_start(link->host.timers, &link->listener_pause,
-			    clock_after(100 * MILLISECOND), resume_listening);
-	}
+	receiver_accept(container_of(listener, struct shm_link, listener), socket);
 }
 
 /* Forked siblings have the same layout, so the kernel's own choice of address would not do. */
@@ -73,12 +48,11 @@ static int set_up(struct shm_link *link, enum block_size size)
 	link->doorbell = doorbell;
 	if (link->doorbell_fd < 0)
 		return link->doorbell_fd;
-	link->listener.fd = names_claim(link->settings->fabric, size, &link->block);
-	if (link->listener.fd < 0)
-		return link->listener.fd;
+	link->listener.socket.fd = names_claim(link->settings->fabric, size, &link->block);
+	if (link->listener.socket.fd < 0)
+		return link->listener.socket.fd;
 
-	int ret = listen(link->listener.fd, SOMAXCONN) ? negative_errno()
-						       : listen_for_requesters(link);
+	int ret = listener_start(&link->listener);
 
 	if (ret)
 		return fail(-ret, "cannot watch the device's socket: %m");
@@ -91,7 +65,11 @@ int shm_link_open(const struct link_host *host, const struct link_settings *sett
 	link->host = *host;
 	link->settings = settings;
 	mail_init(link);
-	link->board_fd = link->doorbell_fd = link->listener.fd = -1;
+	link->board_fd = link->doorbell_fd = -1;
+	link->listener = (struct listener){ .socket.fd = -1,
+					    .reactor = host->reactor,
+					    .timers = host->timers,
+					    .accepted = accept_requester };
 
 	int ret = set_up(link, size);
 
@@ -112,8 +90,7 @@ int shm_link_open(const struct link_host *host, const struct link_settings *sett
 
 void shm_link_close(struct shm_link *link)
 {
-	timer_stop(link->host.timers, &link->listener_pause);
-	reactor_discard(link->host.reactor, &link->listener);
+	listener_close(&link->listener);
 	list_for_each(struct shm_sender, sender, &link->senders, in_link)
 		sender_end(sender);
 	list_for_each(struct shm_receiver, receiver, &link->receivers, in_link)

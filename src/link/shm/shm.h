@@ -6,6 +6,7 @@
 #include "link/common/settings.h"
 #include "link/interface/host.h"
 #include "link/shm/layout.h"
+#include "util/listener.h"
 
 #include <sys/types.h>
 
@@ -39,8 +40,7 @@ struct shm_link {
 
 	const struct link_settings *settings;
 	struct qpn_block block;
-	struct watch listener;
-	struct timer listener_pause;
+	struct listener listener;
 	int board_fd, doorbell_fd;
 	void *guard_page;
 
