@@ -9,7 +9,7 @@ REPETITIONS ?= 9
 FUZZ ?= -seed=1 -runs=200000
 
 .PHONY: all configured with-tests demo bench install dist deb lint format clean
-.PHONY: test test-udp test-sanitizers test-asan test-tsan test-interop fuzz
+.PHONY: test test-long test-udp test-sanitizers test-asan test-tsan test-interop fuzz
 .NOTPARALLEL:
 
 all: configured
@@ -18,6 +18,7 @@ all: configured
 configured:
 	@scripts/need-packages.sh build
 	@test -f '$(BUILD)/build.ninja' || scripts/configure.sh '$(BUILD)' -Dtests=disabled $(MESON_OPTIONS)
+	@scripts/configure.sh '$(BUILD)'
 
 with-tests:
 	@scripts/need-packages.sh build test
@@ -31,6 +32,9 @@ test: with-tests
 
 test-udp: with-tests
 	@scripts/test.sh '$(BUILD)' --suite udp
+
+test-long: with-tests
+	@scripts/test.sh '$(BUILD)' --suite long
 
 test-sanitizers: test-asan test-tsan
 

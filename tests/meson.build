@@ -1,6 +1,7 @@
 # Tests leave this host's network alone. Those of the RoCEv2 link make namespaces of their own.
 # The suite "udp" runs the tests of one host again over that link: see `make test-udp`.
-add_test_setup('shm', env: ['ADVERB_LINK=shm'], exclude_suites: ['udp'], is_default: true)
+# The suite "long" has the slow tests: see `make test-long`.
+add_test_setup('shm', env: ['ADVERB_LINK=shm'], exclude_suites: ['long', 'udp'], is_default: true)
 on_udp = find_program('hosts/on_udp.sh')
 with_loss = ['--lose', '5']
 

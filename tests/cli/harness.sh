@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Sourced by each test script, which defines functions named test_* and then calls run_tests.
 # Each runs in a subshell, in an empty folder, and what it started is ended with it.
+# shellcheck source=../support/skip.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../support/skip.sh"
 set -uo pipefail
 export LC_ALL=C
 
@@ -96,11 +98,13 @@ end_background_jobs() {
 	wait 2>/dev/null
 }
 
-# run_tests [NAME]...: all of them, unless some are named.
+# run_tests [NAME]...: those that are named, or else all test_*. With --long, all long_test_*.
 run_tests() {
-	local names=("$@") name folder status failures=0
+	local names=("$@") name folder started status failures=0
 	(($# > 0)) || mapfile -t names < <(compgen -A function test_)
+	[[ ${1:-} != --long ]] || mapfile -t names < <(compgen -A function long_test_)
 	for name in "${names[@]}"; do
+		started=$SECONDS
 		folder=$(mktemp -d)
 		export ADVERB_FABRIC=cli-$$-$RANDOM$RANDOM ADVERB_LINK=${ADVERB_LINK:-shm}
 		(
@@ -114,7 +118,9 @@ run_tests() {
 		status=$?
 		rm -rf "$folder"
 		if ((status == 0)); then
-			echo "ok      $name"
+			echo "ok      $name ($((SECONDS - started)) s)"
+		elif ((status == 77)); then
+			echo "skipped $name"
 		else
 			echo "FAILED  $name"
 			failures=$((failures + 1))

@@ -26,17 +26,6 @@ static void flood_until_killed(struct peer *parent, void *argument)
 		flood_step(flood);
 }
 
-/* On shared memory the QP's own timeout is a minute, so only noticing the death can be this quick.
- */
-static void expect_prompt_failure(struct flood *flood)
-{
-	const int64_t start = clock_now();
-
-	flood_until_failure(flood);
-	assert_true(on_udp() || clock_now() - start < SECOND);
-	assert_int_equal(qp_state(flood->node->qp), IBV_QPS_ERR);
-}
-
 static void survive(struct prng *prng, enum ibv_wr_opcode opcode, bool as_responder)
 {
 	const struct census before = census_take();
@@ -63,7 +52,9 @@ static void survive(struct prng *prng, enum ibv_wr_opcode opcode, bool as_respon
 	/* An adapter would not tell a responder, so the survivor may have to give up by itself. */
 	if (as_responder)
 		qp_move(node.qp, IBV_QPS_ERR);
-	expect_prompt_failure(&flood);
+	/* On shared memory a silent peer never times out, so only noticing the death ends this. */
+	flood_until_failure(&flood);
+	assert_int_equal(qp_state(node.qp), IBV_QPS_ERR);
 	assert_int_equal(flood.first_error,
 			 as_responder ? IBV_WC_WR_FLUSH_ERR : IBV_WC_RETRY_EXC_ERR);
 

@@ -295,7 +295,7 @@ TEST(work_that_has_finished_is_not_flushed)
 	post_receive(&b, 1, 0, 8);
 	assert_ok(work_post(&a, unsignalled));
 	expect_success(&b, 1);
-	pause_for(QUIET_SPELL);
+	pause_for(QUIET_SPELL); /* for the acknowledgement, which no completion shows */
 	qp_move(a.qp, IBV_QPS_ERR);
 	assert_true(stays_empty(&a));
 	pair_close(&a, &b);

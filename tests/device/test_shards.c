@@ -74,6 +74,12 @@ static void workers_start(const struct node *first)
 	}
 }
 
+static void await_a_round(const struct worker *worker)
+{
+	for (const unsigned rounds = worker->rounds; worker->rounds == rounds;)
+		pause_for(100 * MICROSECOND);
+}
+
 static void workers_finish(void)
 {
 	may_stop = true;
@@ -113,7 +119,7 @@ TEST(shards_are_merged_under_the_threads_that_use_them)
 		struct ibv_qp_init_attr init = node_qp_defaults(&workers[i].node);
 
 		init.send_cq = i > 0 ? workers[i - 1].node.cq : first.cq;
-		pause_for(MILLISECOND);
+		await_a_round(&workers[i]);
 		bridges[i] = made(verbs->create_qp(first.pd, &init));
 	}
 	for (size_t i = 0; i < WORKERS; i++)
@@ -209,6 +215,15 @@ static void *flood_with_writes(void *node)
 	return NULL;
 }
 
+static uint64_t bytes_sent_by(const struct node *node)
+{
+	uint64_t bytes = device_counter(node->context, "bytes_udp");
+
+	for (enum path path = PATH_MAPPED; path <= PATH_RING; path++)
+		bytes += device_counter(node->context, path_counter(path));
+	return bytes;
+}
+
 static void bind_window(const struct node *node, struct ibv_mw *window, struct ibv_mr *mr,
 			size_t length)
 {
@@ -239,7 +254,8 @@ TEST(a_window_that_one_shard_unbinds_is_closed_in_another)
 	far.remote.rkey = window->rkey;
 	transfer(&far, IBV_WR_RDMA_WRITE, SIZE);
 	assert_ok(pthread_create(&writer, NULL, flood_with_writes, &far));
-	pause_for(2 * MILLISECOND);
+	while (bytes_sent_by(&far) < (uint64_t)3 * SIZE)
+		pause_for(100 * MICROSECOND);
 	bind_window(&first, window, mr, 0);
 	pattern_fill(mr->addr, SIZE, 1, 0);
 	assert_ok(pthread_join(writer, NULL));

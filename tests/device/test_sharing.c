@@ -200,9 +200,7 @@ TEST(many_peers_on_one_cq_go_idle_and_come_back)
 
 TEST(idle_contexts_make_no_wake_ups)
 {
-	const int64_t deadline = clock_after(TEST_PATIENCE);
 	struct node a, b;
-	uint64_t before;
 
 	if (THREAD_SANITIZER)
 		skip(); /* its own thread wakes ten times a second */
@@ -210,11 +208,11 @@ TEST(idle_contexts_make_no_wake_ups)
 	deliver(&a, &b, 1, MIB);
 	post_receive(&a, 2, 0, 8);
 	assert_ok(ibv_req_notify_cq(a.cq, 0));
-	do {
-		require(clock_now() < deadline, "the device's threads keep waking");
-		before = census_context_switches();
-		pause_for(500 * MILLISECOND);
-	} while (census_context_switches() != before);
+
+	const uint64_t switches = census_await_sleepers();
+
+	pause_for(10 * QUIET_SPELL);
+	assert_int_equal(census_context_switches(), switches);
 
 	post(&b, IBV_WR_SEND, 3, 0, 8);
 	expect_cq_event(&a);

@@ -238,9 +238,21 @@ EXPORT int setsockopt(int fd, int level, int optname, const void *optval, sockle
 
 	if (parent && level == SOL_SOCKET && optname == SO_ATTACH_REUSEPORT_CBPF) {
 		peer_signal(parent);
-		pause_for(500 * MILLISECOND); /* longer than a newcomer waits for an answer */
+		peer_await(parent);
 	}
 	return (int)syscall(SYS_setsockopt, fd, level, optname, optval, optlen);
+}
+
+static struct peer *_Atomic held_binder;
+
+/* Stands in for libc's. A newcomer naps once its first try to join the port has failed. */
+EXPORT int nanosleep(const struct timespec *requested_time, struct timespec *remaining)
+{
+	struct peer *binder = atomic_exchange(&held_binder, NULL);
+
+	if (binder)
+		peer_signal(binder);
+	return (int)syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, requested_time, remaining);
 }
 
 static void bind_the_port_slowly(struct peer *parent, void *unused)
@@ -260,7 +272,9 @@ TEST(newcomer_waits_for_a_process_that_is_still_binding_the_port)
 	struct node a, b;
 
 	peer_await(&peer);
+	held_binder = &peer;
 	pair_open(&a, &b, SIZE);
+	assert_null(held_binder);
 	deliver(&a, &b, 1, SIZE);
 	peer_signal(&peer);
 	peer_join(&peer);

@@ -50,7 +50,8 @@ test_a_request_that_another_process_read_is_captured() {
 	await grep -q rdma_listen server.err
 	pkill -STOP --parent "${pid_of[server]}"
 	PINGS=3 call_rping
-	sleep 0.5
+	# State 02 is a connection that waits in the stopped server's backlog.
+	await grep -aEq " 0005 02 .* @adverb/$ADVERB_FABRIC/cm/" /proc/net/unix
 	pkill -CONT --parent "${pid_of[server]}"
 	expect_whole_conversation
 }

@@ -2,8 +2,6 @@
 # Sourced by the tests that put the instruments on stock programs.
 # shellcheck source=../cli/harness.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../cli/harness.sh"
-# shellcheck source=../support/skip.sh
-source "$(dirname "${BASH_SOURCE[0]}")/../support/skip.sh"
 
 # expect_said NAME PATTERN: on its standard error.
 expect_said() {

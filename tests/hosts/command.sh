@@ -39,7 +39,7 @@ test_cat() {
 }
 
 test_cat_over_ipv6() {
-	has_ipv6 || return 0
+	has_ipv6 || skip "this kernel has no IPv6"
 	hosts 9000
 	filter 1 'meta nfproto ipv6 counter'
 	carry_to "[${IPV6}1]"
@@ -80,7 +80,7 @@ test_bench() {
 	done
 }
 
-test_cat_names_a_blocked_port() {
+long_test_cat_names_a_blocked_port() {
 	hosts 1500
 	filter 1 drop
 	filter 2 drop

@@ -12,6 +12,7 @@ if get_option('b_sanitize') != 'none'
 endif
 
 test('hosts-command', find_program('command.sh'), kwargs: stock + {'suite': 'hosts'})
+test('hosts-command-long', find_program('command.sh'), args: '--long', kwargs: stock + {'suite': 'long'})
 
 stock_commands = {}
 foreach type : ['rc', 'uc', 'ud', 'srq', 'xsrq']

@@ -10,9 +10,13 @@ actor = executable('actor', 'actor.c', dependencies: [device_rig, ipoib_core])
 ipoib_environment = {'ADVERB': adverb_program.full_path(), 'ACTOR': actor.full_path()}
 ipoib_script = {'depends': [adverb_program, actor], 'timeout': 600, 'priority': 1}
 # It has one thread of its own, which leaves ThreadSanitizer nothing to find.
-ipoib_suites = ['ipoib'] + (get_option('b_sanitize') == 'thread' ? [] : ['sanitize'])
+ipoib_sanitize = get_option('b_sanitize') == 'thread' ? [] : ['sanitize']
+ipoib_network = find_program('network.sh')
+ipoib_on_shm = ipoib_script + {'env': ipoib_environment}
+ipoib_on_roce = ipoib_script + {'env': ipoib_environment + {'WIRE_MTU': '1500'}, 'suite': 'udp'}
 
-foreach name : ['command', 'network']
-  test('ipoib-' + name, find_program(name + '.sh'), env: ipoib_environment, suite: ipoib_suites, kwargs: ipoib_script)
-endforeach
-test('ipoib-network-roce', find_program('network.sh'), env: ipoib_environment + {'WIRE_MTU': '1500'}, suite: 'udp', kwargs: ipoib_script)
+test('ipoib-command', find_program('command.sh'), suite: ['ipoib'] + ipoib_sanitize, kwargs: ipoib_on_shm)
+test('ipoib-network', ipoib_network, suite: ['ipoib'] + ipoib_sanitize, kwargs: ipoib_on_shm)
+test('ipoib-network-long', ipoib_network, args: '--long', suite: ['long'] + ipoib_sanitize, kwargs: ipoib_on_shm)
+test('ipoib-network-roce', ipoib_network, kwargs: ipoib_on_roce)
+test('ipoib-network-long-roce', ipoib_network, args: '--long', kwargs: ipoib_on_roce)

@@ -39,7 +39,7 @@ stream() {
 
 make_noise() { head -c 16M /dev/urandom >noise; }
 
-test_a_gibibyte_over_tcp() {
+long_test_a_gibibyte_over_tcp() {
 	start_nodes
 	make_noise
 	stream $((1 << 30)) 1 2
@@ -132,7 +132,7 @@ test_a_restarted_node_is_back_and_the_others_go_on() {
 	holds 2 '.resets == 0 and .closes == 0'
 }
 
-test_a_stopped_node_holds_up_no_other() {
+long_test_a_stopped_node_holds_up_no_other() {
 	start_nodes
 	await answers 1 10.9.0.3 -s 60000
 	kill -STOP "${pid_of[node3]}"
@@ -198,7 +198,7 @@ strike() {
 	await has_struck "$1" "$3"
 }
 
-test_faults_cost_a_packet_or_a_connection() {
+long_test_faults_cost_a_packet_or_a_connection() {
 	start_nodes
 	await answers 1 10.9.0.2 -s 9000
 	strike 1 call=ibv_post_send,nth=1 send_errors
@@ -212,7 +212,7 @@ test_faults_cost_a_packet_or_a_connection() {
 	grep -q 'the device has failed' node3.err
 }
 
-test_each_step_of_connecting_may_fail() {
+long_test_each_step_of_connecting_may_fail() {
 	make_network
 	start_node 1
 	for call in ibv_create_qp rdma_connect rdma_init_qp_attr ibv_modify_qp rdma_accept \

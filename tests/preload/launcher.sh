@@ -164,9 +164,9 @@ test_only_a_change_of_user_gets_a_warning() {
 	else
 		program=$(find /usr/bin/{passwd,su,mount} -perm -u+s ! -user "$UID" -print -quit 2>/dev/null)
 	fi
-	# Without a way to become another user there is nothing to warn of.
-	[[ -n $program ]] && grep -q 'NoNewPrivs:.0' /proc/self/status || return 0
-	! findmnt -no OPTIONS -T "$program" | grep -q nosuid || return 0
+	[[ -n $program ]] || skip "there is no setuid program of another user"
+	grep -q 'NoNewPrivs:.0' /proc/self/status || skip "this process may gain no privileges"
+	! findmnt -no OPTIONS -T "$program" | grep -q nosuid || skip "$program is on a nosuid mount"
 	"$ADVERB" run "$(realpath "$program")" --help >/dev/null 2>other.err
 	expect_one_line other "is setuid"
 }

@@ -3,11 +3,13 @@
 #include "support/harness.h"
 
 #include <dirent.h>
+#include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 static unsigned count_entries(const char *path)
 {
@@ -94,5 +96,42 @@ uint64_t census_context_switches(void)
 
 		if (own == switches_of(RUSAGE_THREAD))
 			return all - own;
+	}
+}
+
+static bool sleeps_without_timeout(const char *syscall_file)
+{
+	FILE *file = fopen(syscall_file, "r");
+	char line[256] = "", *rest = line;
+	unsigned long long words[4]; /* the call's number, and its first arguments */
+
+	require(file && fgets(line, sizeof(line), file), "cannot read %s: %m", syscall_file);
+	fclose(file);
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		words[i] = strtoull(rest, &rest, 0);
+#ifdef SYS_poll
+	if (words[0] == SYS_poll)
+		return (int)words[3] < 0;
+#endif
+	return words[0] == SYS_ppoll && words[3] == 0;
+}
+
+uint64_t census_await_sleepers(void)
+{
+	const int64_t deadline = clock_after(TEST_PATIENCE);
+
+	for (;; pause_for(MILLISECOND)) {
+		const uint64_t switches = census_context_switches();
+		size_t sleepers = 0, others;
+		glob_t threads;
+
+		require(glob("/proc/self/task/*/syscall", 0, NULL, &threads) == 0, "no /proc");
+		others = threads.gl_pathc - 1;
+		for (size_t i = 0; i < threads.gl_pathc; i++)
+			sleepers += sleeps_without_timeout(threads.gl_pathv[i]);
+		globfree(&threads);
+		if (sleepers == others && switches == census_context_switches())
+			return switches;
+		require(clock_now() < deadline, "%zu threads do not sleep", others - sleepers);
 	}
 }

@@ -13,6 +13,7 @@ struct census census_take(void);
 /* Waits until the process holds no more than it did at `before`, or fails the test. */
 void census_await(struct census before);
 
-/* How often this process's other threads have left a processor; it stands still while they sleep.
- */
+/* How often this process's other threads have left a processor. */
 uint64_t census_context_switches(void);
+/* Waits until all other threads are in poll() or ppoll() with no timeout. Returns that count. */
+uint64_t census_await_sleepers(void);
