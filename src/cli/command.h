@@ -1,4 +1,4 @@
-/* The subcommands of `adverb`, and what they share: options and last words. */
+/* The subcommands of `adverb`, and what they share: reading options, and printing messages. */
 #pragma once
 
 #include "util/compiler.h"

@@ -1,4 +1,4 @@
-/* The command's way of asking processes: all at once, however many they are. */
+/* Asks running processes, all at once, for `adverb status` and `adverb fault`. */
 #pragma once
 
 #include "diagnose/control.h"

@@ -1,4 +1,4 @@
-/* A running count of bytes, shown only if standard error is a terminal. */
+/* A running count of bytes for `adverb cat`, shown only if standard error is a terminal. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,3 +1,4 @@
+/* Formats sizes and rates for the subcommands' output. */
 #pragma once
 
 #include <stdio.h>

@@ -1,6 +1,7 @@
 /*
- * A conversation between two processes of one subcommand: meeting, control messages, and an
- * ending in which both know the cause of any failure. Calls that fail end the process.
+ * A conversation between the two processes of `adverb cat` or `adverb bench`: meeting, control
+ * messages, and an ending in which both know the cause of any failure. Calls that fail end the
+ * process.
  */
 #pragma once
 
@@ -50,14 +51,14 @@ struct adv_ep *endpoint_open(const char *address, const struct adv_ep_opts *opts
 void session_listen(struct session *session, const char *address, char actual[ADV_ADDR_MAX]);
 /* Waits for the first caller with our purpose. All others are turned away. */
 void session_accept(struct session *session);
-/* Both of the above, telling the user which port was picked if `address` leaves that open. */
+/* Listens and accepts. Tells the user which port was picked if `address` leaves that open. */
 void session_serve(struct session *session, const char *address);
 void session_connect(struct session *session, const char *address);
 void session_close(struct session *session);
 
 /* Tells the other end why, and exits. */
 PRINTF_LIKE(2, 3) noreturn void session_fail(struct session *session, const char *format, ...);
-/* The same, after a call on the endpoint has failed. */
+/* Like session_fail(), after a call on the endpoint has failed. */
 COLD noreturn void session_fail_call(struct session *session, int64_t result);
 
 static inline void session_check(struct session *session, int64_t result)

@@ -1,4 +1,4 @@
-/* IP addresses, their GIDs, and which of them are this host's. */
+/* IP addresses, their GIDs, and which of them are this host's. All of cm/ uses these. */
 #pragma once
 
 #include "cm/cm.h"
@@ -8,7 +8,7 @@
 union ibv_gid address_gid(const union adv_cm_address *address);
 /* `port` is in host order, here and below. */
 union adv_cm_address address_make(sa_family_t family, const union ibv_gid *gid, uint16_t port);
-/* In the family that the GID holds, with no port. */
+/* The GID as an address of its own family, with no port. */
 union adv_cm_address address_of_gid(const union ibv_gid *gid);
 uint16_t address_port(const union adv_cm_address *address);
 void address_set_port(union adv_cm_address *address, uint16_t port);
@@ -20,7 +20,7 @@ bool address_is_ip(const union adv_cm_address *address);
 bool address_is_wildcard(const union adv_cm_address *address);
 bool address_is_multicast(const union adv_cm_address *address);
 bool address_is_link_local(const union adv_cm_address *address);
-/* Fails with EINVAL, described, unless a program may bind or resolve it. */
+/* Fails with EINVAL, described, unless a program may bind or resolve the address. */
 int address_check_usable(const union adv_cm_address *address);
 
 /* All of 127/8 stands for 127.0.0.1, the one that is listed. */

@@ -1,4 +1,4 @@
-/* Event channels, and the events that wait on them. */
+/* Event channels, and the events that wait on them. Ids add events, and the program takes them. */
 #pragma once
 
 #include "cm/cm.h"

@@ -174,7 +174,7 @@ EXPORT int adv_cm_accept(struct adv_cm_id *id, const struct adv_cm_params *param
 	struct cm_message reply = { .type = id_is_datagram(id) ? CM_SIDR_REP : CM_REP };
 	int ret = put_params(&reply, id, params);
 
-	/* librdmacm ruins the QP when this fails, so the peer should not wait. */
+	/* librdmacm ruins the QP when accepting fails, so the peer should not wait. */
 	if (ret && id->connection)
 		cm_act(id->connection, CM_DO_REJECT, NULL, clock_now());
 	if (ret == 0)

@@ -1,4 +1,4 @@
-/* The exchange's hooks that lead to ids. */
+/* The hooks by which the exchange admits requests and reports to ids. manager.c installs them. */
 #pragma once
 
 #include "cm/core/exchange.h"

@@ -1,4 +1,6 @@
-/* An event has room for a number. The likely cause goes to the log. */
+/*
+ * Logs the likely cause of a failed listen or connect, since an event has room only for a number.
+ */
 #pragma once
 
 #include "cm/id.h"

@@ -1,3 +1,6 @@
+/*
+ * An id, which is what an rdma_cm_id stands for, and the calls on it that the files of cm/ share.
+ */
 #pragma once
 
 #include "cm/address.h"
@@ -83,7 +86,7 @@ int id_listen(struct adv_cm_id *id, uint32_t backlog);
 void id_unbind(struct adv_cm_id *id);
 /* Ties the id to the device, at its source address. False if that is not this host's. */
 bool id_attach(struct adv_cm_id *id);
-/* Describes why that has failed. */
+/* Describes why id_attach() has failed. */
 int id_refuse_address(const struct adv_cm_id *id);
 
 /* resolve.c */
@@ -93,7 +96,7 @@ int id_resolve(struct adv_cm_id *id);
 struct cm_path id_path_to(const struct adv_cm_id *id, union ibv_gid destination);
 
 /* connect.c */
-/* The RTU, with private data if `data` is not NULL. */
+/* Sends the RTU, with private data if `data` is not NULL. */
 int id_confirm(struct adv_cm_id *id, const struct adv_cm_data *data);
 void id_read_params(const struct adv_cm_id *id, struct adv_cm_params *params,
 		    const struct cm_message *message);

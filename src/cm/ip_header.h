@@ -1,4 +1,7 @@
-/* The IP addresses that lead a request's private data (InfiniBand's annex A11). */
+/*
+ * The IP addresses that lead a request's private data (InfiniBand's annex A11). connect.c writes
+ * them, and admit.c reads them.
+ */
 #pragma once
 
 #include "cm/cm.h"

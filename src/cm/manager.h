@@ -1,6 +1,7 @@
 /*
- * What the ids of one process share. It exists while a channel is open, and one lock guards all of
- * it. Its thread starts with the first listen or connect.
+ * The manager is what the ids of one process share, and all of cm/ works on it. It exists while a
+ * channel is open, and one lock guards all of it. Its thread starts with the first listen or
+ * connect.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* The calls that can be traced, explained and made to fail. */
+/*
+ * The verbs and rdma_* calls that can be traced, explained and made to fail. The device's and the
+ * connection manager's entry points name themselves from this list.
+ */
 #pragma once
 
 #define VERBS_CALLS(X) \
@@ -39,7 +42,7 @@
 	X(ibv_post_recv) \
 	X(ibv_post_srq_recv)
 
-/* A program winds up with these, so they work on a device that has gone. */
+/* A program cleans up with these calls, so they work on a device that has gone. */
 #define CLOSING_CALLS(X) \
 	X(ibv_poll_cq) \
 	X(ibv_req_notify_cq) \

@@ -13,7 +13,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Without a byte from anyone. */
+/* Give up after this long without a byte from any process. */
 enum { PATIENCE_MS = 2000, READ_SIZE = 1 << 16 };
 
 static int lack_memory(void)
@@ -55,8 +55,10 @@ static bool is_stopped(pid_t pid)
 	return state == 'T' || state == 't';
 }
 
-/* Takes the socket. False unless it is this user's. One whose backlog is full is known only by its
- * name. */
+/*
+ * Takes the socket. False unless the process is this user's. One whose backlog is full is known
+ * only by its socket's name.
+ */
 static bool dial(int fd, const char *name, struct process *process)
 {
 	const struct name address = local_name("%s", name);

@@ -1,4 +1,7 @@
-/* Asking this user's processes that have the device open; see diagnose/status.h. */
+/*
+ * Sends a request to this user's processes that have the device open; diagnose/status.h has the
+ * protocol. The command uses it, and so do NETLINK_RDMA and the counters in /sys.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -20,9 +23,9 @@ struct processes {
 };
 
 /*
- * Sends the request to all of them in this network namespace, or with a `pid` only to that one, and
- * waits a moment for the answers. A stopped one is not asked. They come in the order of their pids.
- * Returns 0 or a negative errno.
+ * Sends the request to all such processes in this network namespace, or with a `pid` only to that
+ * one, and waits a moment for the answers. A stopped process is not asked. The answers come in the
+ * order of their pids. Returns 0 or a negative errno.
  */
 int control_ask(const char *request, pid_t pid, struct processes *asked);
 void processes_free(struct processes *processes);

@@ -1,4 +1,7 @@
-/* What `--check` finds. Each finding is a line at any log level, and makes the run fail. */
+/*
+ * Reports what the device's checks find under `--check`. Each finding is a line at any log level,
+ * and makes the run fail.
+ */
 #pragma once
 
 #include "diagnose/suppression.h"
@@ -8,9 +11,9 @@
 
 enum { EXIT_FINDINGS = 122 };
 
-/* Before the first finding. It takes a bit for each kind. */
+/* Call before the first finding. `kinds` has a bit for each kind. */
 void findings_suppress(uint64_t kinds);
 /* Does nothing, and returns false, if the kind is suppressed. */
 COLD PRINTF_LIKE(2, 3) bool finding(enum finding_kind kind, const char *format, ...);
-/* At exit. If there are findings that no launcher has heard of, this ends the process. */
+/* Call at exit. If there are findings that no launcher has heard of, this ends the process. */
 void findings_conclude(void);

@@ -1,6 +1,6 @@
 /*
- * Whether anything watches or disturbs this process's traffic. Fast paths test one word and leave
- * the rest to cold code. An instrument that is on stays on.
+ * Which instruments are on in this process: tracing, checks, faults and capture. The device's fast
+ * paths test one word, and leave the rest to cold code. An instrument that is on stays on.
  */
 #pragma once
 
@@ -24,7 +24,7 @@ static inline bool instruments_are_on(void)
 	return unlikely(atomic_load_explicit(&instruments, memory_order_relaxed));
 }
 
-/* Any of these. */
+/* Whether any of the instruments in `which` is on. */
 static inline bool instrument_is_on(unsigned which)
 {
 	return unlikely(atomic_load_explicit(&instruments, memory_order_relaxed) & which);

@@ -76,7 +76,7 @@ PRINTF_LIKE(2, 0) static void write_line(uint64_t withheld, const char *format, 
 	int saved = errno;
 
 	vsnprintf(text, sizeof(text), format, args);
-	/* It may quote a peer. */
+	/* The text may quote a peer, so control characters are replaced. */
 	for (char *c = text; *c; c++) {
 		if (iscntrl((unsigned char)*c))
 			*c = '?';

@@ -1,7 +1,7 @@
 /*
- * Lines on standard error, if ADVERB_LOG asks for them. Any thread may call these, under any
- * lock. They keep errno, and in `format` %m stands for its text. The arguments are evaluated only
- * if the line is wanted.
+ * The log of the device and the connection manager: lines on standard error, if ADVERB_LOG asks for
+ * them. Any thread may call these, under any lock. They keep errno, and in `format` %m stands for
+ * its text. The arguments are evaluated only if the line is wanted.
  */
 #pragma once
 

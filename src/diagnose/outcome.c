@@ -15,7 +15,7 @@ static bool is_worth_a_line(const char *name, int error, const char *cause)
 {
 	if (error == EAGAIN || error == EINTR || error == ENODATA) /* plain answers */
 		return false;
-	/* This is how they learn what a device has. */
+	/* libfabric and UCX learn what a device has by trying calls that fail like this. */
 	if (error == EOPNOTSUPP || error == EADDRNOTAVAIL || strstr(cause, "max_inline_data"))
 		return !middleware_excuses(MIDDLEWARE_LIBFABRIC | MIDDLEWARE_UCX);
 	/* ofi_rxm offers buffers until one is refused, and rejects requests that were withdrawn. */

@@ -1,10 +1,13 @@
-/* What became of a call: a line for the trace, or one that says why it failed. These keep errno. */
+/*
+ * Logs the result of a call, for the entry points of the device and the connection manager: a line
+ * for the trace, or one that says why the call failed. These keep errno.
+ */
 #pragma once
 
 #include "diagnose/calls.h"
 #include "util/compiler.h"
 
-/* `error` is 0 or an errno, whose cause is this thread's last error, and is returned. */
+/* Returns `error`, which is 0 or an errno. Its cause is this thread's last error. */
 PRINTF_LIKE(3, 4) int outcome_status(enum call call, int error, const char *arguments, ...);
 /* NULL is a failure, with errno set. */
 PRINTF_LIKE(3, 4) void *outcome_object(enum call call, void *object, const char *arguments, ...);

@@ -1,4 +1,7 @@
-/* The variables that hold for a whole process. The command reads them too, to refuse wrong ones. */
+/*
+ * The environment variables that hold for a whole process. The device obeys them, and the command
+ * reads them too, to refuse wrong ones.
+ */
 #pragma once
 
 #include "diagnose/fault/spec.h"
@@ -16,5 +19,5 @@ struct process_settings {
 };
 
 int process_settings_read(struct process_settings *settings);
-/* 1 if the variable is wrong, which process_settings_read() reports. */
+/* The number of devices; 1 if the variable is wrong, which process_settings_read() reports. */
 unsigned process_settings_devices(void);

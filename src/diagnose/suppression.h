@@ -1,4 +1,7 @@
-/* The kinds of `--check`'s findings, and the lists with which users turn some of them off. */
+/*
+ * The kinds of finding that `--check` has, and the parser of `--suppress`. The launcher checks the
+ * list, and the device obeys it.
+ */
 #pragma once
 
 #include <stdint.h>

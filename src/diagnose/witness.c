@@ -28,7 +28,7 @@ struct name witness_name(uint64_t witness, enum witness_socket which)
 
 	if (which == WITNESS_ABSTRACT)
 		return local_name("adverb/witness/%016" PRIx64, witness);
-	/* Not in TMPDIR, which a program may change for its children. */
+	/* The socket is not in TMPDIR, which a program may change for its children. */
 	snprintf(file.local.sun_path, sizeof(file.local.sun_path),
 		 "/tmp/.adverb-witness-%016" PRIx64, witness);
 	return file;
@@ -45,7 +45,7 @@ bool witness_tell(uint64_t witness, enum testimony testimony)
 	for (enum witness_socket which = 0; fd >= 0 && !told && which < WITNESS_SOCKETS; which++) {
 		const struct name name = witness_name(witness, which);
 
-		/* Not through libc, where it is a cancellation point. */
+		/* A raw system call: the function in libc is a cancellation point. */
 		told = syscall(SYS_sendto, fd, &byte, 1, 0, &name.any, name.length) == 1;
 	}
 	fd_close(&fd);

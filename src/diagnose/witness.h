@@ -1,4 +1,7 @@
-/* What a program's processes tell the `adverb run` that stays beside them, one byte at a time. */
+/*
+ * Reports from a program's processes to the `adverb run` that stays beside them. The links report
+ * traffic, the checks findings, and the capture its failure. Each report is one byte.
+ */
 #pragma once
 
 #include "util/local.h"
@@ -20,5 +23,5 @@ int witness_read(uint64_t *witness);
 enum witness_socket { WITNESS_ABSTRACT, WITNESS_FILE, WITNESS_SOCKETS };
 
 struct name witness_name(uint64_t witness, enum witness_socket which);
-/* Returns whether it has been told. Never blocks, and keeps errno. */
+/* Returns whether the launcher has been told. Never blocks, and keeps errno. */
 bool witness_tell(uint64_t witness, enum testimony testimony);

@@ -218,7 +218,7 @@ void channel_reset(struct channel *channel)
 void channels_reap(struct interface *interface)
 {
 	list_for_each(struct channel, channel, &interface->draining, node) {
-		/* One that failed in this very poll has had no later one. */
+		/* A channel that failed in this very poll may still have completions in the CQ. */
 		if (!channel->was_seen_draining) {
 			channel->was_seen_draining = true;
 			continue;

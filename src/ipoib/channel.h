@@ -1,4 +1,7 @@
-/* RC connections. We send only on those that we have dialled, and receive on all. */
+/*
+ * A channel is one RC connection of connected mode. output.c sends only on those that we have
+ * dialled, and input.c receives on all.
+ */
 #pragma once
 
 #include "ipoib/core/address.h"
@@ -39,7 +42,7 @@ struct channel {
 
 /* dial.c: set-up. */
 int channels_listen(struct interface *interface);
-/* The one that we have dialled to the peer, which is made if need be. NULL without resources. */
+/* The channel that we have dialled to the peer, made if need be. NULL without resources. */
 struct channel *channel_to(struct interface *interface, const struct link_address *peer);
 
 /* channel.c */
@@ -51,18 +54,18 @@ struct channel *channel_find(struct interface *interface, const struct link_addr
 void channel_release_id(struct channel *channel);
 /* Whether `spare` more packets fit. */
 bool channel_has_room(const struct channel *channel, uint32_t spare);
-/* Its peer has taken nothing for so long that the others must not wait for it. */
+/* Whether the peer has taken nothing for so long that other traffic must not wait for it. */
 bool channel_is_stuck(const struct channel *channel);
 void channel_send(struct channel *channel, struct packet *packet);
 
-/* Any number of these may race. Its memory stays until channels_reap(). */
+/* Closes the channel; calling it again is harmless. The memory stays until channels_reap(). */
 void channel_close(struct channel *channel);
-/* Without waiting for its sends. */
+/* Closes the channel without waiting for its sends. */
 void channel_abort(struct channel *channel);
-/* The same, because of an error. */
+/* Like channel_abort(), because of an error. */
 void channel_reset(struct channel *channel);
-/* The CQ has just been found empty. */
+/* Frees the drained channels. Call right after the CQ has been found empty. */
 void channels_reap(struct interface *interface);
-/* Stops listening, and closes them all. */
+/* Stops listening, and closes all channels. */
 void channels_stop(struct interface *interface);
 void channels_free(struct interface *interface);

@@ -1,4 +1,4 @@
-/* What an interface counts. docs/ipoib.md says what each means. */
+/* What an interface counts for `adverb status`. docs/ipoib.md says what each counter means. */
 #pragma once
 
 // clang-format off

@@ -73,7 +73,10 @@ void datagram_send_to_group(struct interface *interface, const struct ip_address
 	send_by(interface, route->ah, MULTICAST_QPN, packet);
 }
 
-/* Nodes of one host may differ in which of the two GIDs they send to. Only ours must work. */
+/*
+ * Nodes of one host may differ in which of the two GIDs they send to. Only joining our own must
+ * succeed.
+ */
 static int set_membership(struct interface *interface, const struct ip_address *group,
 			  bool is_member)
 {

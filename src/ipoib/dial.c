@@ -115,7 +115,10 @@ struct channel *channel_to(struct interface *interface, const struct link_addres
 	return channel;
 }
 
-/* A peer that refuses us may be dialling too. Its call wins, but we need our own. */
+/*
+ * A peer that refuses us may be dialling us too. Its call wins, but we still need a channel to send
+ * on.
+ */
 static void take_refusal(struct channel *channel, const struct adv_service_event *event)
 {
 	const bool has_crossed =

@@ -1,4 +1,7 @@
-/* An interface: the state that all of IPoIB works on, on one thread. */
+/*
+ * An interface is the state that all files of ipoib/ work on, on one thread. This header also
+ * declares their calls to each other.
+ */
 #pragma once
 
 #include "diagnose/status.h"
@@ -85,12 +88,12 @@ void datagram_leave_all(struct interface *interface);
 /* output.c: from the host to the link. */
 /* Returns whether there was any packet. */
 bool output_read_host(struct interface *interface);
-/* Takes a frame that had to wait. */
+/* Sends a frame that had to wait, and takes the packet. */
 void output_resend(struct interface *interface, struct packet *packet);
 void output_flush(struct interface *interface);
 
 /* input.c: completions, and from the link to the host. */
-/* Returns how many it has taken; INPUT_BATCH means that there may be more. */
+/* Returns how many completions it has taken; INPUT_BATCH means that there may be more. */
 enum { INPUT_BATCH = 16 };
 int input_poll(struct interface *interface);
 /* What the device refuses is tried again shortly. */

@@ -1,4 +1,7 @@
-/* IP over InfiniBand (RFC 4391 and RFC 4755) on a TUN interface. Failures are described. */
+/*
+ * IP over InfiniBand (RFC 4391 and RFC 4755) on a TUN interface, as `adverb ipoib` calls it.
+ * Failures have a sentence in util/error.h.
+ */
 #pragma once
 
 #include "ipoib/host/host.h"
@@ -29,8 +32,8 @@ struct interface;
 
 /* NULL on failure. */
 struct interface *interface_open(const struct ipoib_settings *settings);
-/* One line about it, valid until the next call. */
+/* One line about the interface, valid until the next call. */
 const char *interface_describe(const struct interface *interface);
-/* Until the descriptor `stop` is readable. Fails if the device or the interface goes. */
+/* Runs until the descriptor `stop` is readable. Fails if the device or the interface goes. */
 int interface_run(struct interface *interface, int stop);
 void interface_close(struct interface *interface);

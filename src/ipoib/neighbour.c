@@ -52,7 +52,7 @@ static void drop_oldest(struct neighbour *neighbour)
 	packet_free(take_oldest(neighbour));
 }
 
-/* Some may come back to the queue. */
+/* Sends the queued frames again. Some may come back to the queue. */
 static void release_queue(struct neighbour *neighbour)
 {
 	for (unsigned left = neighbour->queued; left > 0 && neighbour->queued > 0; left--)
@@ -128,7 +128,7 @@ static struct neighbour *make(struct interface *interface, const struct ip_addre
 	return neighbour;
 }
 
-/* To the asker, or if that is NULL to the message's group. */
+/* Sends to the asker, or if that is NULL to the message's group. */
 static void say(struct interface *interface, const struct discovery *message,
 		struct neighbour *asker)
 {
@@ -166,7 +166,7 @@ static const struct ip_address *source_for(const struct host *host, const struct
 	return best;
 }
 
-/* Always of the group: a neighbour that has restarted no longer has the QP that we know. */
+/* Always asks the group: a neighbour that has restarted no longer has the QP that we know. */
 static void ask(struct timer *timer)
 {
 	struct neighbour *neighbour = container_of(timer, struct neighbour, asking);
@@ -259,7 +259,7 @@ void neighbours_announce(struct interface *interface)
 	interface->announced = *ours;
 }
 
-/* By place, since sending reorders the list. */
+/* Walks the table by index, since sending reorders the list. */
 void neighbours_tell(struct interface *interface, const struct channel *channel,
 		     enum channel_news news)
 {

@@ -1,4 +1,7 @@
-/* Which link address each IP address on the link has. The table and its queues are bounded. */
+/*
+ * The neighbour table: the link address of each IP address on the link. output.c looks up, and
+ * input.c brings the answers. The table and its queues are bounded.
+ */
 #pragma once
 
 #include "ipoib/core/discovery.h"
@@ -33,9 +36,9 @@ struct neighbours {
 int neighbours_open(struct interface *interface);
 void neighbours_close(struct interface *interface);
 
-/* To send to. It is made if need be, and asked for if it is unresolved or old. */
+/* Finds the neighbour to send to, or makes it. Asks for its address if that is unknown or old. */
 struct neighbour *neighbour_for(struct interface *interface, const struct ip_address *ip);
-/* Takes the packet; the oldest makes way. */
+/* Queues the packet at the neighbour. If the queue is full, the oldest is dropped. */
 void neighbour_hold(struct neighbour *neighbour, struct packet *packet);
 void neighbours_take_message(struct interface *interface, const struct discovery *message);
 /* Tells the link of the host's new addresses, since a restart has changed our QP number. */

@@ -142,7 +142,7 @@ void output_resend(struct interface *interface, struct packet *packet)
 	route(interface, packet, 0);
 }
 
-/* NULL if the host has none. */
+/* NULL if the host has no packet to send. */
 static struct packet *read_packet(struct interface *interface)
 {
 	struct packet *large = packet_take(&interface->large);

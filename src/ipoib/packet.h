@@ -1,11 +1,11 @@
-/* Registered buffers of one size, for sending or for receiving. */
+/* Pools of registered buffers of one size, from which IPoIB sends and receives. */
 #pragma once
 
 #include "util/list.h"
 
 #include <adverb/device.h>
 
-/* Its address is the wr_id of its work. */
+/* A packet's address is the wr_id of its work request. */
 struct packet {
 	struct list_node node; /* in its pool, a queue or a sender */
 	struct pool *pool;
@@ -24,12 +24,12 @@ struct pool {
 	struct ibv_srq *srq;
 };
 
-/* On failure it is left as one that was never opened, which may be closed too. */
+/* A pool that fails to open is left like one that was never opened, and may be closed too. */
 int pool_open(struct pool *pool, struct ibv_pd *pd, uint32_t count, uint32_t size);
 void pool_close(struct pool *pool);
-/* Makes them all free: the device has let go of those that were posted. */
+/* Frees every packet. Call once the device has let go of those that were posted. */
 void pool_recall(struct pool *pool);
-/* The one used last, which is still in the cache; NULL if there is none. */
+/* Takes the packet used last, which is still in the cache; NULL if none is free. */
 struct packet *packet_take(struct pool *pool);
 void packet_free(struct packet *packet);
 struct ibv_sge packet_sge(const struct packet *packet, uint32_t length);

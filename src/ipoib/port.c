@@ -50,7 +50,7 @@ static int open_device(struct interface *interface)
 	return 0;
 }
 
-/* Connections without the SRQ grow it. */
+/* Each connection without the SRQ makes this CQ larger. */
 static int make_cq(struct interface *interface)
 {
 	const struct adv_verbs *verbs = interface->verbs;
@@ -119,7 +119,7 @@ static int make_datagram_qp(struct interface *interface)
 					 .cap = { DATAGRAM_SLOTS, DATAGRAM_RECEIVES, 1, 1, 0 },
 					 .qp_type = IBV_QPT_UD };
 
-	/* Room for any datagram: one that does not fit would take the QP to ERR. */
+	/* Each receive has room for the largest datagram. */
 	if (pool_open(&interface->datagrams, interface->pd, DATAGRAM_RECEIVES,
 		      GRH_SIZE + SMALL_FRAME))
 		return negative_errno();

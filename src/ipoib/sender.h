@@ -1,4 +1,7 @@
-/* A QP's send queue. It owns each packet from sender_add() until that completes or is refused. */
+/*
+ * The send queue of the UD QP or of a channel. It owns each packet from sender_add() until the send
+ * completes or is refused.
+ */
 #pragma once
 
 #include "ipoib/packet.h"
@@ -17,9 +20,9 @@ struct sender {
 	uint32_t batched;
 };
 
-/* There is a free slot. Returns the request, which leaves with a later call. */
+/* Needs a free slot. Returns the request, which a later call posts. */
 struct ibv_send_wr *sender_add(struct sender *sender, struct packet *packet);
 void sender_flush(struct sender *sender);
 void sender_complete(struct packet *packet);
-/* Its QP has been destroyed. */
+/* Call after destroying the sender's QP. */
 void sender_abandon(struct sender *sender);

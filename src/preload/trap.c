@@ -29,7 +29,7 @@ static void *refuse_unknown_verb(void)
 	return NULL;
 }
 
-/* Not an initialiser, which every process would pay for in relocations. */
+/* Filled at run time: every process would pay for an initialiser in relocations. */
 static void fill_table(void)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)

@@ -1,4 +1,7 @@
-/* A net under the functions of a libibverbs that is newer than this library. */
+/*
+ * Keeps a libibverbs that is newer than this library from crashing in a function that we do not
+ * define. forwarded.c installs this in each context.
+ */
 #pragma once
 
 struct ibv_context;

@@ -201,7 +201,7 @@ static int leave(struct invocation *call)
 	return adv_cm_leave(call->channel, call->in.destroy.id, &call->out.number);
 }
 
-/* It is written to the new channel, and names the old one. */
+/* The command is written to the new channel, and names the old one. */
 static int migrate(struct invocation *call)
 {
 	struct adv_cm_channel *old;

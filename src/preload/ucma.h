@@ -1,4 +1,7 @@
-/* The emulated /dev/infiniband/rdma_cm, on which the stock librdmacm runs. */
+/*
+ * The emulated /dev/infiniband/rdma_cm, on which the stock librdmacm runs. libc/cm_device.c passes
+ * the program's open(), write() and close() here.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,6 @@
-/* Between the connection manager's structures and those of the kernel's ABI. */
+/*
+ * Converts between the connection manager's structures and those of the kernel's ABI, for ucma.c.
+ */
 #pragma once
 
 #include "cm/cm.h"

@@ -21,7 +21,10 @@ static void heavy_barrier(int command)
 {
 	if (membarrier(command))
 		return;
-	/* A seccomp filter came after enrolment. No store stays in its buffer this long. */
+	/*
+	 * A seccomp filter has forbidden membarrier since. No store stays in a CPU's buffer this
+	 * long.
+	 */
 	full_barrier();
 	for (int64_t until = clock_now() + MILLISECOND; clock_now() < until;)
 		continue;

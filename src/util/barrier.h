@@ -1,7 +1,7 @@
 /*
- * Asymmetric fences. Where two sides each store and then load, the side that runs often may
- * use only light_barrier() if the side that runs rarely uses a heavy one, which has the kernel
- * fence every running thread (membarrier(2)).
+ * Asymmetric fences, for the biased lock and for rings in shared memory. Where two sides each store
+ * and then load, the side that runs often may use only light_barrier(). The side that runs rarely
+ * then uses a heavy barrier, which has the kernel fence every running thread (membarrier(2)).
  */
 #pragma once
 

@@ -1,10 +1,11 @@
 /*
- * A mutex that costs its usual taker two plain stores. An atomic instruction would wait for
- * the store that has just published a message to reach the other core, on every call.
+ * A mutex that costs its usual taker two plain stores. An atomic instruction would wait for the
+ * store that has just published a message to reach the other core, on every call. A shard's lock is
+ * one.
  *
- * A thread that takes the mutex many times in a row becomes favoured, and from then on only
- * marks its seat. Any other thread takes the mutex, ends the favour with a heavy barrier and
- * waits for the seat to empty.
+ * A thread that takes the mutex many times in a row becomes favoured, and from then on only marks
+ * its seat. Any other thread takes the mutex, ends the favour with a heavy barrier and waits for
+ * the seat to empty.
  */
 #pragma once
 

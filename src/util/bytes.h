@@ -1,4 +1,7 @@
-/* Fields at any alignment, and a copy that is quick for a few bytes. */
+/*
+ * Reads and writes fields at any alignment, for the wire formats, and copies a few bytes quickly,
+ * for the fast paths.
+ */
 #pragma once
 
 #include "util/compiler.h"

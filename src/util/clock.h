@@ -1,4 +1,4 @@
-/* Monotonic time, in nanoseconds. */
+/* Monotonic time in nanoseconds, the unit of every time and span in this project. */
 #pragma once
 
 #include <stdint.h>

@@ -1,3 +1,4 @@
+/* Attributes, branch hints and small macros that all parts use. */
 #pragma once
 
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /*
- * The sentence behind this thread's last failure; each library has its own. The function that
- * first finds an error describes it.
+ * The sentence that describes this thread's last failure; each library has its own. The function
+ * that first finds an error describes it with fail(), and the public calls hand the sentence out.
  */
 #pragma once
 

@@ -112,7 +112,7 @@ NOINLINE void eventfd_signal(int fd)
 	const uint64_t one = 1;
 	int saved_errno = errno;
 
-	/* It can only fail by being full, and then it is readable anyway. */
+	/* The write fails only if the eventfd is full, and then it is readable anyway. */
 	syscall(SYS_write, fd, &one, sizeof(one));
 	errno = saved_errno;
 }

@@ -1,6 +1,7 @@
 /*
- * The descriptors a library owns. A forked child closes them all: one that kept a socket open
- * would hide its parent's death from the peer.
+ * Tracks the descriptors that a library owns; all code that opens one passes it through here. A
+ * forked child closes them all, since a socket that stayed open there would hide the parent's death
+ * from its peer.
  */
 #pragma once
 

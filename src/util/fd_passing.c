@@ -27,7 +27,7 @@ int fds_send(int socket, const void *bytes, size_t length, const int *fds, size_
 		message.msg_control = &space;
 		message.msg_controllen = CMSG_SPACE(fd_count * sizeof(int));
 	}
-	/* Not through libc, where it is a cancellation point. */
+	/* A raw system call: the function in libc is a cancellation point. */
 	return syscall(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 

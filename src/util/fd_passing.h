@@ -1,4 +1,7 @@
-/* Bytes with descriptors, on a Unix socket. Nothing here blocks. */
+/*
+ * Sends bytes with descriptors on a Unix socket, for processes that share memory or the UDP port.
+ * Nothing here blocks.
+ */
 #pragma once
 
 #include <stddef.h>

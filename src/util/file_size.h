@@ -1,4 +1,7 @@
-/* The kernel kills a process that grows a file past `ulimit -f`, even one that is only memory. */
+/*
+ * Checks `ulimit -f` before a memfd or the capture file grows. The kernel kills a process that
+ * grows a file past that limit, even one that is only memory.
+ */
 #pragma once
 
 #include <errno.h>

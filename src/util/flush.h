@@ -1,4 +1,4 @@
-/* The FLUSH operation, whose constants the headers of rdma-core 44 lack. */
+/* The constants of the FLUSH operation, for the device and the links. rdma-core 44 lacks them. */
 #pragma once
 
 #include <infiniband/verbs.h>

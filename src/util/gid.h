@@ -1,4 +1,7 @@
-/* GIDs as RoCEv2 has them: IP addresses, with IPv4 mapped into IPv6. */
+/*
+ * GIDs as RoCEv2 has them: IP addresses, with IPv4 mapped into IPv6. The device, the links and
+ * messaging convert them to and from socket addresses here.
+ */
 #pragma once
 
 #include "util/infiniband.h"

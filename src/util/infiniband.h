@@ -1,4 +1,4 @@
-/* Numbers and sizes that InfiniBand and RoCE fix. */
+/* Numbers and sizes that InfiniBand and RoCE fix, for every part that speaks them. */
 #pragma once
 
 #include <infiniband/verbs.h>

@@ -1,4 +1,7 @@
-/* Writing JSON, for the libraries, which land in other people's processes and bring no other. */
+/*
+ * Writes JSON, for the libraries' answers to `adverb status`. They land in other people's
+ * processes, so they bring no JSON library along.
+ */
 #pragma once
 
 #include <stdbool.h>

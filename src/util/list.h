@@ -1,4 +1,4 @@
-/* An intrusive doubly linked list. All zeroes is an empty list. */
+/* The intrusive doubly linked list that all parts use. All zeroes is an empty list. */
 #pragma once
 
 #include <stdbool.h>

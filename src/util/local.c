@@ -44,7 +44,7 @@ int local_connect(const struct name *name)
 {
 	int fd = local_open(SOCK_SEQPACKET);
 
-	/* Not through libc, where it is a cancellation point. */
+	/* A raw system call: the function in libc is a cancellation point. */
 	if (fd < 0 || syscall(SYS_connect, fd, &name->any, name->length) == 0)
 		return fd;
 	fd_close(&fd);

@@ -1,4 +1,7 @@
-/* Unix sockets with abstract names, which leave nothing behind when their process dies. */
+/*
+ * Unix sockets with abstract names, by which processes on one host find each other. Such a name
+ * leaves nothing behind when its process dies.
+ */
 #pragma once
 
 #include "util/compiler.h"

@@ -27,7 +27,7 @@ static int reserve(int fd, size_t length)
 	struct sysinfo machine;
 	int ret;
 
-	/* The kernel would try, and kill something when memory ran out. */
+	/* Refuse more than the machine has: the kernel would try, and kill something. */
 	if (sysinfo(&machine) == 0 &&
 	    length / machine.mem_unit >= machine.totalram + machine.totalswap) {
 		errno = ENOMEM;

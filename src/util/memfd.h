@@ -1,4 +1,7 @@
-/* Shared memory with no name. It is sealed, so no peer can shrink it into a SIGBUS. */
+/*
+ * Shared memory with no name, for rings, tables and segments. It is sealed, so no peer can shrink
+ * it into a SIGBUS.
+ */
 #pragma once
 
 #include <stdbool.h>

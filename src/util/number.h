@@ -1,3 +1,4 @@
+/* Small integer helpers that all parts use. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,6 @@
-/* Loads and stores of words that are shared between processes. */
+/*
+ * Atomic loads and stores of words that processes share, in a form that ThreadSanitizer can follow.
+ */
 #pragma once
 
 #include <stdatomic.h>

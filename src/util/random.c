@@ -19,6 +19,6 @@ uint64_t random_u64(void)
 	if (getrandom(&value, sizeof(value), GRND_NONBLOCK) == sizeof(value))
 		return value;
 
-	/* Early in boot, or under a filter: distinct is the best there is. */
+	/* getrandom() fails early in boot or under a filter. A distinct value must do then. */
 	return ((uint64_t)clock_read(CLOCK_REALTIME) ^ (uint64_t)gettid() << 40) * DIGEST_START;
 }

@@ -1,3 +1,4 @@
+/* Random numbers and a plain digest, for names, keys and seeds. */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,7 @@
-/* An epoll set that calls a handler for each ready descriptor. One thread uses it at a time. */
+/*
+ * An epoll set that calls a handler for each ready descriptor. Every event loop of ours has one,
+ * and one thread uses it at a time.
+ */
 #pragma once
 
 #include <stdint.h>

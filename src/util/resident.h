@@ -1,3 +1,4 @@
+/* Measures this process's memory, for `adverb bench`. */
 #pragma once
 
 #include <stdint.h>

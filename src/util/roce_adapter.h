@@ -1,6 +1,7 @@
 /*
- * Real adapters that have RoCE on. One takes every packet for UDP port 4791 at its addresses in
- * hardware, so a socket there is bound without complaint and hears nothing.
+ * Finds real adapters that have RoCE on, for `adverb doctor` and for errors about a silent peer.
+ * Such an adapter takes every packet for UDP port 4791 at its addresses in hardware, so a socket
+ * there binds without complaint and hears nothing.
  */
 #pragma once
 

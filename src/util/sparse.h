@@ -1,4 +1,4 @@
-/* Large tables of zeroes that are resident only where they are used. */
+/* Allocates the device's large tables of zeroes, which are resident only where they are used. */
 #pragma once
 
 #include <stddef.h>

@@ -1,3 +1,4 @@
+/* Starts the libraries' own threads. */
 #pragma once
 
 #include <pthread.h>

@@ -1,4 +1,7 @@
-/* Timers in an intrusive pairing heap: starting one neither allocates nor fails. */
+/*
+ * Timers for every event loop of ours, in an intrusive pairing heap: starting one neither allocates
+ * nor fails.
+ */
 #pragma once
 
 #include "util/clock.h"

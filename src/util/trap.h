@@ -1,7 +1,7 @@
 /*
- * Touching memory that may have been unmapped, write-protected or cut off the end of its file.
- * SIGSEGV or SIGBUS inside these calls makes them return false. Any other such signal goes on to
- * the handler that the program has, or to the default action.
+ * Lets the device touch registered memory that may have been unmapped, write-protected or cut off
+ * the end of its file. SIGSEGV or SIGBUS inside these calls makes them return false. Any other such
+ * signal goes on to the program's handler, or to the default action.
  */
 #pragma once
 

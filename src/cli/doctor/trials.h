@@ -1,4 +1,4 @@
-/* The trials of `adverb doctor`. */
+/* The trials that `adverb doctor` runs. Each gives a finding and, if it is bad, a cure. */
 #pragma once
 
 #include "util/compiler.h"

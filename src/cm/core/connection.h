@@ -1,4 +1,4 @@
-/* What the two halves of the exchange share. */
+/* What exchange.c and receive.c share. No other file includes this. */
 #pragma once
 
 #include "cm/core/exchange.h"
@@ -10,7 +10,7 @@ enum {
 
 extern const struct cm_message cm_no_content;
 
-/* Takes one step of the table. May free a connection that has no owner. */
+/* Takes one step of the state table. May free a connection that has no owner. */
 bool connection_apply(struct cm_connection *connection, enum cm_input input,
 		      const struct cm_message *given);
 void connection_send_last(struct cm_connection *connection);

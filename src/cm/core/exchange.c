@@ -6,7 +6,10 @@
 
 #include <stdlib.h>
 
-/* Of the usual wait, with a distant peer. The interval then doubles. */
+/*
+ * With a distant peer, the first repeat comes after this fraction of the usual wait. The interval
+ * then doubles.
+ */
 enum { FIRST_REPEAT_SHARE = 64 };
 
 const struct cm_message cm_no_content;

@@ -1,7 +1,7 @@
 /*
- * The CM protocol for all the connections of one node. It does no I/O and reads no clock: messages
- * and the time come in; messages, reports and the next timeout go out. Its carrier may lose,
- * repeat and reorder messages.
+ * The exchange runs the CM protocol for all the connections of one process. It does no I/O and
+ * reads no clock: the manager passes in messages and the time, and takes out messages, reports and
+ * the next timeout. The carrier (cm/host or cm/wire) may lose, repeat and reorder messages.
  */
 #pragma once
 
@@ -15,8 +15,9 @@ struct cm_peer {
 	struct list connections;
 	struct index requests; /* the passive connections, by remote_id */
 	/*
-	 * It is a whole host, beyond a network. Messages are repeated early, half-open connections
-	 * are bounded, and a QP that turns up twice shows that a process there has started again.
+	 * The peer is a whole host, beyond a network. Messages are repeated early, half-open
+	 * connections are bounded, and a QP that turns up twice shows that a process there has
+	 * started again.
 	 */
 	bool distant;
 	struct index established; /* if distant, by their QP */
@@ -47,7 +48,9 @@ struct cm_connection {
 	uint32_t acknowledger_id;
 	bool mtu_lowered;
 	int network_error; /* the peer's error when we gave up on it */
-	/* The owner may set it: for so long a distant host that has no listener is asked again. */
+	/*
+	 * For so long, a distant host that has no listener is asked again. The owner may set this.
+	 */
 	int64_t grace;
 	uint32_t registry_slot; /* the carrier's */
 	uint8_t last_sent[CM_MAD_SIZE];
@@ -72,8 +75,7 @@ struct cm_hooks {
 	void (*report)(void *owner, enum cm_report report, const struct cm_message *cause);
 	/* The peer's last connection has closed. */
 	void (*idle)(struct cm_peer *peer);
-	/* A distant peer's connection is about to have this state, and to say so. It may be NULL.
-	 */
+	/* A connection with a distant peer is about to enter this state. The hook may be NULL. */
 	void (*entering)(struct cm_connection *connection, enum cm_state state);
 };
 

@@ -1,4 +1,7 @@
-/* Finds objects by a 32-bit key that each holds. All zeroes is an empty index. */
+/*
+ * Finds objects by a 32-bit key that each holds, for connections, ids and channels. All zeroes is
+ * an empty index.
+ */
 #pragma once
 
 #include "util/compiler.h"

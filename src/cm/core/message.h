@@ -1,4 +1,7 @@
-/* The InfiniBand CM's messages, and their form as 256-byte management datagrams (MADs). */
+/*
+ * The InfiniBand CM's messages, and their form as 256-byte management datagrams (MADs). The
+ * exchange encodes and decodes them.
+ */
 #pragma once
 
 #include <infiniband/verbs.h>

@@ -242,7 +242,7 @@ static bool lower_mtu(struct cm_connection *connection, const struct cm_message 
 	return true;
 }
 
-/* Whether the refusal of our request is one that asking again may cure, and we do. */
+/* Asks again if that may cure the refusal of our request. Returns whether it has. */
 static bool persist(struct cm_connection *connection, const struct cm_message *refusal)
 {
 	if (refusal->type == CM_SIDR_REP && connection->state == CM_SIDR_SENT)

@@ -1,4 +1,4 @@
-/* The life of one connection, or of one SIDR look-up, as a table. */
+/* The state table of one connection, or of one SIDR look-up. The exchange follows it. */
 #pragma once
 
 #include "cm/core/message.h"

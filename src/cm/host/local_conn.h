@@ -1,9 +1,9 @@
 /*
- * CM messages between processes of one user on this host. A listening id has a local listener, a
- * Unix socket; a process that calls it gets a local connection, which all its connections through
- * that local listener share, and which it hangs up after the last. A local connection that ends
- * says that the peer has gone. Lines through the other kinds of local listener only relay what was
- * read from the wire.
+ * Carries CM messages between processes of one user on this host, for the exchange. A listening id
+ * has a local listener, which is a Unix socket. A process that calls it gets a local connection,
+ * which all its CM connections through that listener share, and which it closes after the last.
+ * When a local connection ends, the peer has gone. The other kinds of local listener only take
+ * messages that another process has read from the wire.
  */
 #pragma once
 

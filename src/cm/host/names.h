@@ -1,6 +1,6 @@
 /*
- * The CM's abstract Unix socket names, under the fabric's. The kernel arbitrates between
- * processes, and a dead one leaves nothing behind.
+ * The names of the CM's abstract Unix sockets, for ports.c and local_conn.c. The kernel arbitrates
+ * between processes, and a dead one leaves nothing behind.
  */
 #pragma once
 
@@ -30,6 +30,6 @@ enum local_listener_kind {
 };
 
 struct name name_of_local_listener(enum local_listener_kind kind, const struct service *service);
-/* Held while an id is bound. Seat 0 is the exclusive one. */
+/* The name that a bound id holds. Seat 0 is the exclusive one. */
 struct name name_of_claim(const struct service *service, unsigned seat);
 struct name name_of_port_block(uint16_t first);

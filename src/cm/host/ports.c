@@ -143,7 +143,7 @@ static struct port_block *claim_block(void)
 	return NULL;
 }
 
-/* At random, so that a port is seldom that of the connection just closed. */
+/* Picks at random, so that a port is seldom that of the connection just closed. */
 static uint16_t take_from(struct port_block *block)
 {
 	uint64_t place = random_u64() % BLOCK_SIZE;

@@ -1,4 +1,4 @@
-/* Which id on this host holds which port. */
+/* Claims ports for the ids of this host, for bind.c. */
 #pragma once
 
 #include "cm/host/names.h"

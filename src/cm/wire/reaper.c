@@ -208,7 +208,7 @@ static void hear_leader(struct watch *local_conn)
 
 static bool lead(struct reaper *reaper)
 {
-	/* By edges, or a leader that is out of descriptors would spin. */
+	/* Edge-triggered, or a leader that is out of descriptors would spin. */
 	if (listen(reaper->socket.fd, SOMAXCONN) ||
 	    reactor_watch(reaper->reactor, &reaper->socket, EPOLLIN | EPOLLET, welcome))
 		return false;

@@ -1,8 +1,8 @@
 /*
- * Disconnects the remote peers of a process that has died, as the kernel would. Every connection
- * manager that has the UDP port is a reaper, and so is a launcher that stays. One of them leads:
- * the others are connected to it, and get the registry from it. It sees any of them end, and if it
- * ends itself, another takes its place.
+ * A reaper disconnects the remote peers of a process that has died, as the kernel would. Every
+ * connection manager that has the UDP port runs one, and so does a launcher that stays. One reaper
+ * leads. The others connect to it and get the registry from it. The leader sees any of them end,
+ * and if the leader ends, another takes its place.
  */
 #pragma once
 
@@ -27,9 +27,9 @@ struct reaper {
 	struct management *sender; /* while there are DREQs to send */
 };
 
-/* It does what it can: short of descriptors or memory, peers are not told. */
+/* Never fails. If descriptors or memory are short, the peers of dead processes are not told. */
 void reaper_open(struct reaper *reaper);
-/* Does nothing to one that is not open. */
+/* Does nothing to a reaper that is not open. */
 void reaper_close(struct reaper *reaper);
 /* Tells the peers of all that have died, before it returns. */
 void reaper_sweep_now(struct reaper *reaper);

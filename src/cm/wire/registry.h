@@ -1,6 +1,7 @@
 /*
  * The connections that this host's processes have with other hosts, in memory that they all map.
- * It outlives a process, so that the others can still disconnect its peers.
+ * wire.c enters them. The registry outlives a process, so that a reaper can still disconnect that
+ * process's peers.
  */
 #pragma once
 
@@ -21,7 +22,7 @@ struct registry {
 	uint32_t next; /* where to look for a free slot */
 };
 
-/* Both leave it without memory on failure. The second takes the descriptor. */
+/* On failure both leave `memory` NULL. registry_map() takes the descriptor. */
 void registry_create(struct registry *registry);
 void registry_map(struct registry *registry, int fd);
 void registry_close(struct registry *registry);
@@ -34,6 +35,6 @@ void registry_remove(struct registry *registry, uint32_t slot, uint64_t owner);
 uint32_t registry_last_slot(const struct registry *registry);
 /* 0 if the slot is free. */
 uint64_t registry_owner(const struct registry *registry, uint32_t slot);
-/* Returns how often it has been read, with this time; 0 unless that owner has filled the slot. */
+/* Returns how often the slot has been read, this time included; 0 unless `owner` has filled it. */
 uint32_t registry_read(struct registry *registry, uint32_t slot, uint64_t owner,
 		       struct registration *entry);

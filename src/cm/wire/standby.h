@@ -6,7 +6,7 @@
 
 struct adv_cm_standby;
 
-/* NULL if no other host can be reached, or if it cannot start. */
+/* NULL if no other host can be reached, or if the reaper cannot start. */
 struct adv_cm_standby *adv_cm_standby_start(void);
-/* First tells the peers of all that have died. Takes NULL too. */
+/* First disconnects the peers of all processes that have died. Takes NULL too. */
 void adv_cm_standby_stop(struct adv_cm_standby *standby);

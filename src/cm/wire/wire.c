@@ -184,8 +184,9 @@ static int open_wire(enum port_need need)
 	return 0;
 }
 
-/* The local listener comes first, or another reader could refuse a request that our opening lets
- * in. */
+/*
+ * Bind the local listener first, or another reader could refuse a request that opening QP1 lets in.
+ */
 int wire_listen(struct wire_listener *listener, const struct service *service)
 {
 	int ret = local_listener_open(&listener->local_listener, LOCAL_LISTENER_FOR_REQUESTS,

@@ -1,8 +1,8 @@
 /*
- * CM messages between hosts, over RoCEv2's QP1. Any process that has it open may read a message,
- * and relays what is not its own: a request to the local listener of its listening id, anything
- * else to the process whose share of connection numbers holds the receiver's. If there is no such
- * local listener, the reader answers.
+ * Carries CM messages between hosts over RoCEv2's QP1, for the exchange. Any process that has QP1
+ * open may read a message, and relays what is not its own. A request goes to the local listener of
+ * its listening id. Anything else goes to the process whose share of connection numbers holds the
+ * receiver's. If there is no such process, the reader answers.
  */
 #pragma once
 
@@ -27,14 +27,14 @@ struct wire_listener {
 /* The manager's thread must be running, for these two. They open QP1 if need be. */
 int wire_listen(struct wire_listener *listener, const struct service *service);
 int wire_dial(const struct host_addresses *addresses, struct cm_peer **peer);
-/* Does nothing to one that is not listening. */
+/* Does nothing to a listener that is not listening. */
 void wire_stop_listening(struct wire_listener *listener);
 /* This process's listener for a request that came to `local`, or NULL. */
 struct wire_listener *wire_find_listener(uint64_t service_id, const union ibv_gid *local);
 
 /* Whether another host has yet to confirm a disconnect. */
 bool wire_is_disconnecting(void);
-/* After the connections. */
+/* Call after the connections have been freed. */
 void wire_close(void);
 
 /* The exchange's hooks. */

@@ -52,7 +52,7 @@ COLD static int report_receive(const struct ibv_qp *qp, const struct ibv_srq *sr
 			      (const void *)srq, id, more);
 }
 
-/* To the QP, or if that is NULL to the SRQ. */
+/* Posts to the QP, or if that is NULL to the SRQ. */
 COLD static int post_receive_watched(struct ibv_context *context, struct ibv_qp *qp,
 				     struct ibv_srq *srq, struct ibv_recv_wr *wr,
 				     struct ibv_recv_wr **bad_wr)

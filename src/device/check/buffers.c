@@ -1,4 +1,4 @@
-/* An adapter reads a send buffer whenever it likes, until the WQE has completed. */
+/* Checks send buffers. An adapter reads one whenever it likes, until its WQE has completed. */
 #include "device/check/check.h"
 #include "diagnose/finding.h"
 #include "diagnose/terms.h"
@@ -16,7 +16,7 @@ static bool reads_buffer(const struct wqe *wqe)
 	return has_local_buffer(wqe) && !opcode_fetches(wqe->opcode);
 }
 
-/* False if a key is dead. */
+/* Returns false if a key of the WQE is dead. */
 static bool digest_of(const struct qp *qp, const struct wqe *wqe, uint32_t *digest)
 {
 	const struct sge_list list = wqe_sges(&qp->sq, wqe);

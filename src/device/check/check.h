@@ -1,6 +1,6 @@
 /*
- * `--check`: mistakes that pass by luck, here or on an adapter. These are called only while
- * INSTRUMENT_CHECK is on, under a shard's lock.
+ * The checks of `--check`, which find mistakes that pass by luck. The data path and the control
+ * verbs call them under a shard's lock, and only while INSTRUMENT_CHECK is on.
  */
 #pragma once
 
@@ -8,11 +8,11 @@
 #include "device/memory/mr.h"
 
 /* buffers.c */
-/* The WQE at qp->posted. If its memory is gone, it is made to fail. */
+/* Checks the WQE at qp->posted, and marks it to fail if its memory is gone. */
 void check_posted_wqe(struct qp_trace *trace, struct wqe *wqe);
-/* The program is being handed these completions. */
+/* Call as these completions are handed to the program. */
 void check_completions(struct shard *leader, const struct ibv_wc *wc, int count);
-/* A request from the peer is about to land, and may tell the program that its sends have. */
+/* Call before a peer's request lands: it may show the program that earlier sends are done. */
 void check_before_arrival(struct qp *qp);
 
 /* pages.c */
@@ -28,7 +28,7 @@ void check_cq_sizes(struct qp *qp);
 void check_attributes(const struct qp *qp, const struct ibv_qp_attr *attr, int mask);
 void check_agreement(const struct qp *qp, const struct wqe *wqe);
 
-/* memcheck.c, while INSTRUMENT_VALGRIND is on instead */
+/* memcheck.c, called while INSTRUMENT_VALGRIND is on */
 void memcheck_posted_wqe(const struct qp *qp, const struct wqe *wqe);
 /* A peer's read or atomic is about to take these bytes. */
 void memcheck_fetched_range(const struct qp *qp, struct keyed_range range);

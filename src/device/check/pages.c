@@ -74,7 +74,7 @@ static enum mark put_mark(uint64_t address, uint64_t length)
 										 : MARK_LOCK;
 }
 
-/* A new mark would hide that an older region's has gone. */
+/* Call before marking a region: its new mark would hide that an older region has lost its own. */
 static void note_lost_marks(struct context *context, const struct key_slot *slot)
 {
 	const uint64_t start = (uintptr_t)slot->mr.addr, end = start + slot->mr.length;

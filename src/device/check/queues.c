@@ -2,7 +2,9 @@
 #include "device/check/check.h"
 #include "diagnose/finding.h"
 
-/* What the QP's queues can put in the CQ. Of two on one CQ, the smaller counts once both are used.
+/*
+ * How many completions the QP's queues can put in the CQ. If both queues feed it, the smaller
+ * counts only once both have been used.
  */
 static uint32_t demand_of(const struct qp *qp, const struct cq *cq)
 {

@@ -41,7 +41,7 @@ static void take_device_event(struct context *context, int kind, struct ibv_asyn
 	event->event_type = was_down ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR;
 }
 
-/* OBJECT_KINDS for the device and its port. */
+/* The kind of object that an event is about; OBJECT_KINDS for the device and its port. */
 static enum object_kind subject_of(enum ibv_event_type type)
 {
 	if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_PORT_ACTIVE ||

@@ -1,4 +1,7 @@
-/* Asynchronous events, as the program takes and acknowledges them. */
+/*
+ * Asynchronous events: the verbs that take and acknowledge them, and the port's events, which
+ * hot-plug and the GID table raise.
+ */
 #pragma once
 
 #include "device/context/context.h"
@@ -6,8 +9,8 @@
 int async_get(struct ibv_context *ibv_context, struct ibv_async_event *event);
 void async_acknowledge(struct ibv_async_event *event);
 
-/* Under the lock. The first does nothing if the context knows the port's state already. */
+/* Call under the lock. Raising a port change does nothing if the context knows of it already. */
 void async_raise_port_change(struct context *context);
 void async_raise_death(struct context *context);
-/* This one needs no lock. */
+/* Needs no lock. */
 void async_raise_gid_change(struct gid_table *gids);

@@ -1,4 +1,6 @@
-/* What the device advertises, and enforces. */
+/*
+ * The device's limits. The queries advertise them, and the verbs that create objects enforce them.
+ */
 #pragma once
 
 #include "link/interface/send_queue.h"

@@ -1,6 +1,7 @@
 /*
- * One opening of the device: its shards, and the objects made from it. What is here is changed
- * under the locks of all the shards, and so can be read under any one.
+ * A context is one opening of the device: its shards, and the objects made from it. Every control
+ * verb locks it with context_enter(). Its members change under the locks of all the shards, so they
+ * can be read under any one.
  */
 #pragma once
 
@@ -42,9 +43,11 @@ struct object_set {
 
 struct context {
 	_Atomic uint32_t shard_count;
-	struct shard *shards[SHARDS_MAX + 1]; /* it ends with NULL */
-	/* Windows withdrawn by one shard's work, and how many of those all shards have caught up
-	 * with. */
+	struct shard *shards[SHARDS_MAX + 1]; /* ends with NULL */
+	/*
+	 * How many windows work requests have withdrawn, and how many of those every shard has
+	 * seen.
+	 */
 	_Atomic uint32_t windows_withdrawn, windows_fenced;
 	pthread_mutex_t
 		window_mutex; /* over the bindings, which work changes under one shard's lock */
@@ -56,7 +59,7 @@ struct context {
 	uint32_t keys_touched, free_key_count;
 	uint32_t key_salt;
 	size_t dm_bytes;
-	uint64_t pinned_bytes; /* that an adapter would lock for its MRs */
+	uint64_t pinned_bytes; /* what an adapter would lock for the MRs */
 	uint32_t last_pd, last_srq_index;
 	uint64_t added_to_port[PORT_COUNTERS];
 
@@ -64,8 +67,8 @@ struct context {
 	_Atomic int death; /* the errno of its calls, once the device has gone */
 	struct event_queue async_events;
 	struct event_source device_events;
-	bool port_was_down;	      /* at the last event that was raised, */
-	_Atomic bool port_seems_down; /* and at the last that was taken */
+	bool port_was_down;	      /* in the last event raised */
+	_Atomic bool port_seems_down; /* in the last event taken */
 	struct gid_table gids;
 	pthread_mutex_t reopen_mutex;
 	_Atomic bool inherited; /* through fork; see context_reopen() */
@@ -84,13 +87,13 @@ static inline struct context *context_of(struct ibv_context *context)
 	     each##_at++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* The link that answers for the whole context. */
+/* The first shard's link, which stands for the whole context. */
 static inline struct link *context_link(const struct context *context)
 {
 	return context->shards[0]->link;
 }
 
-/* The most QPs that it can have. */
+/* The most QPs that the context can have. */
 static inline uint32_t context_max_qp(const struct context *context)
 {
 	return context->shards[0]->block.count;
@@ -106,24 +109,31 @@ static inline bool context_admits(struct ibv_context *context, enum call call)
 }
 
 int context_refuse_inherited(void);
-/* Takes the locks of all its shards, for a control verb. False, with EIO described, if it is
- * inherited. */
+/*
+ * Takes the locks of all the shards, for a control verb. Returns false, with EIO described, if the
+ * context was inherited through fork.
+ */
 bool context_enter(struct context *context);
-/* The same, once it has done what an adapter would have by now: work waits for no first answer. */
+/*
+ * Like context_enter(), but first waits until no work is held up by a peer that has yet to answer
+ * the first call. An adapter would have sent that work by now.
+ */
 bool context_enter_caught_up(struct context *context);
 void context_leave(struct context *context);
-/* Leaves, and turns 0 or a negative errno into what most verbs return. */
+/* Unlocks, and turns 0 or a negative errno into what most verbs return. */
 int context_leave_with(struct context *context, int result);
 
-/* Inside context_enter(), which then holds its lock too. */
+/* Call inside context_enter(), which then holds the new shard's lock too. */
 void context_add_shard(struct context *context, struct shard *shard);
 
 const char *object_name(enum object_kind kind);
 /* Fails with ENOMEM at `limit`. */
 int context_check_room(struct context *context, enum object_kind kind, uint32_t limit);
 void context_add(struct context *context, enum object_kind kind, struct object *object);
-/* Locks, checks the limit, and adds an object that uses another, whose count of users it raises.
- * Returns what a verb does. */
+/*
+ * Adds an object that uses another, and raises the other's count of users. Takes the locks and
+ * checks the limit itself. Returns 0 or an errno, as verbs do.
+ */
 int context_adopt(struct context *context, enum object_kind kind, uint32_t limit,
 		  struct object *object, uint32_t *users);
 void context_remove(struct context *context, enum object_kind kind, struct object *object);

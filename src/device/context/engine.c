@@ -76,7 +76,7 @@ void engine_take_over(struct shard *shard)
 		engine_nudge(shard);
 }
 
-/* The engine thread's own. */
+/* State that only the engine thread uses. */
 struct engine_state {
 	uint32_t polls_seen;
 	int64_t tick;

@@ -1,7 +1,8 @@
 /*
- * Events behind a descriptor: those of a completion channel, or a context's asynchronous ones.
- * Each object has its own place in the queue, so raising one neither allocates nor fails.
- * The queue has its own lock, and a thread that waits here never holds the context's.
+ * A queue of events behind a descriptor. Each completion channel has one, and each context has one
+ * for asynchronous events. Every object has its own place in the queue, so raising an event neither
+ * allocates nor fails. The queue has its own lock, and a thread that waits here never holds the
+ * context's.
  */
 #pragma once
 
@@ -37,8 +38,9 @@ void event_acknowledge(struct event_queue *queue, struct event_source *source, u
 void event_withdraw(struct event_queue *queue, struct event_source *source);
 uint32_t event_count_unacknowledged(struct event_queue *queue, const struct event_source *source);
 /*
- * For the call `destroyer`; a long wait is explained, with the call that would end it. Under
- * `--check` that is a finding instead, and this returns false: the source must then not be freed.
+ * Waits until the source's events have been acknowledged. If that takes long, the log says that the
+ * call `destroyer` is waiting, and for which call. Under `--check` a long wait is a finding instead
+ * and this returns false: the source must then not be freed.
  */
 bool event_await_acknowledgements(struct event_queue *queue, struct event_source *source,
 				  const char *destroyer, const char *cure);

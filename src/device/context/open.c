@@ -49,7 +49,10 @@ static void fill_in_verbs(struct context *context)
 	context->verbs = (struct verbs_context){
 		.sz = sizeof(struct verbs_context),
 		.context = { .device = &context->device->ibv,
-			     /* It takes no commands, but programs dup() it to try an import. */
+			     /*
+			      * This descriptor takes no commands, but programs dup() it to try an
+			      * import.
+			      */
 			     .cmd_fd = context->shards[0]->reactor.fd,
 			     .async_fd = context->async_events.fd,
 			     .num_comp_vectors = COMPLETION_VECTORS,
@@ -86,7 +89,7 @@ struct context *context_create(struct device *device)
 	return context;
 }
 
-/* As the kernel does, without waiting for acknowledgements that will never come. */
+/* Like the kernel, this does not wait for acknowledgements that will never come. */
 static void destroy_leftovers(struct context *context)
 {
 	struct object_set *sets = context->sets;
@@ -140,7 +143,7 @@ bool context_is_bare(const struct context *context)
 	return !context->death;
 }
 
-/* Makes all that a fork has left behind, or changes nothing. */
+/* Rebuilds all that the fork has left with the parent, or changes nothing. */
 static int reopen(struct context *context)
 {
 	struct gid_table gids = { 0 };

@@ -1,12 +1,13 @@
-/* Which shard a new QP goes to. All of this is called inside context_enter(). */
+/* Chooses the shard for a new QP or XRC SRQ. Their creation calls this inside context_enter(). */
 #pragma once
 
 #include "device/qp/qp.h"
 
-/* Puts the QP's CQs and SRQ under one lock, and returns a shard under it that has a
- * free QP number. A QP that shares none of those joins its thread domain's, or gets a shard to
- * itself, as long as there are any.
+/*
+ * Puts the QP's CQs and SRQ under one lock, and returns a shard under that lock with a free QP
+ * number. A QP whose CQs and SRQ are unused joins its thread domain's shard, or else gets a new one
+ * while the context may have more.
  */
 struct shard *placement_for_qp(const struct qp *qp);
-/* XRC's receiving side is in the first shard, whose block numbers the SRQs. */
+/* Moves the CQ to the first shard, which has XRC's receiving side and numbers the SRQs. */
 void placement_for_xrc(struct cq *cq);

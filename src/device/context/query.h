@@ -1,4 +1,6 @@
-/* What the device and its port say about themselves. */
+/*
+ * The attributes and counters of the device and its port, for the query verbs and `adverb status`.
+ */
 #pragma once
 
 #include "device/context/context.h"
@@ -17,5 +19,5 @@ int query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *pke
 enum { COUNTERS_MAX = LINK_COUNTERS_MAX + 2 + DROPS };
 
 const char *drop_counter_name(enum drop drop);
-/* Under the lock. Returns how many there are. */
+/* Call under the lock. Returns how many counters there are. */
 size_t query_counters(const struct context *context, struct counter counters[COUNTERS_MAX]);

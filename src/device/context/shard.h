@@ -1,9 +1,10 @@
 /*
- * A shard is a share of a context's data path: a lock, a link with its block of QP numbers, timers
- * and an engine. Threads whose QPs and CQs are in different shards run in parallel.
+ * A shard is one part of a context's data path: a lock, a link with its block of QP numbers, timers
+ * and an engine. Posting and polling lock one shard, so threads whose QPs and CQs are in different
+ * shards run in parallel.
  *
- * A QP stays in its shard. When one needs CQs or an SRQ of two shards, those are merged: from then
- * on both are under the lock of their leader, and a poll serves both.
+ * A QP stays in its shard. When a QP needs CQs or an SRQ of two shards, the two are merged. From
+ * then on the lock of the earlier one, the leader, guards both, and a poll serves both.
  */
 #pragma once
 
@@ -25,10 +26,10 @@ struct shard_ref {
 struct shard {
 	/* Other threads read these two often, so they have their cache lines to themselves. */
 	alignas(2 * CACHE_LINE) struct shard_ref ref;
-	_Atomic(const void *) poller; /* a leader's: the thread that has polled last, or NULL */
+	_Atomic(const void *) poller; /* in a leader: the last thread to poll, or NULL */
 
 	alignas(2 * CACHE_LINE) struct context *context;
-	struct shard *next_merged; /* from the leader on, the others under its lock */
+	struct shard *next_merged; /* chains the shards under one leader */
 	struct link *link;
 	struct rights *rights; /* its QPs', and a copy of the context's keys */
 	struct qp **qps;       /* by QPN, less the block's first */
@@ -36,7 +37,7 @@ struct shard {
 	struct timers timers;
 	struct engine engine;
 
-	/* These count only in a leader. */
+	/* These are used only in a leader. */
 	uint32_t armed_cqs, events_raised;
 	uint32_t empty_polls;
 	_Atomic bool yield_due; /* read without the lock */
@@ -84,18 +85,20 @@ static ALWAYS_INLINE void shard_unlock(struct shard_hold hold)
 	biased_lock_release(&hold.leader->lock, hold.seat);
 }
 
-/* Locks it for another verb, and returns the leader. NULL, with EIO described, if it is inherited.
+/*
+ * Locks the shard for any other verb, and returns its leader. Returns NULL, with EIO described, if
+ * the context was inherited through fork.
  */
 struct shard *shard_enter(const struct shard_ref *ref);
 void shard_leave(struct shard *leader);
-/* Leaves, and turns 0 or a negative errno into what most verbs return. */
+/* Unlocks, and turns 0 or a negative errno into what most verbs return. */
 int shard_leave_with(struct shard *leader, int result);
 
 /* `first` is the context's first shard, or NULL to make that. */
 struct shard *shard_create(struct context *context, const struct shard *first);
-/* Its engine has been stopped. */
+/* Stop the shard's engine first. */
 void shard_destroy(struct shard *shard);
-/* In a forked child, where its thread and its descriptors are gone. */
+/* Frees a shard in a forked child, where its thread and descriptors are gone. */
 void shard_abandon(struct shard *shard);
 
 static inline struct qp *shard_find_qp(const struct shard *shard, uint32_t qpn)

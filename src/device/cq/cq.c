@@ -171,7 +171,7 @@ COLD void cq_break(struct cq *cq, const char *what)
 		event_raise(&cq->context->async_events, &cq->async_events, IBV_EVENT_CQ_ERR);
 	}
 	cq->overrun = true;
-	/* Not from here, in the middle of one of their completions. */
+	/* The QPs are failed from a timer, since one of them is in the middle of a completion. */
 	if (!cq->overrun_timer.running)
 		shard_start_timer(shard_leader(&cq->ref), &cq->overrun_timer, clock_now(),
 				  fail_users);

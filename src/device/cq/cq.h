@@ -1,4 +1,7 @@
-/* Completion queues and completion channels. */
+/*
+ * Completion queues and completion channels. The requester and the responder add completions; the
+ * API polls, arms and destroys.
+ */
 #pragma once
 
 #include "device/memory/domain.h"
@@ -20,7 +23,7 @@ struct cq_entry {
 
 enum cq_arming { CQ_UNARMED, CQ_ARMED_SOLICITED, CQ_ARMED };
 
-/* An extended CQ's place, between the start and the end of polling. */
+/* Where the program is in an extended CQ, between ibv_start_poll() and ibv_end_poll(). */
 struct cq_reader {
 	pthread_mutex_t mutex;
 	struct ibv_wc current;
@@ -43,7 +46,7 @@ struct cq {
 	struct cq_reader reader;
 	struct pd *domain; /* a parent domain, or NULL */
 	uint32_t users;
-	uint64_t demand; /* the sizes of their queues, together */
+	uint64_t demand; /* the total size of the queues that feed the CQ */
 	bool found_small;
 	uint32_t moderation_count, held; /* an event waits for that many, or for the period */
 	int64_t moderation_period;
@@ -72,16 +75,17 @@ int cq_arm(struct ibv_cq *ibv_cq, int solicited_only);
 /* poll.c */
 int cq_poll(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc);
 int cq_poll_watched(struct ibv_cq *ibv_cq, int wanted, struct ibv_wc *wc);
-/* The thread is about to sleep: gives the shards that it polls, but for `done`, to their engines.
+/*
+ * Call before sleeping. Hands the shards that this thread polls, except `done`, to their engines.
  */
 void cq_stop_polling(struct context *context, const struct shard *done);
 
 void cq_acknowledge(struct ibv_cq *ibv_cq, unsigned count);
 uint32_t cq_count_unacknowledged(struct cq *cq);
 
-/* Puts it under another lock, inside context_enter(). */
+/* Puts the CQ under another leader's lock. Call inside context_enter(). */
 void cq_move(struct cq *cq, struct shard *leader);
-/* It takes no more completions, and its QPs fail. `what` says why. */
+/* Stops the CQ from taking completions, and fails its QPs. `what` says why. */
 void cq_break(struct cq *cq, const char *what);
 void cq_notify(struct cq *cq, bool solicited);
 /* Removes the completions of a QP that is being reset or destroyed. */
@@ -94,7 +98,9 @@ static inline struct cq_entry *cq_entry_at(const struct cq *cq, uint32_t age)
 	return &cq->entries[index >= cq->capacity ? index - cq->capacity : index];
 }
 
-/* Returns the entry to fill in, or NULL after an overrun. Nobody sees it until the lock goes. */
+/*
+ * Returns the entry to fill in, or NULL after an overrun. Polls see it once the lock is released.
+ */
 static inline struct cq_entry *cq_add(struct cq *cq, bool solicited)
 {
 	if (unlikely(cq->count == cq->capacity || cq->overrun)) {

@@ -1,4 +1,7 @@
-/* Extended CQs, which are read one completion and one field at a time. */
+/*
+ * Extended CQs, which are read one completion and one field at a time. ibv_create_cq_ex() leads
+ * here.
+ */
 #pragma once
 
 #include "device/cq/cq.h"

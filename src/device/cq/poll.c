@@ -57,7 +57,7 @@ static ALWAYS_INLINE void renew_leases(struct shard *leader, int completions)
 			engine_note_poll(shard, completions);
 }
 
-/* Whether it is a leader that no other thread polls. */
+/* Whether the shard is a leader that no other thread polls. */
 static bool is_ours(struct shard *shard)
 {
 	const void *poller = load_relaxed(&shard->poller);
@@ -115,7 +115,7 @@ static ALWAYS_INLINE int poll_once(struct ibv_cq *ibv_cq, int wanted, struct ibv
 
 	if (unlikely(wanted <= 0))
 		return wanted == 0 ? 0 : fail(EINVAL, "%d entries cannot be polled", wanted);
-	/* Before looking, not after: "empty" must not be a whole time slice old when it returns. */
+	/* Yield before looking: "empty" must not be a whole time slice old when it is returned. */
 	if (unlikely(load_relaxed(&leader->yield_due))) {
 		store_relaxed(&leader->yield_due, false);
 		sched_yield();

@@ -9,7 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* With no `topic` it is only kept. */
+/* With no `topic`, the sentence is kept but not logged. */
 static void record(struct qp *qp, const void *topic, const char *sentence)
 {
 	if (topic && log_wants(LOG_LEVEL_ERROR))
@@ -48,7 +48,7 @@ static struct phrase peer_of(const struct qp *qp)
 	return view.pid ? phrase_of("in process %d", view.pid) : phrase_of("in another process");
 }
 
-/* False unless a peer on this host has left one. */
+/* Returns false unless a peer on this host has left a refusal. */
 static bool read_refusal(const struct qp *qp, bool is_silent, struct refusal *refusal)
 {
 	const uint32_t peer_qpn = qp->sq.peer_qpn;

@@ -115,7 +115,10 @@ COLD uint32_t fault_filter_limit(struct qp *qp, uint32_t wanted)
 
 	if (!trace)
 		return wanted;
-	/* What has passed but not left, or must be sent again, needs a port too. */
+	/*
+	 * Work that has passed the filter but not left, or must be sent again, needs the port up
+	 * too.
+	 */
 	if (serial_before(trace->passed, started) ||
 	    (trace->passed != started && sq_is_reliable(sq) &&
 	     port_is_down(qp->context->device->index) && !sq_wqe(sq, started)->fault))

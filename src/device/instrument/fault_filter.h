@@ -1,11 +1,14 @@
 /*
- * Shared memory has no packets to lose, so work passes a filter that does to it what the
- * faults of its packets would: it is held up for each loss, fails when the QP's retries would run
+ * Applies packet faults on the shm link, which has no packets to lose. The requester passes its
+ * work through this filter. A WQE is held up for each loss, fails when the QP's retries would run
  * out, or on UC and UD vanishes.
  */
 #pragma once
 
 #include "device/qp/qp.h"
 
-/* How far the link may go, at most to `wanted`. The rest comes by requester_run() in its time. */
+/*
+ * Returns the position up to which the link may send, at most `wanted`. The filter calls
+ * requester_run() when more may go.
+ */
 uint32_t fault_filter_limit(struct qp *qp, uint32_t wanted);

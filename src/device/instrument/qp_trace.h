@@ -1,4 +1,6 @@
-/* What the instruments note about a QP's send queue. It is made at their first use, under the lock.
+/*
+ * What the checks, the fault filter and the capture note about a QP's send queue. The first of them
+ * to need a trace makes it, under the lock.
  */
 #pragma once
 
@@ -14,23 +16,23 @@ struct qp_trace_entry {
 /* Positions are the send queue's. */
 struct qp_trace {
 	struct qp *qp;
-	/* The fault filter's. */
+	/* For the fault filter. */
 	uint32_t passed;
 	uint32_t packets_passed; /* of the WQE at `passed` */
 	uint32_t losses;	 /* of its next packet */
 	int64_t silence, resume_at;
 	struct packet_stream stream;
 	struct timer timer;
-	/* The capture's. */
+	/* For the capture. */
 	uint32_t captured, packets_captured;
-	/* The checks'. */
+	/* For the checks. */
 	uint32_t guarded; /* the oldest WQE whose bytes must not change */
 	struct qp_trace_entry entries[];
 };
 
-/* NULL if memory is short, and then the instruments pass the QP by. */
+/* Returns NULL if memory is short. The instruments then ignore the QP. */
 struct qp_trace *qp_trace_of(struct qp *qp);
-/* The WQE at qp->posted is about to be posted. */
+/* Call just before the WQE at qp->posted is posted. */
 void qp_trace_enter(struct qp *qp);
 void qp_trace_free(struct qp *qp);
 

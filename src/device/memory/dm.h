@@ -1,4 +1,7 @@
-/* Device memory: a buffer that the program reaches only by copying, or through a zero-based MR. */
+/*
+ * Device memory, for ibv_alloc_dm() and its kin: a buffer that the program reaches only by copying,
+ * or through a zero-based MR.
+ */
 #pragma once
 
 #include "device/context/context.h"

@@ -1,4 +1,7 @@
-/* Protection domains, thread domains, and the parent domains that combine the two. */
+/*
+ * Protection domains, thread domains, and the parent domains that combine the two. MRs, QPs, CQs
+ * and SRQs are created in them.
+ */
 #pragma once
 
 #include "device/context/context.h"
@@ -15,7 +18,10 @@ struct pd {
 	struct ibv_pd ibv; /* its handle is the number that regions and QPs carry */
 	struct object object;
 	uint32_t users;
-	/* A parent domain's. It has the handle of parent.pd, and so protects as that does. */
+	/*
+	 * Set in a parent domain, which has the handle of parent.pd and so gives the same
+	 * protection.
+	 */
 	struct ibv_parent_domain_init_attr parent;
 };
 
@@ -24,7 +30,7 @@ static inline struct pd *pd_of(struct ibv_pd *pd)
 	return container_of(pd, struct pd, ibv);
 }
 
-/* NULL unless it is a parent domain that has one. */
+/* NULL unless `pd` is a parent domain with a thread domain. */
 static inline struct td *pd_thread_domain(const struct pd *pd)
 {
 	return pd->parent.td ? container_of(pd->parent.td, struct td, ibv) : NULL;

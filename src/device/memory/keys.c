@@ -4,7 +4,10 @@
 #include <string.h>
 
 enum {
-	/* A slot rests behind so many others: a key comes back only after 2^24 registrations. */
+	/*
+	 * A freed slot waits behind so many others, so a key comes back only after 2^24
+	 * registrations.
+	 */
 	RESTING_SLOTS = 1024,
 	KEY_TAG_MASK = (1 << KEY_TAG_BITS) - 1,
 	WINDOW_TAGS = 256, /* the program varies a window's low byte */

@@ -1,4 +1,7 @@
-/* Memory regions, and the keys that they share with windows. */
+/*
+ * Memory regions, and the table of keys that they share with windows. The API registers regions,
+ * and window.c takes its keys from here.
+ */
 #pragma once
 
 #include "device/memory/domain.h"
@@ -19,20 +22,22 @@ struct key_slot {
 	struct key_slot *bound_to; /* a window's */
 };
 
-/* What a key is to mean. */
+/* The memory and rights that a key is to stand for. */
 struct key_attr {
 	uint32_t key, pd, access, bound_qpn;
 	bool is_segment;
 	uint64_t iova, length, base;
 };
 
-/* keys.c, under the lock. Taking a slot neither allocates nor pins; it gives a fresh key. */
+/* keys.c, under the lock. Takes a slot with a fresh key; nothing is allocated or pinned. */
 struct key_slot *key_take_slot(struct context *context, enum object_kind kind, uint32_t *key);
 void key_give_back_slot(struct context *context, struct key_slot *slot);
 void key_publish(struct context *context, const struct key_attr *key_attr);
 /* Kills the key in the tables. Returns it if a peer may still be copying under it, or else 0. */
 uint32_t key_withdraw(struct context *context, const struct key_slot *slot);
-/* Inside context_enter(). No peer reads or writes through it afterwards, unless it is a segment's.
+/*
+ * Call inside context_enter(). Afterwards no peer reads or writes through the key, unless the peer
+ * has mapped the region as a segment.
  */
 void key_revoke(struct context *context, const struct key_slot *slot);
 /* Fills in a new shard's copy of the table. */
@@ -44,7 +49,7 @@ struct key_slot *key_find(struct context *context, uint32_t key);
 /* mr.c */
 struct ibv_mr *mr_register(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 			   unsigned access);
-/* For device memory, whose count of users it raises while it lasts. The program sees no address. */
+/* Registers device memory, and counts as one of its users. The program sees no address. */
 struct ibv_mr *mr_register_owned(struct ibv_pd *pd, void *bytes, size_t length, unsigned access,
 				 uint32_t *users);
 /* adv_device_alloc_mr() */

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Touching so few is quicker than asking /proc, and makes little memory resident. */
+/* Touching this few bytes is quicker than asking /proc, and makes little memory resident. */
 enum { TOUCHED_BYTES_MAX = 64 * KIB };
 
 struct visit {

@@ -1,4 +1,7 @@
-/* What the pages of the process allow. An adapter finds that out by pinning them. */
+/*
+ * Checks what the process's pages allow, for registration and ibv_advise_mr(). An adapter finds
+ * that out by pinning them.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -129,7 +129,7 @@ int ah_attr_from_completion(struct ibv_context *ibv_context, uint8_t port, struc
 
 	const struct ip_info ip = grh_read((const uint8_t *)grh);
 
-	/* The answer comes from the address that was written to; to a group, from the first. */
+	/* An answer comes from the address that was written to; for a group, from GID 0. */
 	int index = gid_is_multicast(&ip.destination) ? 0 : gids_find(gids, &ip.destination);
 
 	if (index < 0) {

@@ -1,4 +1,7 @@
-/* Address handles, and where an address leads. */
+/*
+ * Address handles, and finding which link an address leads to. ibv_create_ah() and ibv_modify_qp()
+ * call this.
+ */
 #pragma once
 
 #include "device/context/context.h"
@@ -9,14 +12,14 @@ struct ah {
 	struct route route;
 };
 
-/* For a QP's path or an address handle. */
+/* Checks the address of a QP or an address handle. */
 int address_check(const struct context *context, const struct ibv_ah_attr *attr);
 struct ip_info address_ip_info(const struct context *context, const struct ibv_ah_attr *attr);
-/* Under the lock, after the check. `mtu` is in bytes, or 0 for the largest that fits. */
+/* Call under the lock, after address_check(). `mtu` is in bytes, or 0 for the largest that fits. */
 int address_resolve(struct shard *shard, const struct ibv_ah_attr *attr, uint32_t mtu,
 		    struct route *route);
 
-/* Of a QP's two GIDs, as it sees them or as its peer should. 0 if it has no GRH. */
+/* A digest of a QP's two GIDs, in its own order or in its peer's. 0 if the QP has no GRH. */
 uint32_t address_digest(const struct context *context, const struct ibv_ah_attr *attr,
 			bool as_peer);
 

@@ -1,4 +1,7 @@
-/* This process's devices. They share one fabric and one set of GIDs, and differ in their fates. */
+/*
+ * This process's devices, for ibv_get_device_list(), hot-plug and the connection manager. They
+ * share one fabric and one set of GIDs, but fail separately.
+ */
 #pragma once
 
 #include "diagnose/settings.h"
@@ -17,10 +20,10 @@ struct device {
 int devices_count(void);
 /* `index` is below the count. */
 struct device *device_at(int index);
-/* NULL if it is another's. */
+/* NULL if the device is not one of ours. */
 struct device *device_of(const struct ibv_device *device);
 
-/* Those that are plugged in. */
+/* Lists the devices that are plugged in. */
 struct ibv_device **devices_list(int *count);
 /* The first whose port is up, or else the first that is plugged in, or NULL. */
 struct device *devices_best(void);

@@ -14,7 +14,7 @@
 
 enum { RETRY_MS = 100 };
 
-/* The thread that hears of changes while nobody asks. */
+/* The thread that hears of address changes while no caller asks. */
 struct monitor {
 	struct shared_gids *shared;
 	int netlink, stop;
@@ -188,7 +188,7 @@ static bool refresh(struct shared_gids *shared, const union ibv_gid *wanted)
 	return found;
 }
 
-/* Callers do not wait for the monitor: an address that has just been added must be there. */
+/* Callers read the news themselves: an address that has just been added must be in the table. */
 static void take_news(struct shared_gids *shared)
 {
 	struct pollfd news = { shared->monitor ? shared->monitor->netlink : -1, POLLIN, 0 };

@@ -16,11 +16,13 @@ struct record {
 	void *data[DEVICES_MAX];
 };
 
-/* The list changes under both this and the plug's lock. No callback runs under this one. */
+/*
+ * The list changes under both this mutex and the hot-plug lock. No callback runs under this mutex.
+ */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct list records;
 
-/* Their contexts are the parent's. */
+/* The clients' contexts stay with the parent. */
 static void forget_in_child(void)
 {
 	mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;

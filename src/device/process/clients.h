@@ -1,4 +1,7 @@
-/* The clients of adverb/device.h. These are called under the plug's lock. */
+/*
+ * Tells the clients of adverb/device.h that a device has come or gone. plug.c calls this, under the
+ * hot-plug lock.
+ */
 #pragma once
 
 #include "device/port/devices.h"

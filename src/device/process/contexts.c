@@ -59,7 +59,7 @@ static void before_fork(void)
 
 static void in_parent(void)
 {
-	/* In reverse, so that the first one restores the thread's cancel state. */
+	/* Unlock in reverse, so that the first context restores the thread's cancel state. */
 	for (struct list_node *node = contexts.last; node; node = node->prev)
 		context_leave(container_of(node, struct context, in_process));
 	pthread_mutex_unlock(&mutex);
@@ -131,7 +131,7 @@ static bool check_context_at_exit(struct context *context, void *unused)
 	return true;
 }
 
-/* After this library's other destructors, since it may end the process. */
+/* Runs after this library's other destructors, since it may end the process. */
 __attribute__((destructor(101))) static void check_at_exit(void)
 {
 	if (!instrument_is_on(INSTRUMENT_CHECK))

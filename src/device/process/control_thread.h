@@ -1,14 +1,13 @@
 /*
- * The control thread is the process's one thread that belongs to no context. It answers `adverb
- * status` and `adverb fault`, makes injected events happen on time, and otherwise sleeps. It runs
- * while anything holds it.
+ * The control thread answers `adverb status` and `adverb fault`, makes injected events happen on
+ * time, and otherwise sleeps. It runs while any context, client or status source holds it.
  */
 #pragma once
 
 int control_thread_hold(void);
-/* Keeps errno. The last one waits for the thread, so no lock may be held. */
+/* Keeps errno. The last release waits for the thread to end, so hold no lock. */
 void control_thread_release(void);
-/* A hold for good, taken once however often this is called. */
+/* Holds the thread for the rest of the process's life. Further calls add nothing. */
 int control_thread_pin(void);
-/* An event may be due sooner. */
+/* Call when an injected event may have become due sooner. */
 void control_thread_wake(void);

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-/* An event that finds nothing to happen to waits for it. */
+/* An event that finds no QP or CQ to strike is tried again after this long. */
 #define LOOK_AGAIN (10 * MILLISECOND)
 
 struct appointment {
@@ -85,7 +85,7 @@ static bool happen(struct fault *fault)
 	return true;
 }
 
-/* Returns when it is due again. */
+/* Makes the event happen, and returns when it is due again. */
 static int64_t keep(struct appointment *appointment)
 {
 	const struct fault *fault = &appointment->fault;

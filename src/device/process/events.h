@@ -1,11 +1,14 @@
-/* Injected events, and when they are due. No lock may be held by the caller. */
+/*
+ * Schedules injected events, such as `event=port-down`. process.c adds them, and the control thread
+ * runs them. Call these with no lock held.
+ */
 #pragma once
 
 #include "diagnose/fault/spec.h"
 
-/* One that is due at once has happened when this returns. */
+/* An event that is due at once has happened when this returns. */
 int events_add(const struct fault *fault);
-/* Forgets those to come, plugs every device in, and brings its port up. */
+/* Forgets the events to come, plugs every device in, and brings its port up. */
 int events_clear(void);
-/* Returns when the next is due. */
+/* Makes the due events happen, and returns when the next is due. */
 int64_t events_run(void);

@@ -20,7 +20,7 @@ struct totals {
 /* Shared memory is the port's loopback: what it sends it also receives. */
 #define SHM_BYTES "bytes_mapped", "bytes_process_vm", "bytes_ring"
 
-/* Each is the sum of these counters of a context. */
+/* Each port counter is the sum of these counters of a context. */
 static const char *const sources[PORT_COUNTERS][5] = {
 	[PORT_XMIT_DATA] = { "bytes_sent", SHM_BYTES },
 	[PORT_RCV_DATA] = { "bytes_received", SHM_BYTES },
@@ -34,7 +34,7 @@ static const char *const sources[PORT_COUNTERS][5] = {
 	[PORT_LOCAL_ACK_TIMEOUT_ERR] = { "timeouts" },
 };
 
-/* Anybody can make a file of that name first. */
+/* Checks the file first: anybody can make one of that name. */
 static bool prepare(int fd)
 {
 	struct stat status;
@@ -130,7 +130,7 @@ void port_counters_add_open(void)
 	contexts_visit(add, NULL);
 }
 
-/* Our own thread for requests takes the locks, and the wait for it is bounded. */
+/* The control thread takes the locks for us, and the wait for it is bounded. */
 void port_counters_add_at_exit(void)
 {
 	struct totals *totals = map_own_totals(0);

@@ -1,4 +1,7 @@
-/* The QPs of every process on a device, which each process tells of when it is asked. */
+/*
+ * Lists the QPs of all processes on a device, for `rdma resource`. Each process's control thread
+ * answers for its own.
+ */
 #pragma once
 
 #include <stdio.h>

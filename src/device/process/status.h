@@ -1,4 +1,7 @@
-/* The process's answer to `adverb status`. docs/diagnosis.md lists the fields. */
+/*
+ * Writes the process's answer to `adverb status`, on the control thread. docs/diagnosis.md lists
+ * the fields.
+ */
 #pragma once
 
 #include "util/json.h"

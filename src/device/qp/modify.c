@@ -29,7 +29,7 @@ enum {
 		AT_RTR | RETRIES | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE,
 };
 
-/* Besides these, any state may go to RESET or ERR, with no attributes. */
+/* The legal transitions. Besides these, any state may go to RESET or ERR, with no attributes. */
 static const struct transition {
 	bool legal;
 	int required, optional;
@@ -46,7 +46,10 @@ static const struct transition {
 	[IBV_QPS_SQE][IBV_QPS_RTS] = { true, 0, IBV_QP_CUR_STATE | RIGHTS },
 };
 
-/* Each type lacks some of those attributes. Like Linux, XRC lets the other half's pass unused. */
+/*
+ * The attributes that each type of QP lacks. As in Linux, an XRC QP ignores those of the other
+ * half.
+ */
 static const struct type_rule {
 	int lacks, ignores;
 } type_rules[] = {
@@ -267,7 +270,7 @@ static struct shard *await_answer(struct qp *qp, struct shard *leader)
 
 	while (link_expects_answer(&qp->sq)) {
 		shard_leave(leader);
-		/* Not through libc, where it is a cancellation point. */
+		/* A raw system call: the function in libc is a cancellation point. */
 		syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &nap, NULL);
 		leader = shard_enter(&qp->shard->ref);
 	}

@@ -135,7 +135,7 @@ static int add_qp(struct context *context, struct qp *qp)
 
 	struct shard *shard = placement_for_qp(qp);
 
-	/* In rotation, so that requests for a destroyed QP do not find its successor. */
+	/* QP numbers rotate, so that requests for a destroyed QP do not find its successor. */
 	do
 		shard->last_qp_index = (shard->last_qp_index + 1) % shard->block.count;
 	while (shard->qps[shard->last_qp_index]);
@@ -326,7 +326,10 @@ int qp_destroy(struct ibv_qp *ibv_qp)
 	struct qp *qp = qp_of(ibv_qp);
 	struct context *context = qp->context;
 
-	/* Programs post unsignalled datagrams and go, counting on their having left. */
+	/*
+	 * Programs post unsignalled datagrams and then destroy the QP, counting on their having
+	 * left.
+	 */
 	if (!(ibv_qp->qp_type == IBV_QPT_UD ? context_enter_caught_up(context)
 					    : context_enter(context)))
 		return EIO;

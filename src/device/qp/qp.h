@@ -1,4 +1,7 @@
-/* Queue pairs. */
+/*
+ * A queue pair's state, which send/ and receive/ work on, and the verbs that create, modify, query
+ * and destroy it.
+ */
 #pragma once
 
 #include "device/cq/cq.h"
@@ -89,7 +92,7 @@ static inline bool qp_is_unreliable(const struct qp *qp)
 	return qp->ibv.qp_type == IBV_QPT_UC || qp->ibv.qp_type == IBV_QPT_UD;
 }
 
-/* Whether its state lets requests in. */
+/* Whether the QP's state lets requests in. */
 static inline bool qp_receives(const struct qp *qp)
 {
 	return qp->state >= IBV_QPS_RTR && qp->state < IBV_QPS_ERR;

@@ -13,7 +13,7 @@ COLD void qp_raise(struct qp *qp, enum ibv_event_type event)
 	event_raise(&qp->context->async_events, &qp->async_events, event);
 }
 
-/* Those of its last connection would explain the next one's errors wrongly. */
+/* Refusals from the QP's last connection would explain the next one's errors wrongly. */
 static void forget_refusals(const struct qp *qp)
 {
 	struct refusal *fatal = &qp->shard->rights->refusals.fatal[qp->sq.qpn % REFUSALS_KEPT];

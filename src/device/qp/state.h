@@ -1,18 +1,18 @@
-/* What entering a state does to a QP, whether the program or a failure takes it there. */
+/* What entering a state does to a QP. ibv_modify_qp() calls this, and so does work that fails. */
 #pragma once
 
 #include "device/qp/qp.h"
 
 void qp_raise(struct qp *qp, enum ibv_event_type event);
-/* Shows peers what they may now do directly, and ends what they no longer may. */
+/* Shows peers which direct copies the QP now allows, and stops those that it no longer does. */
 void qp_publish_rights(struct qp *qp);
-/* The error state: all its work is flushed, in order. */
+/* Moves the QP to ERR, and flushes all its work in order. */
 void qp_enter_error(struct qp *qp);
-/* What a send's failure does to UC and UD: only the send queue is flushed. */
+/* Moves a UC or UD QP to SQE, and flushes only its send queue. */
 void qp_enter_send_error(struct qp *qp);
-/* The error state, with an event, unless it is there already. */
+/* Moves the QP to ERR and raises `event`, unless the QP is in ERR already. */
 void qp_fail(struct qp *qp, enum ibv_event_type event);
-/* The same from outside its work, with IBV_EVENT_QP_FATAL or no event. */
+/* Fails a QP for a cause outside its own work, with IBV_EVENT_QP_FATAL or with no event. */
 void qp_break(struct qp *qp, bool with_event);
-/* Drops its work, its completions and its connection. */
+/* Drops the QP's work, completions and connection. */
 void qp_reset(struct qp *qp);

@@ -30,7 +30,7 @@ static struct multicast_group *find_group(struct shard *shard, const union ibv_g
 	return NULL;
 }
 
-/* The count if it is not there. */
+/* The QP's place in the group, or the group's count if it is no member. */
 static uint32_t index_in(const struct multicast_group *group, const struct qp *qp)
 {
 	uint32_t index = 0;

@@ -1,4 +1,4 @@
-/* Posting to a QP's own receive queue. */
+/* ibv_post_recv(): posts to a QP's own receive queue. */
 #pragma once
 
 #include "device/qp/qp.h"

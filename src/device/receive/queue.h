@@ -1,4 +1,4 @@
-/* Posted receives, a QP's own or shared. */
+/* A queue of posted receives, for one QP or shared. The API posts, and the responder takes. */
 #pragma once
 
 #include "device/context/context.h"

@@ -91,7 +91,7 @@ COLD static enum ack_code reject(struct qp *qp, struct request request, struct r
 	return ack;
 }
 
-/* On UC this is the rest of a message whose start has been dropped, and explained. */
+/* On UC, this is the rest of a message whose start has been dropped and explained. */
 COLD enum ack_code responder_reject(struct qp *qp)
 {
 	if (qp->ibv.qp_type != IBV_QPT_UC || qp->sq.roce)
@@ -163,7 +163,7 @@ static enum ack_code place_send(struct qp *qp, const struct receive *receive,
 			(struct refusal){ REFUSAL_CANNOT_INVALIDATE, .key = request->immediate });
 	if (unlikely(request->total > receive->capacity))
 		return reject_length(qp, *request, receive->capacity);
-	/* The first of several fragments answers for them all. */
+	/* The first fragment is checked for the whole message. */
 	if (unlikely((request->offset == 0 && request->length < request->total &&
 		      !sge_check(list, IBV_ACCESS_LOCAL_WRITE, request->total)) ||
 		     !scatter(list, request, data)))
@@ -186,7 +186,7 @@ static bool acts_on_word(uint8_t opcode)
 	return opcode_is_atomic(opcode) || opcode == IBV_WR_ATOMIC_WRITE;
 }
 
-/* What keeps the QP from serving it, whatever its key. */
+/* What keeps the QP from serving the request, whatever its key. */
 static enum refusal_cause obstacle_to(const struct qp *qp, const struct request *request)
 {
 	if (!(qp->attr.qp_access_flags & access_for(request->opcode)))
@@ -262,7 +262,7 @@ COLD static enum ack_code flush(struct qp *qp, struct request request)
 	return refusal.cause == REFUSAL_NONE ? ACK_OK : reject(qp, request, refusal);
 }
 
-/* Each fragment answers for the whole range, so a bad request writes nothing at all. */
+/* Each fragment is checked for the whole range, so a bad request writes nothing at all. */
 NOINLINE static enum ack_code access_memory(struct qp *qp, struct request request, void *data)
 {
 	const uint32_t access = access_for(request.opcode);
@@ -393,7 +393,9 @@ enum ack_code responder_place(struct qp *qp, const struct request *request, void
 	return instruments_are_on() ? place_watched(qp, *request, data) : place(qp, request, data);
 }
 
-/* An SRQ moves on for other QPs while this message is still arriving. */
+/*
+ * Keeps a copy of the receive: an SRQ moves on for other QPs while this message is still arriving.
+ */
 NOINLINE static void await_rest(struct qp *qp, struct request request)
 {
 	struct arrival *arrival = &qp->arrival;

@@ -1,4 +1,7 @@
-/* The receiving side's rules: what a request does to the QP that has accepted it. */
+/*
+ * The responder's rules: what a request does to the QP that has accepted it. The links call
+ * responder.c through link/interface/upcalls.h. This header is for the rest of the device.
+ */
 #pragma once
 
 #include "device/qp/qp.h"

@@ -185,7 +185,7 @@ static struct qp *new_proxy(struct srq *srq)
 	return proxy;
 }
 
-/* The one that has this target's unfinished message, else any that has none. */
+/* The proxy that has this target's unfinished message, else any idle one. */
 static struct qp *choose_proxy(struct srq *srq, const struct xrc_target *target)
 {
 	struct qp *idle = NULL;
@@ -222,7 +222,7 @@ COLD void responder_xrc_news(struct shard *shard)
 	}
 }
 
-/* This context's handles hear of it before the requester has its answer. */
+/* This context's handles get the event before the requester has its answer. */
 static void announce(const struct xrcd *xrcd, struct xrc_target *target, enum xrc_event event)
 {
 	atomic_fetch_add(&target->raised[event], 1);

@@ -1,6 +1,7 @@
 /*
- * XRC's receiving side. A target QP's state is in its domain's shared store. A struct qp stands
- * for it in two ways: as a program's handle, and as a proxy that takes its requests for one SRQ.
+ * XRC's receiving side, for the XRC verbs and the responder. A target QP's state is in its domain's
+ * shared store. A struct qp stands for a target in one of two ways: as a program's handle, or as a
+ * proxy that takes the target's requests for one SRQ.
  */
 #pragma once
 
@@ -23,19 +24,19 @@ static inline struct xrcd *xrcd_of(struct ibv_xrcd *xrcd)
 struct ibv_xrcd *xrcd_open(struct ibv_context *ibv_context, struct ibv_xrcd_init_attr *attr);
 int xrcd_close(struct ibv_xrcd *ibv_xrcd);
 
-/* The rest is called under the lock. A `qpn` of 0 makes a new target for the handle. */
+/* Call the rest under the lock. A `qpn` of 0 makes a new target for the handle. */
 int xrc_attach_handle(struct qp *handle, uint32_t qpn);
 void xrc_detach_handle(struct qp *handle);
 /* Copy the target's state and attributes from the store, and to it. */
 void xrc_load(struct qp *qp);
 void xrc_save(const struct qp *handle);
-/* On the way to RTR. */
+/* Call when the target moves to RTR. */
 void xrc_set_route(const struct qp *handle, const struct route *route,
 		   const struct ibv_qp_attr *attr);
 
 struct qp *xrc_find_proxy(struct shard *shard, struct destination to, enum ack_code *ack);
 /* Fails a proxy's target, and tells every handle on it of `event`, if there is one. */
 void xrc_fail_target(struct qp *proxy, const enum ibv_event_type *event);
-/* A proxy has taken a request. */
+/* Call when a proxy has taken a request. */
 void xrc_establish(struct qp *proxy);
 void xrc_free_proxies(struct srq *srq);

@@ -189,8 +189,8 @@ static void give_up(struct timer *timer)
 }
 
 /*
- * An adapter needs all its retries to find this out. Programs count on that time: to finish with
- * surplus sends outstanding, or to hear of a disconnection first.
+ * An adapter needs all its retries to find that a peer has gone. Programs count on that time, to
+ * finish with surplus sends outstanding or to hear of a disconnection first.
  */
 COLD void requester_lost(struct send_queue *sq)
 {

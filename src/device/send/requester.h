@@ -1,4 +1,7 @@
-/* The send queue's rules: how work completes, and when it is tried again. */
+/*
+ * The requester's rules: how work completes, and when it is tried again. Posting and state changes
+ * call this header; the links call requester.c through link/interface/upcalls.h.
+ */
 #pragma once
 
 #include "device/qp/qp.h"

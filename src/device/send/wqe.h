@@ -1,4 +1,7 @@
-/* Checking a send work request, and copying it into the form that the send queue keeps. */
+/*
+ * Checks a send work request, and copies it into a WQE, the form that the send queue keeps. post.c
+ * and builder.c call this.
+ */
 #pragma once
 
 #include "device/qp/qp.h"
@@ -8,8 +11,8 @@ uint64_t operations_of(enum ibv_qp_type type);
 uint64_t opcode_operation_bit(enum ibv_wr_opcode opcode);
 enum ibv_wc_opcode completion_opcode_of(uint8_t opcode);
 
-/* A send from one SGE to the QP's one peer, which needs no further check. */
+/* Whether the request sends one SGE to a connected peer, and so needs no further check. */
 bool wqe_is_plain_send(const struct qp *qp, const struct ibv_send_wr *wr);
 void wqe_encode_plain_send(const struct qp *qp, const struct ibv_send_wr *wr, struct wqe *wqe);
-/* Under the lock. */
+/* Call under the lock. */
 int wqe_encode(const struct qp *qp, const struct ibv_send_wr *wr, struct wqe *wqe);

@@ -1,11 +1,14 @@
-/* Carries out the part of a packet's fate that is a matter of time: delay, order and repetition. */
+/*
+ * Delays, reorders and repeats packets as injected faults say. The RoCEv2 link passes its packets
+ * through a delay line, and the shm link its datagrams.
+ */
 #pragma once
 
 #include "diagnose/fault/rules.h"
 #include "util/list.h"
 #include "util/reactor.h"
 
-/* Set the first two, and zero the rest. It is used under the lock of the reactor's owner. */
+/* Set the first two members, and zero the rest. Use it under the lock of the reactor's owner. */
 struct delay_line {
 	struct reactor *reactor;
 	void (*deliver)(struct delay_line *line, const void *packet);

@@ -1,7 +1,8 @@
 /*
- * The faults in force in this process, and what they decide. A decision depends only on the seed,
- * the fault's place among the others and the count of its occasions, so a run can be replayed.
- * Any thread may call, under any lock.
+ * The faults in force in this process. The device, the links and the connection manager ask here
+ * whether a call, request or packet is to fail. A decision depends only on the seed, the fault's
+ * place among the others and the count of its occasions, so a run can be replayed. Any thread may
+ * call, under any lock.
  */
 #pragma once
 
@@ -11,9 +12,9 @@
 
 #include <infiniband/verbs.h>
 
-/* For the faults added from now on. */
+/* Sets the seed of the faults that are added from now on. */
 void rules_seed(uint64_t seed);
-/* Any kind but an event. Fails with ENOSPC, described. */
+/* Adds any kind of fault but an event. Fails with ENOSPC, described. */
 int rules_add(const struct fault *fault);
 void rules_clear(void);
 
@@ -41,7 +42,7 @@ struct packet_stream {
 	uint64_t count;
 };
 
-/* Whether any packet of the device may have a fate. */
+/* Whether a fault may strike any packet of the device. */
 bool rules_touch_packets(int device);
 struct fate rules_fate(struct packet_stream *stream);
 int64_t rules_delay(int device);

@@ -1,4 +1,7 @@
-/* Faults as people write them: `loss=2%`, `call=ibv_reg_mr,nth=3,errno=ENOMEM`, and so on. */
+/*
+ * Parses faults as people write them, such as `loss=2%` or `call=ibv_reg_mr,nth=3`. The command
+ * calls this to refuse a wrong spec early, and the device to obey it.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -43,7 +46,7 @@ struct fault_list {
 	struct fault faults[FAULTS_MAX];
 };
 
-/* Semicolons part several. Fails with EINVAL, described. */
+/* Semicolons separate the specs. Fails with EINVAL, described. */
 int fault_list_parse(const char *text, unsigned devices, struct fault_list *list);
-/* Whether a seed matters to any. */
+/* Whether the seed matters to any of the faults. */
 bool fault_list_is_random(const struct fault_list *list);

@@ -1,4 +1,7 @@
-/* The addresses and small formats of RFC 4391 and RFC 4755. Fields are big-endian. */
+/*
+ * The addresses and small formats of RFC 4391 and RFC 4755, for all of IPoIB. Fields are
+ * big-endian.
+ */
 #pragma once
 
 #include "util/infiniband.h"
@@ -52,13 +55,13 @@ struct ip_address ip_solicited_group(const struct ip_address *address);
 extern const struct ip_address ip_all_nodes, ip_broadcast;
 
 void frame_encode(uint8_t header[FRAME_HEADER], enum frame_type type);
-/* 0 for a runt. */
+/* Returns 0 for a frame that is too short. */
 uint16_t frame_type_of(const uint8_t *frame, size_t length);
 
 void link_address_encode(uint8_t bytes[LINK_ADDRESS_SIZE], const struct link_address *address);
-/* False unless it names one ordinary QP. */
+/* False unless the bytes name one ordinary QP. */
 bool link_address_decode(const uint8_t bytes[LINK_ADDRESS_SIZE], struct link_address *address);
-/* As their bytes compare, with the flags zeroed. */
+/* Compares two addresses by their bytes, with the flags zeroed. */
 int link_address_compare(const struct link_address *a, const struct link_address *b);
 
 /* The MGID of an IP group, or of ip_broadcast. */

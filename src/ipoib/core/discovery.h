@@ -1,4 +1,7 @@
-/* ARP and IPv6 neighbour discovery, as one kind of message. A TUN interface leaves both to us. */
+/*
+ * Encodes and decodes ARP and IPv6 neighbour discovery as one kind of message, for the neighbour
+ * table. A TUN interface leaves both to us.
+ */
 #pragma once
 
 #include "ipoib/core/address.h"
@@ -20,7 +23,7 @@ enum discovery_verdict discovery_decode(const uint8_t *frame, size_t length,
 /* Returns the frame's length. `asker` may be NULL. */
 size_t discovery_encode(uint8_t frame[DISCOVERY_FRAME_MAX], const struct discovery *message,
 			const struct link_address *asker);
-/* Where a question goes, or an answer that is for everyone. */
+/* The group to which a question goes, or an answer that is for everyone. */
 struct ip_address discovery_group(const struct discovery *message);
 /* Tells everyone that the address is at `link` now. */
 struct discovery discovery_announcement(const struct ip_address *address,

@@ -1,4 +1,4 @@
-/* What the link layer must know of IP packets, and what it does to those that are too big. */
+/* What input.c and output.c must know of IP packets, and what they do to those that are too big. */
 #pragma once
 
 #include "ipoib/core/address.h"
@@ -18,7 +18,7 @@ bool ip_summarise(const uint8_t *packet, size_t length, struct ip_summary *summa
 
 /* These take a packet that ip_summarise() has accepted. */
 
-/* Writes the ICMP error for its sender. Returns the length, or 0 if none may be sent. */
+/* Writes the ICMP error for the packet's sender. Returns the length, or 0 if none may be sent. */
 size_t ip_too_big(const uint8_t *packet, uint32_t mtu, uint8_t error[TOO_BIG_MAX]);
 /* Writes the fragment at *offset, from 0, and moves that on. Returns the length, or 0 at the end.
  */

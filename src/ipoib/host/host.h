@@ -1,4 +1,7 @@
-/* The IP stack's side: a TUN interface in some network namespace, and what the stack has on it. */
+/*
+ * IPoIB's side towards the IP stack: a TUN interface in some network namespace, with the addresses,
+ * routes and groups that the stack has on it.
+ */
 #pragma once
 
 #include "ipoib/core/address.h"
@@ -21,7 +24,7 @@ struct route {
 	struct ip_address destination, next_hop; /* the second is ip_broadcast for a broadcast */
 };
 
-/* Its descriptors belong to the interface's namespace, whichever thread uses them. */
+/* The descriptors belong to the interface's namespace, whichever thread uses them. */
 struct host {
 	char name[IFNAMSIZ];
 	unsigned index;
@@ -52,5 +55,5 @@ const struct ip_address *host_next_hop(struct host *host, const struct ip_addres
 /* Reads which groups the stack has joined, and adds those that the link itself needs. */
 void host_read_groups(struct host *host);
 bool ip_set_has(const struct ip_set *set, const struct ip_address *address);
-/* Does nothing if it is there, or the set is full. */
+/* Does nothing if the address is in the set, or the set is full. */
 void ip_set_add(struct ip_set *set, const struct ip_address *address);

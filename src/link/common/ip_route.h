@@ -1,4 +1,7 @@
-/* What the kernel knows of the way to another host. Asking sends nothing. */
+/*
+ * Asks the kernel for the route to another host, for link.c and the connection manager. Asking
+ * sends nothing.
+ */
 #pragma once
 
 #include "link/interface/ip_info.h"

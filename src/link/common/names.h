@@ -1,7 +1,7 @@
 /*
- * Abstract Unix socket names, under the fabric's. A shard owns a block of QP numbers by binding
- * the name of the block. So a QPN leads to its owner, the kernel arbitrates, and a dead owner
- * leaves nothing behind.
+ * The names of the links' abstract Unix sockets, each under its fabric's name. A shard owns a block
+ * of QP numbers by binding the block's name. So a QPN leads to its owner, the kernel arbitrates,
+ * and a dead owner leaves nothing behind.
  */
 #pragma once
 
@@ -30,5 +30,5 @@ bool names_is_claimed(const char *fabric, struct qpn_block block);
 struct qpn_block names_block_of(uint32_t qpn);
 /* Steps through every block that can have an owner, from a zeroed one. False after the last. */
 bool names_next_block(struct qpn_block *block);
-/* Equal for processes that see the same names. */
+/* A digest that is equal for all processes that see the same names. */
 uint64_t names_domain(const char *fabric);

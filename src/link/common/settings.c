@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Each costs a thread, and a channel to each peer that it talks to. */
+/* Each shard costs a thread, and a channel to each peer that it talks to. */
 enum { SHARDS_BY_DEFAULT = 4 };
 
 static int read_fabric(struct link_settings *settings)

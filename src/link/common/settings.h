@@ -1,4 +1,4 @@
-/* The environment variables that the links obey. */
+/* The environment variables that the links and the connection manager obey. */
 #pragma once
 
 #include "util/infiniband.h"

@@ -1,4 +1,7 @@
-/* A responder's answer. These travel between processes. */
+/*
+ * A responder's answer to a request. The device gives it, and a link carries it to the requester,
+ * so the values are part of the shared layout.
+ */
 #pragma once
 
 enum ack_code {

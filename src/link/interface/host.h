@@ -1,4 +1,7 @@
-/* What a link is given by its shard, and the terms in which it reports. */
+/*
+ * What a shard gives its link, and the types in which the link reports back. The device and both
+ * links include this.
+ */
 #pragma once
 
 #include "link/common/settings.h"
@@ -20,20 +23,23 @@ struct link_host {
 	int device;  /* its number, which faults go by */
 };
 
-/* What peers may expect of this shard. */
+/* Whether the program is polling this shard, which tells peers if they must wake its engine. */
 enum poll_state {
-	POLL_STATE_ASLEEP,  /* they must wake the engine */
+	POLL_STATE_ASLEEP,  /* peers must wake the engine */
 	POLL_STATE_WATCHED, /* the program polls; falling asleep is cheap, at a fence per message */
 	POLL_STATE_POLLED,  /* the program polls; messages are cheap, falling asleep is not */
 };
 
 enum { LINK_COUNTERS_MAX = 24 };
 
-/* A connected send queue's way to its peer. */
+/* What a link knows of a connected send queue's peer. */
 struct link_view {
 	const char *link, *copy_path, *reason;
 	uint64_t retransmits;
-	/* Of a peer on this host, where they are known. The tables are input. */
+	/*
+	 * Set for a peer on this host, where known. The peer writes the tables, so check what is
+	 * read.
+	 */
 	pid_t pid;
 	const struct rights *rights;
 	const struct qp_rights *qp;

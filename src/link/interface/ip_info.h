@@ -1,4 +1,7 @@
-/* The IP side of a packet: where it comes from and goes to, and how it is marked. */
+/*
+ * The IP side of a packet: its addresses, ports and marks. The device and the links pass it around,
+ * and convert it to and from the GRH of a UD receive.
+ */
 #pragma once
 
 #include "util/gid.h"
@@ -14,7 +17,7 @@ struct ip_info {
 	uint8_t traffic_class, hop_limit;
 };
 
-/* The same as grh_write(), for a UDP datagram of that length. */
+/* Like grh_write(), for a UDP datagram of `udp_length` bytes. */
 void ip_header_for_udp(uint8_t grh[GRH_SIZE], const struct ip_info *ip, uint16_t udp_length);
 /* An IPv6 header, or 20 zero bytes and an IPv4 header, as RoCEv2 adapters give them. */
 void grh_write(uint8_t grh[GRH_SIZE], const struct ip_info *ip, uint32_t payload);

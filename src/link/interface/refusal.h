@@ -1,4 +1,6 @@
-/* Why a responder turned a request down. A requester on its host reads this, to explain its error.
+/*
+ * Why a responder turned a request down. The responder writes this in shared memory, and a
+ * requester on the same host reads it to explain its error.
  */
 #pragma once
 
@@ -7,7 +9,7 @@
 /* The comments say what `amount` is. */
 enum refusal_cause {
 	REFUSAL_NONE,
-	/* Of a key, which is `key`. */
+	/* Faults of the key in `key`. */
 	REFUSAL_UNKNOWN_KEY,
 	REFUSAL_OTHER_PD,
 	REFUSAL_WINDOW_AS_LKEY,
@@ -17,7 +19,7 @@ enum refusal_cause {
 	REFUSAL_ENDS_PAST,	 /* likewise */
 	REFUSAL_UNMAPPED,
 	REFUSAL_CANNOT_INVALIDATE,
-	/* Others that fail the QP. */
+	/* Other faults that fail the QP. */
 	REFUSAL_QP_LACKS_RIGHT, /* the right */
 	REFUSAL_NO_READ_DEPTH,
 	REFUSAL_MISALIGNED,
@@ -25,7 +27,7 @@ enum refusal_cause {
 	REFUSAL_NO_SRQ,	       /* the number asked for */
 	REFUSAL_OUT_OF_ORDER,
 	REFUSAL_INJECTED,
-	/* Those that are met with silence. */
+	/* Faults that get no answer. */
 	REFUSAL_NO_QP,
 	REFUSAL_OTHER_TYPE,  /* the QP's */
 	REFUSAL_OTHER_STATE, /* the QP's */
@@ -46,8 +48,8 @@ struct refusal {
 enum { REFUSALS_KEPT = 64 };
 
 /*
- * The latest for each QP number, modulo the count. Silences are kept apart, since they follow each
- * fatal refusal.
+ * The latest refusal for each QP number, modulo the count. Unanswered requests are kept apart,
+ * since some follow each fatal refusal.
  */
 struct refusals {
 	struct refusal fatal[REFUSALS_KEPT], silent[REFUSALS_KEPT];

@@ -1,6 +1,6 @@
 /*
- * Who may touch what. The device writes these tables; it and the peers that copy directly read
- * them, through the same checks. Peers map them read-only.
+ * The tables of keys and of QP rights, and the access checks on them. The device writes the tables.
+ * Peers that copy directly map them read-only, and use the same checks as the responder.
  */
 #pragma once
 
@@ -18,7 +18,10 @@ enum {
 	QPN_BLOCK_MIN = 2048,
 	FIRST_SHARED_SLOT = 96, /* from here on a slot has small blocks */
 	LAST_SLOT = 126,
-	/* Beside the IBV_ACCESS flags: it is an MR and not a window, so its key is an lkey too. */
+	/*
+	 * Beside the IBV_ACCESS flags: the region is an MR and not a window, so its key is an lkey
+	 * too.
+	 */
 	ACCESS_BY_LKEY = 1 << 30,
 	ACCESS_PRESENT = 1 << 19, /* an MR that is not paged on demand: its pages were there */
 	ACCESS_DIRECT = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE, /* what peers do alone */
@@ -61,7 +64,10 @@ struct rights {
 	struct refusals refusals;
 };
 
-/* A direct copy passes no responder, so the two ends compare these instead. */
+/*
+ * Sums up what a QP's first request would carry. A direct copy passes no responder, so the
+ * requester compares the two ends' values instead.
+ */
 static inline uint32_t opening_of(uint8_t transport, uint32_t first_psn)
 {
 	return (uint32_t)transport << 24 | first_psn;
@@ -104,8 +110,10 @@ static inline bool region_resolve(const struct rights *rights, uint32_t pd, uint
 	return likely(range_fits(offset, range.length, load_relaxed(&region->length)));
 }
 
-/* The same, for a request that has come in on the QP `qpn`. Its key may be a window's, which
- * another thread can bind anew meanwhile. */
+/*
+ * Like region_resolve(), for a request that has come in on the QP `qpn`. The key may be a window's,
+ * which another thread can bind anew meanwhile.
+ */
 static inline bool region_resolve_remote(const struct rights *rights, uint32_t qpn, uint32_t pd,
 					 uint32_t access, struct keyed_range range,
 					 uint64_t *address)

@@ -1,4 +1,7 @@
-/* Where a QP or an address handle leads, and by which links. */
+/*
+ * Where a QP or an address handle leads, and by which links. The device resolves it, and link.c
+ * follows it.
+ */
 #pragma once
 
 #include "link/interface/ip_info.h"

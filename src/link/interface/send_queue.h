@@ -1,4 +1,4 @@
-/* The send queue of a QP, as the device hands it to a link. */
+/* A QP's send queue and its WQEs. The device posts and completes them, and a link sends them. */
 #pragma once
 
 #include "link/interface/sequence.h"
@@ -24,7 +24,7 @@ struct wqe {
 	struct ibv_sge sge[]; /* or the bytes themselves, with IBV_SEND_INLINE */
 };
 
-/* The device's own notes, beside the IBV_SEND flags. */
+/* Flags that the device adds to the IBV_SEND flags. */
 enum {
 	WQE_FOREIGN_ADDRESS = 0x10, /* its address handle is another PD's */
 	WQE_GUARDED = 0x20,	    /* its bytes have a digest */
@@ -32,7 +32,7 @@ enum {
 	WQE_SPOILED = 0x80,	    /* its fault is an injected one */
 };
 
-/* A `fault`: it succeeds without having been sent. */
+/* A value of `fault`: the WQE succeeds without having been sent. */
 enum { WQE_VANISHES = 0xff };
 
 enum { ATOMIC_SIZE = 8, DATAGRAM_MAX = 4096 };
@@ -69,7 +69,7 @@ struct send_queue {
 	uint8_t read_depth;
 	uint32_t opening; /* see opening_of() */
 
-	/* The links' own. */
+	/* Only the links use the rest. */
 	struct link *link;
 	struct shm_queue_state shm;
 	struct roce_connection *roce; /* NULL unless its one peer is reached by RoCEv2 */
@@ -81,7 +81,7 @@ static inline struct wqe *sq_wqe(const struct send_queue *sq, uint32_t position)
 	return (struct wqe *)(void *)(sq->wqes + (size_t)(position & sq->mask) * sq->stride);
 }
 
-/* It follows each work request of a UD QP. */
+/* On a UD QP, a route follows each WQE. */
 static inline struct route *wqe_route(const struct send_queue *sq, const struct wqe *wqe)
 {
 	return (struct route *)(void *)((uint8_t *)wqe + sq->stride) - 1;
@@ -92,7 +92,7 @@ static inline bool sq_is_reliable(const struct send_queue *sq)
 	return sq->transport == IBV_QPT_RC || sq->transport == IBV_QPT_XRC_SEND;
 }
 
-/* Whether all its work goes to one place. */
+/* Whether all the queue's work goes to one peer. */
 static inline bool sq_has_one_peer(const struct send_queue *sq)
 {
 	return sq->transport == IBV_QPT_RC || sq->transport == IBV_QPT_UC;
@@ -109,13 +109,13 @@ static inline bool opcode_is_atomic(uint8_t opcode)
 	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
-/* Whether bytes come back. */
+/* Whether the operation brings bytes back. */
 static inline bool opcode_fetches(uint8_t opcode)
 {
 	return opcode == IBV_WR_RDMA_READ || opcode_is_atomic(opcode);
 }
 
-/* Whether the device carries it out alone. */
+/* Whether the device carries the WQE out without a link. */
 static inline bool wqe_is_local(const struct wqe *wqe)
 {
 	return wqe->opcode == IBV_WR_BIND_MW || wqe->opcode == IBV_WR_LOCAL_INV || wqe->fault;

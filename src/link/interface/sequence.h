@@ -1,4 +1,7 @@
-/* What a responder remembers of requests that come over a network, which loses and repeats them. */
+/*
+ * What a responder remembers of requests that come over a network, which loses and repeats them.
+ * The RoCEv2 link keeps it for each QP, and the device stores it for XRC targets.
+ */
 #pragma once
 
 #include "link/interface/route.h"
@@ -15,7 +18,7 @@ struct fetch_record {
 	uint64_t result;
 };
 
-/* An XRC target's is in shared memory, and so is input. */
+/* An XRC target keeps this in shared memory, so check what is read from it. */
 struct sequence {
 	_Atomic uint32_t expected; /* a PSN, counted in 32 bits; stored last */
 	_Atomic uint32_t refused;  /* whether a NAK has named it */

@@ -1,7 +1,7 @@
 /*
- * Local memory named by a scatter/gather list. Keys are checked at each access, not at posting,
- * so memory is never touched after its deregistration. Nothing is pinned, so a good key may lead to
- * memory that has gone.
+ * Copies to and from local memory named by a scatter/gather list, for the device and both links.
+ * Keys are checked at each access, not at posting, so memory is never touched after its
+ * deregistration. Nothing is pinned, so a good key may lead to memory that has gone.
  */
 #pragma once
 

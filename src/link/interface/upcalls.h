@@ -1,4 +1,7 @@
-/* What a link asks of the device. Every verbs rule is on the other side of these calls. */
+/*
+ * The calls that a link makes into the device. The links only carry work; every verbs rule is
+ * behind these calls.
+ */
 #pragma once
 
 #include "link/interface/ack_code.h"
@@ -12,8 +15,7 @@ struct request {
 	uint8_t opcode; /* enum ibv_wr_opcode */
 	bool solicited;
 	bool placed;	 /* the requester has written the bytes itself */
-	bool is_trapped; /* inside the link's trap_call(), which repeats it without this if it fails
-			  */
+	bool is_trapped; /* the link has set a trap, and retries without it after a fault */
 	uint32_t offset, length, total;
 	__be32 immediate;
 	uint32_t rkey;
@@ -30,43 +32,47 @@ struct destination {
 	bool is_remote; /* the link has checked the sender and the PSN itself */
 };
 
-/* The QP that expects it; or NULL, and then *ack says why not. */
+/* Returns the QP that expects the request. If there is none, returns NULL and sets *ack. */
 struct qp *responder_find(struct shard *shard, struct destination to, enum ack_code *ack);
-/* Checks a request and copies its bytes, from `data` or, for a read, to it; an atomic has its
- * operands there and leaves its result. Until a send is committed it can be dropped. An ACK code
- * that is an error has already failed the QP. */
+/*
+ * Checks a request and copies its bytes from `data`, or for a read to `data`. An atomic takes its
+ * operands from there and leaves its result. A send can be dropped until it is committed. If the
+ * ACK code is an error, the QP has already been failed.
+ */
 enum ack_code responder_place(struct qp *qp, const struct request *request, void *data);
 void responder_commit(struct qp *qp, const struct request *request);
-/* The request breaks the transport's rules. */
+/* Fails the QP for a request that breaks the transport's rules. */
 enum ack_code responder_reject(struct qp *qp);
 /* Serves part of a read that has been served before. A refusal leaves the QP as it is. */
 enum ack_code responder_read_again(struct qp *qp, const struct request *request, void *data);
 /* These give NULL unless the QP's state lets packets in. */
 struct send_queue *responder_open_sq(struct shard *shard, uint32_t qpn);
 struct remote_target *responder_remote_target(struct shard *shard, uint32_t qpn);
-/* Returns whether any QP took it. `data` starts with the GRH area, and request->rkey is the Q_Key.
+/*
+ * Returns whether any QP took the datagram. `data` starts with the GRH area, and request->rkey is
+ * the Q_Key.
  */
 bool responder_take_datagram(struct shard *shard, uint32_t qpn, uint32_t source_qpn,
 			     const struct request *request, const uint8_t *data);
 /* The memfd of a live region that the device has allocated, or -1. It stays the device's. */
 int responder_segment(struct shard *shard, uint32_t key);
 
-/* Some XRC target, in one of the context's domains, has raised an event. */
+/* Says that an XRC target in one of the context's domains has raised an event. */
 void responder_xrc_news(struct shard *shard);
 
 /* The WQE at sq->done has succeeded. */
 void requester_complete(struct send_queue *sq);
-/* It is local (see wqe_is_local), and its turn has come: it succeeds or fails. */
+/* Carries out the local WQE (see wqe_is_local) at sq->done, which succeeds or fails. */
 void requester_execute(struct send_queue *sq);
-/* It has failed; the QP goes to an error state and the send queue is halted. */
+/* The WQE at sq->done has failed. The QP goes to an error state, and the send queue halts. */
 void requester_fail(struct send_queue *sq, enum ibv_wc_status status);
-/* Its responder has gone; the send queue is halted, and fails shortly. */
+/* The responder has gone. The send queue halts, and fails shortly. */
 void requester_lost(struct send_queue *sq);
-/* The responder turned it down; the send queue is halted, to be sent again later or failed. */
+/* The responder has refused the WQE at sq->done. The send queue halts, to retry later or fail. */
 void requester_refused(struct send_queue *sq, enum ack_code ack);
 /* How long one try may go unanswered, or NEVER. */
 int64_t requester_timeout(const struct send_queue *sq);
-/* It has. Returns false if that was the last try: the WQE has then failed. */
+/* A try has gone unanswered. Returns false if it was the last one: the WQE has then failed. */
 bool requester_timed_out(struct send_queue *sq);
-/* The responder has answered, so the tries start over. */
+/* The responder has answered, so the count of tries starts over. */
 void requester_heard(struct send_queue *sq);

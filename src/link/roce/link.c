@@ -136,7 +136,7 @@ void roce_explain_silence(const struct send_queue *sq, char *text, size_t size)
 		core_explain_silence(sq, text, size);
 }
 
-/* This may be inside the core, so the room that it leaves to others is used later. */
+/* The core may be calling, so other connections get the freed room later. */
 NOINLINE void roce_halt(struct roce_link *link, struct send_queue *sq)
 {
 	core_halt(sq);

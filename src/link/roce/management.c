@@ -10,7 +10,7 @@
 
 #include <stdlib.h>
 
-/* It serves every device, so only the faults that name none concern it. */
+/* QP1 serves every device, so only faults that name no device concern it. */
 enum { MANAGEMENT_DEVICE = DEVICES_MAX };
 
 struct management {

@@ -1,7 +1,6 @@
 /*
- * QP1 on the wire: management datagrams, for a connection manager. It holds a share of the host's
- * RoCEv2 port. Each datagram reaches one of the processes that have QP1 open, whichever reads
- * first.
+ * Sends and receives management datagrams on QP1, for the connection manager. It holds a share of
+ * the host's RoCEv2 port. Each datagram reaches whichever process with QP1 open reads first.
  */
 #pragma once
 
@@ -14,22 +13,22 @@ enum { MAD_SIZE = 256, MANAGEMENT_QPN = 1, MAD_OFFSET = 20, MAD_DATAGRAM_SIZE = 
 
 struct management;
 
-/* As it arrived: the BTH and DETH, the MAD, and the ICRC. */
+/* A datagram as it arrived: the BTH and DETH, the MAD, and the ICRC. */
 struct mad_datagram {
 	struct ip_info ip;
 	uint8_t bytes[MAD_DATAGRAM_SIZE];
 };
 
-/* The process that it turns out to be for calls management_capture(). */
+/* Takes a datagram. The process that it turns out to be for calls management_capture(). */
 typedef void management_handler(void *user, const struct mad_datagram *datagram);
 /* The network has refused a datagram that was sent to `remote`: ECONNREFUSED, EHOSTUNREACH... */
 typedef void management_bounce(void *user, const union ibv_gid *remote, int error);
 
-/* Handlers run inside reactor_dispatch(), and must not close it. Failures have a sentence. */
+/* Handlers run inside reactor_dispatch(), and must not close QP1. Failures have a sentence. */
 int management_open(const struct link_settings *settings, struct reactor *reactor,
 		    management_handler *handler, management_bounce *bounce, void *user,
 		    enum port_need need, struct management **out);
-/* One that only sends, and so needs no share of the port. */
+/* Opens QP1 for sending only, which needs no share of the port. */
 int management_open_sender(const struct link_settings *settings, struct reactor *reactor,
 			   struct management **out);
 void management_close(struct management *management);

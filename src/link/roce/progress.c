@@ -1,7 +1,7 @@
 /*
- * Who looks at the socket. While packets flow, the program's polls do, and the engine does not:
- * waking it for each packet would cost more than the packet. A quiet socket is left to the engine,
- * so that polls for shared memory make no system call.
+ * Decides who reads the socket. While packets flow, the program's polls read it and the engine does
+ * not: waking the engine for each packet would cost more than the packet. A quiet socket is left to
+ * the engine, so that polls for shared memory make no system call.
  *
  * A remote peer cannot wake the engine when a program stops polling, say to spin on memory that the
  * peer will write. Once packets have been left waiting like that, the engine watches the socket

@@ -8,7 +8,9 @@ static uint32_t packet_at(const struct delivery *delivery, uint32_t at)
 	return min_u32(delivery->packet_size, delivery->size - at);
 }
 
-/* What is too short to have an address, or is for a group, is for whoever has read it. */
+/*
+ * A packet that is too short to have an address, or is for a group, belongs to whoever has read it.
+ */
 static struct qpn_block owner_at(const struct roce_link *link, const struct delivery *delivery,
 				 uint32_t at)
 {

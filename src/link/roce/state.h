@@ -1,4 +1,4 @@
-/* The RoCEv2 link's private state. */
+/* The RoCEv2 link's private state, which link.c, progress.c and receive.c in this folder share. */
 #pragma once
 
 #include "link/roce/net/udp_rx.h"

@@ -164,7 +164,7 @@ HOT_PATH static void take_batch_in_trap(void *batch)
 	take_batch(batch, true);
 }
 
-/* Each copy sets a trap of its own, so the one that has faulted gets its proper error. */
+/* Now each copy sets a trap of its own, so the one that has faulted gets its proper error. */
 COLD static void take_batch_again(struct slot_batch *batch)
 {
 	take_batch(batch, false);
@@ -179,7 +179,7 @@ bool receiver_consume(struct shm_receiver *receiver)
 	if (unlikely(!trap_call(take_batch_in_trap, &batch)))
 		take_batch_again(&batch);
 
-	/* Before any completion is polled: the program may exit as soon as it has one. */
+	/* Publish before any completion is polled: the program may exit as soon as it has one. */
 	store_release(&channel->consumed, receiver->position);
 	if (unlikely(batch.has_met_garbage)) {
 		receiver_free(receiver);

@@ -1,4 +1,4 @@
-/* UD sends. One is complete once it is in the ring, or has been dropped. */
+/* Sends on UD QPs, for transmit.c. A datagram is complete once it is in the ring or dropped. */
 #pragma once
 
 #include "link/shm/slots.h"

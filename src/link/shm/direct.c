@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* Leave to touch the responder's memory, for as long as still_permitted(). */
+/* Permission to touch the responder's memory, for as long as still_permitted() says so. */
 struct permit {
 	const struct qp_rights *qp;
 	const struct region *region;

@@ -1,4 +1,7 @@
-/* RDMA reads and writes that the requester carries out alone, under the responder's tables. */
+/*
+ * RDMA reads and writes that the requester carries out alone, after checking the responder's
+ * tables. transmit.c tries them before the ring.
+ */
 #pragma once
 
 #include "link/shm/transmit.h"

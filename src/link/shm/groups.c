@@ -15,7 +15,7 @@ struct group {
 	struct list_node node;
 	union ibv_gid gid;
 	int socket;
-	/* A sender's. */
+	/* Used only by a sender to the group. */
 	bool stale;
 	uint32_t member_count;
 	uint32_t *members; /* the first QPN of each block, in order */
@@ -66,7 +66,7 @@ int shm_link_join(struct shm_link *link, const union ibv_gid *gid)
 		const struct name name =
 			names_for(link->settings->fabric, sender_kind, gid, block.first);
 
-		/* A sender whose queue is full has been told by another. */
+		/* If a sender's queue is full, another new member has told it already. */
 		sendto(group->socket, "", 1, 0, &name.any, name.length);
 	}
 	return 0;

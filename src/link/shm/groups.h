@@ -1,7 +1,7 @@
 /*
- * Multicast on one host. A shard binds one name for each group that it is a member of, and one
- * for each that it sends to; the names end in its block of QP numbers. A sender finds the members
- * by trying every block, and does so again whenever a new member has knocked on its name.
+ * Multicast on one host, for datagram.c. A shard binds one socket name for each group that it is a
+ * member of, and one for each that it sends to. The names end in its block of QP numbers. A sender
+ * finds the members by trying every block, and tries again whenever a new member sends to its name.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 /*
- * Everything that two processes share. A change here needs a new LAYOUT_VERSION.
+ * Everything that two processes on the shm link share: the board, the channel and the notices. A
+ * change here needs a new LAYOUT_VERSION.
  *
  * What a peer can write is input: copy a field once, check the copy, use the copy.
  */
@@ -22,14 +23,16 @@ enum {
 /* Values of `poll_state`; any higher one means asleep, and differs from sleep to sleep. */
 enum { SHOWN_POLLED = 0, SHOWN_WATCHED = 1, SHOWN_ASLEEP = 2 };
 
-/* One for each shard, written by it alone. */
+/* What a shard shows its peers. Each shard has one, and only that shard writes it. */
 struct shm_board {
 	alignas(APART) _Atomic uint32_t poll_state;
 	alignas(APART) struct rights rights;
 };
 
-/* One for each shard. A sender whose ring is parked sets its bit. Any peer can spoil it, so
- * it is only a hint. */
+/*
+ * Each shard has one doorbell. A sender whose ring is parked sets its bit there. Any peer can spoil
+ * the doorbell, so it is only a hint.
+ */
 struct shm_doorbell {
 	_Atomic uint64_t bits;
 };
@@ -97,12 +100,12 @@ struct shm_direct_copy {
 
 /* One direction between two shards: requests of any of their QPs go out, ACK codes come back. */
 struct shm_channel {
-	/* The responder's. A slot below `consumed` succeeded unless it has an ACK code. */
+	/* Written by the responder. A slot below `consumed` succeeded unless it has an ACK code. */
 	alignas(APART) _Atomic uint32_t consumed;
-	/* Also the responder's, but they seldom change and so are cheap to poll. */
+	/* Also written by the responder, but seldom, so these are cheap to poll. */
 	alignas(APART) _Atomic uint32_t refusals;
 	_Atomic uint32_t parked; /* the ring is not being polled: ring the doorbell */
-	/* The requester's: if it sleeps, wake it for any progress below this position. */
+	/* Written by the requester: if it sleeps, wake it for any progress below this position. */
 	alignas(APART) _Atomic uint32_t awaited;
 	alignas(APART) struct shm_direct_copy copy;
 	/* Set by the responder, cleared by the requester. */

@@ -1,4 +1,7 @@
-/* The other end of one channel, whichever way it runs: its socket, its life and its board. */
+/*
+ * The other end of one channel, as senders and receivers both see it: its socket, its board, and
+ * whether it lives.
+ */
 #pragma once
 
 #include "link/shm/shm.h"
@@ -8,9 +11,9 @@ struct shm_peer;
 
 /* What a sender and a receiver do differently. */
 struct peer_role {
-	/* Its greeting has been checked; `ring_fd` is the channel or the doorbell. */
+	/* The peer's greeting has been checked; `ring_fd` is the channel or the doorbell. */
 	bool (*greeted)(struct shm_peer *peer, const struct notice *greeting, int ring_fd);
-	/* It has died, hung up or broken the protocol. Must call peer_close(). */
+	/* The peer has died, hung up or broken the protocol. This must call peer_close(). */
 	void (*lost)(struct shm_peer *peer);
 };
 
@@ -48,13 +51,13 @@ int peer_open(struct shm_peer *peer, struct shm_link *link, int socket,
 void peer_close(struct shm_peer *peer);
 /* Sends a hello or a welcome, now or soon. `ring_fd` must stay open until it is answered. */
 bool peer_greet(struct shm_peer *peer, struct notice greeting, int ring_fd);
-/* Never blocks; false if it was not sent. `fd` may be -1. */
+/* Never blocks; false if the notice was not sent. `fd` may be -1. */
 bool peer_notify(struct shm_peer *peer, struct notice notice, int fd);
 bool peer_hung_up(const struct shm_peer *peer);
-/* Wakes its engine, once for each of its sleeps. */
+/* Wakes the peer's engine, once for each of its sleeps. */
 void peer_wake(struct shm_peer *peer, uint32_t sleep);
 
-/* Call after publishing to the peer. Returns which sleep it is in, or 0 if it will look. */
+/* Call after publishing to the peer. Returns the number of its sleep, or 0 if it is polling. */
 static inline uint32_t peer_sleep(const struct shm_peer *peer)
 {
 	light_barrier(); /* pairs with the heavy barrier in shm_link_set_poll_state() */

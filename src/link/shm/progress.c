@@ -72,7 +72,10 @@ void shm_link_set_poll_state(struct shm_link *link, enum poll_state poll_state)
 	bool peers_skip_fences = load_relaxed(shown) == SHOWN_POLLED;
 
 	if (poll_state != POLL_STATE_ASLEEP) {
-		/* Watched is never reached from polled, which would need the heavy barrier too. */
+		/*
+		 * The state never goes from polled to watched, which would need the heavy barrier
+		 * too.
+		 */
 		store_relaxed(shown,
 			      poll_state == POLL_STATE_POLLED ? SHOWN_POLLED : SHOWN_WATCHED);
 		return;

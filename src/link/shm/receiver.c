@@ -117,8 +117,8 @@ static bool stamp_is_possible(const struct shm_receiver *receiver)
 }
 
 /*
- * The flag goes up a round before the ring leaves the poll set, so a requester that missed it is
- * nearly always seen. Nothing depends on that: parked rings are also swept in turn.
+ * `parked` is set a round before the ring leaves the poll set, so a requester that missed the flag
+ * is nearly always seen. Nothing depends on that: parked rings are also swept in turn.
  */
 void receiver_housekeeping(struct shm_receiver *receiver)
 {

@@ -1,4 +1,7 @@
-/* The responder's end of a channel. */
+/*
+ * A receiver is the responder's end of a channel. The link accepts one for each requesting shard,
+ * and progress.c polls it.
+ */
 #pragma once
 
 #include "link/shm/peer.h"
@@ -15,7 +18,7 @@ struct shm_receiver {
 	enum receiver_state state;
 	uint32_t bell;
 	uint32_t position_last_seen, idle_rounds;
-	bool can_watch; /* whether its threads are stopped */
+	bool can_watch; /* /proc shows whether the peer's threads are stopped */
 	struct list_node in_link;
 };
 

@@ -1,6 +1,7 @@
 /*
- * Segments: registered memory that the device allocated, one memfd each, which peers map on first
- * use. Mapping is asynchronous; until it is done, traffic takes another way.
+ * A segment is registered memory that the device allocated as one memfd, which peers map on first
+ * use. direct.c copies through such mappings. Mapping is asynchronous; until it is done, traffic
+ * takes another path.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* The requester's end of a channel: all of one shard's send queues to one other shard. */
+/*
+ * A sender is the requester's end of a channel, and carries all of one shard's send queues to one
+ * other shard. transmit.c fills its ring, and progress.c polls it.
+ */
 #pragma once
 
 #include "link/shm/peer.h"
@@ -18,7 +21,7 @@ enum sender_state { SENDER_GREETING, SENDER_OPEN, SENDER_ENDED };
 struct shm_sender {
 	struct shm_channel *channel;
 	uint32_t head, reaped;
-	uint32_t easy_until; /* up to here a slot may be taken without another thought */
+	uint32_t easy_until; /* slots below this position are free, with no further check */
 	uint32_t awaited;    /* acknowledgements are read only while this is past `reaped` */
 	uint32_t data_head, data_tail;
 	uint32_t refusals_seen;
@@ -74,7 +77,10 @@ int sender_switch(struct send_queue *sq, struct qpn_block block);
 
 /* Completes what has been acknowledged and resumes waiting send queues. May free the sender. */
 bool sender_progress(struct shm_sender *sender);
-/* Rests a sender that has gone quiet, and wakes a peer that has. May free the sender. */
+/*
+ * Stops polling a sender that has gone quiet, and wakes a peer that is slow to answer. May free the
+ * sender.
+ */
 void sender_housekeeping(struct shm_sender *sender);
 /* Fails the work in flight, and frees the sender once no send queue uses it. */
 void sender_end(struct shm_sender *sender);

@@ -5,7 +5,7 @@
 COLD static void tell_witnesses(struct shm_sender *sender)
 {
 	witness_tell(sender->peer.link->settings->witness, SAW_TRAFFIC);
-	/* A target of direct copies never hears of them. */
+	/* Report for the peer too: the target of a direct copy never hears of it. */
 	witness_tell(sender->peer.witness, SAW_TRAFFIC);
 	sender->has_sent = true;
 	sender_set_easy_limit(sender);

@@ -1,4 +1,4 @@
-/* Filling a sender's ring. */
+/* Takes and publishes slots in a sender's ring, for transmit.c and datagram.c. */
 #pragma once
 
 #include "link/shm/sender.h"
@@ -24,7 +24,9 @@ static inline struct shm_slot *slot_next(struct shm_sender *sender)
 	return &sender->channel->slots[sender->head % RING_SLOTS];
 }
 
-/* Whether the next slot is free. Well before none is, acknowledgements are asked for. */
+/*
+ * Whether the next slot is free. It also asks for acknowledgements, well before the ring is full.
+ */
 bool slot_available(struct shm_sender *sender);
 /* Takes room in the data area for the next slot, and sets fragment->data_at. NULL if it is full. */
 uint8_t *slot_take_data(struct shm_sender *sender, struct slot_fragment *fragment, uint32_t length);

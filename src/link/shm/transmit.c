@@ -24,7 +24,7 @@ static bool is_small_write(const struct wqe *wqe)
 	return wqe->opcode == IBV_WR_RDMA_WRITE && wqe->length <= FOLLOW_BY_RING_MAX;
 }
 
-/* The bytes are in the next slot. */
+/* Publishes the next slot, which holds the bytes already. */
 static ALWAYS_INLINE void publish_tiny(struct shm_sender *sender, struct send_queue *sq,
 				       uint32_t length, uint8_t flags)
 {
@@ -37,7 +37,10 @@ static ALWAYS_INLINE void publish_tiny(struct shm_sender *sender, struct send_qu
 	sq->next++;
 	link->counters.bytes_ring += length;
 	link->asker = sender;
-	/* Only in a stream: in a ping-pong it would make the responder's look ahead a miss. */
+	/*
+	 * Prefetch only in a stream: in a ping-pong it would take the line that the responder polls
+	 * next.
+	 */
 	if (++link->burst > BURST_TO_PREFETCH)
 		prefetch_for_write(
 			&sender->channel->slots[(sender->head + PREFETCH_SLOTS) % RING_SLOTS]);

@@ -1,4 +1,7 @@
-/* Turning a send queue's work into slots, or into direct copies. */
+/*
+ * Turns a send queue's WQEs into slots or direct copies. It runs when the device posts, and when a
+ * sender has room again.
+ */
 #pragma once
 
 #include "link/shm/sender.h"

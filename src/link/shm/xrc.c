@@ -187,7 +187,10 @@ int xrc_store_share(struct xrc_store *store)
 {
 	struct reactor *reactor = store->link->host.reactor;
 
-	/* By edge: nobody empties the bell, and an opener that is out of descriptors would spin. */
+	/*
+	 * Edge-triggered: nobody empties the bell, and an opener that is out of descriptors would
+	 * spin.
+	 */
 	store->bell.fd = store->fds[STORE_BELL];
 	store->listener.fd = store->fds[STORE_LISTENER];
 

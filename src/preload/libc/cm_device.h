@@ -1,4 +1,7 @@
-/* The descriptors of the emulated /dev/infiniband/rdma_cm. */
+/*
+ * The hooks on descriptors of the emulated /dev/infiniband/rdma_cm. The tree opens them through
+ * this.
+ */
 #pragma once
 
 #include <stdbool.h>

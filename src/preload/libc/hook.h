@@ -1,6 +1,7 @@
 /*
- * Standing in for functions of libc. Until a hook sees one of our paths or descriptors, it adds a
- * few comparisons to the call and is as safe as the function that it hides.
+ * Macros with which the files of this folder stand in for functions of libc. Until a hook sees one
+ * of our paths or descriptors, it adds a few comparisons to the call and is as safe as the function
+ * that it hides.
  */
 #pragma once
 

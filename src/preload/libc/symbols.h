@@ -1,7 +1,7 @@
 /*
- * Finds functions in the loaded objects without dlsym(), which this library hooks. Neither call
- * locks, allocates, touches dlerror() or calls anything, so both work in a signal handler, inside
- * an allocator, and before any constructor or sanitizer has run.
+ * Finds functions in the loaded objects for the hooks, without dlsym(), which is itself hooked.
+ * Neither call locks, allocates, touches dlerror() or calls anything, so both work in a signal
+ * handler, inside an allocator, and before any constructor or sanitizer has run.
  */
 #pragma once
 

@@ -57,7 +57,7 @@ static bool make_room(struct reply *reply, size_t size)
 	return bytes;
 }
 
-/* To the last message, with padding. */
+/* Appends to the last message, with padding. */
 static void append(struct reply *reply, const void *value, size_t size)
 {
 	if (!make_room(reply, aligned(size)))

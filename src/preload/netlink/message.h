@@ -1,6 +1,6 @@
 /*
- * Reading a netlink request and writing its answer. The preload lands in every process of a run,
- * so it brings no libmnl along.
+ * Reads a netlink request and writes its answer, for nldev.c. The preload lands in every process of
+ * a run, so it brings no libmnl along.
  */
 #pragma once
 
@@ -24,7 +24,7 @@ static inline bool request_is_dump(const struct nlmsghdr *request)
 	return request->nlmsg_flags & NLM_F_DUMP;
 }
 
-/* False if it has no such attribute. */
+/* False if the request has no such attribute. */
 bool request_u32(const struct nlmsghdr *request, uint16_t type, uint32_t *value);
 bool request_has_text(const struct nlmsghdr *request, uint16_t type, const char *text);
 

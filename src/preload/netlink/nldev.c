@@ -124,7 +124,7 @@ static int about_named_device(struct reply *reply, device_answer *answer)
 	return answer(reply, &facts);
 }
 
-/* A dump is about all of them. */
+/* A dump is about all devices; any other request names one. */
 static int about_devices(struct reply *reply, device_answer *answer)
 {
 	struct facts facts;

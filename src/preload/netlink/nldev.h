@@ -1,4 +1,7 @@
-/* The kernel's RDMA_NL_NLDEV: what iproute2's `rdma` and librdmacm ask about devices. */
+/*
+ * Answers RDMA_NL_NLDEV in the kernel's place: what iproute2's `rdma` and librdmacm ask about
+ * devices. socket.c passes each request here.
+ */
 #pragma once
 
 #include "preload/netlink/message.h"

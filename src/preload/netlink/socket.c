@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* In SO_RCVLOWAT, which netlink ignores, it tells our sockets from a program's own. */
+/* This value in SO_RCVLOWAT, which netlink ignores, tells our sockets from a program's own. */
 enum { SOCKET_MARK = 0x61647662 };
 
 struct delivery {

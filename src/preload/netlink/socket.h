@@ -1,7 +1,8 @@
 /*
- * NETLINK_RDMA sockets. Each is a true netlink socket of the protocol NETLINK_USERSOCK, where no
- * kernel listens and processes may write to each other. So a request comes back refused, we send
- * the answer, and everything else, from bind() to poll(), is the kernel's own.
+ * Stands in for NETLINK_RDMA sockets, for the hooks of socket() and of the sending calls. Each is a
+ * true netlink socket of the protocol NETLINK_USERSOCK, where no kernel listens and processes may
+ * write to each other. So a request comes back refused and we send the answer. Everything else,
+ * from bind() to poll(), is the kernel's own.
  */
 #pragma once
 
@@ -13,7 +14,7 @@
 
 int netlink_open(int type);
 
-/* Takes the result of a call that sends. */
+/* Whether a sending call's result may be the refusal of a request to us. */
 static inline bool netlink_may_want(ssize_t sent)
 {
 	return unlikely(sent < 0) && errno == ECONNREFUSED;

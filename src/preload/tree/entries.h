@@ -1,4 +1,4 @@
-/* What is in the tree, and what its files say. */
+/* The table of made-up files in /sys and /dev, and what each says. find.c and node.c read it. */
 #pragma once
 
 #include "device/inspect.h"

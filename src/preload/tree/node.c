@@ -142,7 +142,9 @@ int node_stat(const struct node *node, struct stat *status)
 		.st_rdev = makedev(node->entry->major, node->entry->minor + (unsigned)node->device),
 		.st_size = size_of(node),
 		.st_blksize = SYSFS_BLOCK,
-		/* With none, cp would take the rest of the size for a hole, and pad its copy. */
+		/*
+		 * With no blocks, cp would take the rest of the size for a hole, and pad its copy.
+		 */
 		.st_blocks = size_of(node) / STAT_BLOCK,
 	};
 	return 0;

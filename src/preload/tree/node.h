@@ -1,6 +1,7 @@
 /*
- * The part of /sys and /dev that describes RDMA devices, as programs under the preload see it:
- * the software device, and nothing of the kernel's. None of it is on disk.
+ * The tree is the part of /sys and /dev that describes RDMA devices, and a node is one file or
+ * folder in it. The libc hooks answer from it. It shows the software device and nothing of the
+ * kernel's, and none of it is on disk.
  */
 #pragma once
 
@@ -27,8 +28,8 @@ struct node {
 };
 
 /*
- * Whether `path`, taken as the *at calls take it, is ours to answer for, be it by hiding it. Of the
- * `flags` only AT_SYMLINK_NOFOLLOW counts. Keeps errno.
+ * Whether the tree answers for `path`, taken as the *at calls take it. That includes paths that the
+ * tree hides. Of the `flags` only AT_SYMLINK_NOFOLLOW counts. Keeps errno.
  */
 bool node_find(int folder, const char *path, int flags, struct node *node);
 /* Whether node_open() made this descriptor. With AT_FDCWD, whether we are in one of our folders. */

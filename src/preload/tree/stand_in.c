@@ -19,7 +19,7 @@
 enum { NAME_MAX_BYTES = NODE_PATH_MAX + 64 };
 enum cwd_state { CWD_UNKNOWN, CWD_REAL, CWD_MAY_BE_OURS };
 
-/* Neither goes back, since a child of vfork() shares them with its parent. */
+/* These two flags are never cleared, since a child of vfork() shares them with its parent. */
 static _Atomic enum cwd_state cwd_state;
 static _Atomic bool has_opened_folder;
 

@@ -1,4 +1,7 @@
-/* Packets on their way out, gathered into bursts that the kernel can cut up again (GSO). */
+/*
+ * Outgoing packets, gathered into bursts that the kernel can cut up again (GSO). The core adds
+ * packets, and net/udp_tx.c sends the bursts.
+ */
 #pragma once
 
 #include "link/interface/ip_info.h"

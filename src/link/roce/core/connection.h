@@ -1,4 +1,4 @@
-/* A connected QP's two halves, as the transport sees them. */
+/* A connected QP's requester and responder halves. Only the files of core/ include this. */
 #pragma once
 
 #include "link/roce/core/core.h"
@@ -6,7 +6,7 @@
 
 enum { FULL_ALLOWANCE = 1 << 20, READ_PART_BYTES = 128 * KIB, READ_PART_PACKETS = 128 };
 
-/* The most that is asked for in one read request, and that is answered at once. */
+/* The most packets that one read request asks for, and that are answered at once. */
 static inline uint32_t read_part_packets(uint32_t mtu)
 {
 	return min_u32(READ_PART_BYTES / mtu, READ_PART_PACKETS);
@@ -21,7 +21,7 @@ struct sending {
 	uint32_t next;	     /* to be sent */
 	uint32_t newest;     /* the first never sent */
 	uint32_t cursor;     /* the position of the work that has `next` */
-	uint32_t numbered;   /* and of the first that has no PSNs yet */
+	uint32_t numbered;   /* the position of the first WQE without PSNs */
 	uint32_t allowance;  /* packets that may be in flight; see go_back() */
 	uint32_t last_gap;   /* `oldest` when it last went back */
 	uint32_t fetches;    /* reads and atomics in flight */
@@ -31,10 +31,11 @@ struct sending {
 	int64_t silent_since, timeout_at, probe_at;
 	uint8_t probes;
 	bool started, halted;
-	bool answered, misunderstood; /* ever; until then, about PSNs that were never sent */
-	bool timed_twice;	      /* so it is unknown which try is answered */
-	bool groping;		      /* after a long silence: one request at a time */
-	bool rewound;		      /* for a missing response, and nothing has come since */
+	bool answered;	    /* the peer has acknowledged something */
+	bool misunderstood; /* so far it has answered only about PSNs never sent */
+	bool timed_twice;   /* so it is unknown which try is answered */
+	bool groping;	    /* after a long silence: one request at a time */
+	bool rewound;	    /* for a missing response, and nothing has come since */
 	struct list_mark ready;
 	struct timer timer;
 };
@@ -62,7 +63,7 @@ struct roce_connection {
 	struct timer answer_timer;
 	uint64_t retransmits;
 	struct list_mark owing;
-	int64_t owed_at;	 /* when it last came to owe one; 0 if never */
+	int64_t owed_at;	 /* when it last began to owe an ACK; 0 if never */
 	uint32_t unacknowledged; /* packets */
 	bool answers;		 /* it has sent a request since it last acknowledged alone */
 };
@@ -91,7 +92,7 @@ void segment_send_unreliable(struct roce_connection *connection);
 
 /* send.c */
 void send_resume(struct roce_connection *connection);
-/* Queues it on its path, if it has anything to send. */
+/* Queues the connection on its path, if it has anything to send. */
 void send_when_possible(struct roce_connection *connection);
 void send_on_path(struct path *path);
 /* The size of the oldest packet in flight. */
@@ -110,7 +111,7 @@ uint32_t send_request_end(const struct roce_connection *connection, const struct
 /* recover.c */
 void recover_take_response(struct roce_connection *connection, const struct packet *packet);
 void recover_overdue(struct reorder *responses, uint32_t psn, int64_t since);
-/* Something has gone out, after `idle` or not. */
+/* Starts the timers after a packet has gone out. `idle` says that nothing was in flight before. */
 void recover_watch(struct roce_connection *connection, bool idle);
 
 /* respond.c */

@@ -1,4 +1,4 @@
-/* Connections' lives, and finding the one that a packet is for. */
+/* Opens and closes connections, and finds the one that a packet is for. */
 #include "link/roce/core/connection.h"
 
 #include "link/interface/upcalls.h"
@@ -91,7 +91,8 @@ void core_halt(struct send_queue *sq)
 
 /*
  * Programs often end right after their last message. If its acknowledgement is lost, nobody is left
- * to answer the peer's retries. So on a network that has lost packets, it goes several times.
+ * to answer the peer's retries. So on a network that has lost packets, the acknowledgement is sent
+ * several times.
  */
 static void acknowledge_in_parting(struct roce_connection *connection)
 {

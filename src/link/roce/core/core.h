@@ -1,6 +1,7 @@
 /*
- * The RoCEv2 transport, with no I/O and no clock. The caller sets `now`, hands in packets and
- * work, and takes packets from `batch` and the next deadline from `timers`.
+ * The RoCEv2 transport, with no I/O and no clock. The link and the tests' simulator drive it: they
+ * set `now`, hand in packets and work, and take packets from `batch` and the next deadline from
+ * `timers`.
  */
 #pragma once
 
@@ -62,15 +63,16 @@ void core_transmit(struct send_queue *sq);
 enum ibv_wc_status core_send_datagram(struct roce_core *core, const struct send_queue *sq,
 				      const struct wqe *wqe);
 /*
- * Checks and takes one packet. `ip` may guess its IPv4 ID, and learns it. Returns NULL, or what
- * is wrong with its bytes.
+ * Checks and takes one packet. The IPv4 ID in `ip` is a guess, which this corrects. Returns NULL,
+ * or what is wrong with the packet's bytes.
  */
 const char *core_receive(struct roce_core *core, struct ip_info *ip, const uint8_t *bytes,
 			 uint32_t size);
 
 /*
- * Each of the calls above, and timers_run(), is followed by one of these. The first keeps small
- * work, and an acknowledgement that is likely to ride with an answer. The second keeps nothing.
+ * Follow each of the calls above, and timers_run(), with one of these two. core_send_urgent() keeps
+ * back small work, and an acknowledgement that is likely to ride with an answer. The other sends
+ * everything.
  */
 void core_send_urgent(struct roce_core *core);
 void core_send_all(struct roce_core *core);
@@ -83,7 +85,7 @@ static inline bool core_keeps_some(const struct roce_core *core)
 
 /* The network has refused a packet for that address, with this errno. */
 void core_bounced(struct roce_core *core, const union ibv_gid *destination, int error);
-/* It takes no packet of more than `widest` bytes for that address. */
+/* The network takes no packet of more than `widest` bytes for that address. */
 void core_narrowed(struct roce_core *core, const union ibv_gid *destination, uint32_t widest,
 		   int64_t now);
 uint64_t core_retransmits(const struct send_queue *sq);

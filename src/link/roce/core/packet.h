@@ -1,4 +1,7 @@
-/* The InfiniBand transport headers of a RoCEv2 packet: everything in the UDP payload. */
+/*
+ * Encodes and decodes the InfiniBand transport headers of a RoCEv2 packet, for the core, QP1 and
+ * the capture.
+ */
 #pragma once
 
 #include "link/interface/ack_code.h"
@@ -25,7 +28,7 @@ enum {
 /* An opcode's top three bits. */
 enum service { SERVICE_RC = 0, SERVICE_UC = 1, SERVICE_UD = 3, SERVICE_CNP = 4, SERVICE_XRC = 5 };
 
-/* The other five. */
+/* An opcode's low five bits. */
 enum operation {
 	OP_SEND_FIRST,
 	OP_SEND_MIDDLE,
@@ -93,14 +96,14 @@ enum packet_status {
 
 /* `size` includes the ICRC, which is not checked here. */
 enum packet_status packet_decode(const uint8_t *bytes, uint32_t size, struct packet *packet);
-/* With headers, padding and ICRC. */
+/* The packet's size with headers, padding and ICRC. */
 uint32_t packet_size(const struct packet *packet);
 /* Writes the headers and the padding, and returns where the payload goes. */
 uint8_t *packet_encode(const struct packet *packet, uint8_t *bytes);
 
 /* The operation that carries this part of a work request (enum ibv_wr_opcode). */
 enum operation operation_for(uint8_t opcode, bool first, bool last);
-/* The reverse, for a request. Until its last packet, a message is a plain send or write. */
+/* The reverse of operation_for(). Until its last packet, a message is a plain send or write. */
 uint8_t operation_opcode(enum operation operation);
 bool operation_is_first(enum operation operation);
 bool operation_is_last(enum operation operation);
@@ -126,7 +129,7 @@ enum service service_of(enum ibv_qp_type transport);
 /* Not for ACK_NONE. */
 uint8_t syndrome_for(enum ack_code ack);
 
-/* The number whose block belongs to the process that must get it. */
+/* The QP or SRQ number that says which process the packet is for. */
 static inline uint32_t packet_addressee(const struct packet *packet)
 {
 	return packet->service == SERVICE_XRC && !operation_is_response(packet->operation)
@@ -134,7 +137,7 @@ static inline uint32_t packet_addressee(const struct packet *packet)
 		       : packet->qpn;
 }
 
-/* The same from its bytes, of which there are at least BTH_SIZE + ICRC_SIZE. */
+/* Like packet_addressee(), from raw bytes: at least BTH_SIZE + ICRC_SIZE of them. */
 uint32_t packet_peek_addressee(const uint8_t *bytes);
 
 /* The 32-bit count nearest to `near` that has the 24 bits of `psn`. */

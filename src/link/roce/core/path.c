@@ -75,8 +75,7 @@ void path_note_congestion(struct path *path, int64_t now)
 /* As RFC 6298 has it. */
 void path_note_round_trip(struct path *path, int64_t sample, bool is_doubtful)
 {
-	/* Believing them would slow every recovery down, unless the way has really become longer.
-	 */
+	/* Doubtful samples would slow every recovery down, so only a run of them is believed. */
 	path->doubts = is_doubtful ? path->doubts + 1 : 0;
 	if (is_doubtful && path->doubts <= DOUBTS_IGNORED)
 		return;

@@ -1,4 +1,7 @@
-/* The way to one remote process. Its QPs share a congestion window and a round-trip estimate. */
+/*
+ * Congestion control for the way to one remote process. The core's connections to that process
+ * share a path's window and round-trip estimate.
+ */
 #pragma once
 
 #include "link/roce/core/batch.h"
@@ -18,10 +21,10 @@ struct path {
 	int64_t reorder_window; /* how long an early packet waits for those before it */
 	int64_t slice_gap;	/* between the slices of a long read's answer */
 	int64_t notified_at;	/* when the peer was last told of congestion */
-	uint32_t widest;	/* the largest packet that passes, as a narrow hop has said, */
-	int64_t narrow_until;	/* and until when that is believed */
+	uint32_t widest;	/* the largest packet that passes, according to ICMP */
+	int64_t narrow_until;	/* `widest` is believed until then */
 
-	bool heard; /* ever */
+	bool heard; /* the peer has answered at some time */
 	int bounce; /* the errno of the network's last refusal, until the peer is heard again */
 };
 
@@ -29,13 +32,13 @@ void path_init(struct path *path, uint32_t limit);
 void path_note_delivered(struct path *path, uint32_t bytes);
 void path_note_loss(struct path *path, int64_t now);
 void path_note_congestion(struct path *path, int64_t now);
-/* A slice of a read's answer has gone. Returns how long until the next. */
+/* Counts a slice of a read's answer as sent. Returns how long to wait before the next. */
 int64_t path_next_slice(struct path *path);
 void path_slow_slices(struct path *path);
 void path_note_narrow(struct path *path, uint32_t widest, int64_t now);
 /* A doubtful sample may include the wait before a second try. */
 void path_note_round_trip(struct path *path, int64_t sample, bool is_doubtful);
-/* How long a silence is unusual. */
+/* How long a silence must last to be unusual. */
 int64_t path_patience(const struct path *path);
 
 static inline bool path_refuses(const struct path *path, uint32_t size, int64_t now)

@@ -15,7 +15,7 @@ enum { MOST_DOUBLINGS = 16, PROBES_PER_TIMEOUT = 8, LEAST_ALLOWANCE = 2, ALLOWAN
 
 static void expire(struct timer *timer);
 
-/* The timer is moved only forward in time when it fires: that is cheaper than for each packet. */
+/* A later deadline moves the timer only when it fires, which is cheaper than at each packet. */
 static void arm(struct roce_connection *connection)
 {
 	struct sending *sending = &connection->sending;
@@ -37,7 +37,7 @@ static void restart_timeout(struct roce_connection *connection)
 	connection->sending.timeout_at = timeout == NEVER ? NEVER : connection->core->now + timeout;
 }
 
-/* It doubles, but not so far that a few losses in a row would use up the QP's retries. */
+/* The gap doubles, but not so far that a few losses in a row would use up the QP's retries. */
 static int64_t probe_gap(const struct roce_connection *connection)
 {
 	const int64_t patience = path_patience(connection->path);
@@ -166,7 +166,7 @@ static bool retire_before(struct roce_connection *connection, uint32_t end)
 	return true;
 }
 
-/* A response is missing, for `ahead` has come. */
+/* Asks again for a response that is missing, since the later one `ahead` has come. */
 static void ask_again(struct roce_connection *connection, uint32_t ahead, int64_t since)
 {
 	struct sending *sending = &connection->sending;
@@ -252,7 +252,7 @@ static void take_fetched(struct roce_connection *connection, const struct packet
 	}
 }
 
-/* Returns false if it has come before a response that it must follow. */
+/* Returns false if the packet has come before a response that it must follow. */
 static bool take_in_order(struct roce_connection *connection, const struct packet *packet,
 			  uint32_t psn)
 {

@@ -133,7 +133,9 @@ void reorder_note_gap(struct reorder *reorder, uint32_t psn, uint32_t ahead, int
 		return;
 	reorder->open = (struct gap){ .valid = true, .psn = psn, .ahead = ahead, .since = since };
 
-	/* Waiting only delays the repair of a true loss. If this is none, its duplicate will tell.
+	/*
+	 * Waiting only delays the repair of a true loss. If the packet was just late, its duplicate
+	 * will show that.
 	 */
 	int64_t *window = &reorder->path->reorder_window;
 

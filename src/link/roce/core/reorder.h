@@ -1,6 +1,7 @@
 /*
- * Packets that have come early, held for a moment in case those before them are merely late. How
- * long is learnt from gaps that turn out to be no loss, so on a network that keeps order it is 0.
+ * Holds early packets for a moment, in case those before them are merely late. The responder and
+ * the requester each use one for a connection. The wait is learnt from gaps that turn out to be no
+ * loss, so on a network that keeps order it is 0.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ struct held_packet {
 struct reorder {
 	struct roce_core *core;
 	struct path *path;
-	/* Packets up to `psn` have waited in vain since then, and are dropped. */
+	/* Called when the packets up to `psn` have waited in vain, and are dropped. */
 	void (*overdue)(struct reorder *reorder, uint32_t psn, int64_t since);
 	struct list held; /* by PSN */
 	uint32_t count;
@@ -37,18 +38,18 @@ struct reorder {
 
 /* Keeps a copy. Returns false if this path is not worth waiting for, or there is no room. */
 bool reorder_hold(struct reorder *reorder, const struct packet *packet, uint32_t psn);
-/* The caller frees it, or puts it back. */
+/* The caller frees the packet, or puts it back. */
 struct held_packet *reorder_take_first(struct reorder *reorder);
 void reorder_put_back(struct reorder *reorder, struct held_packet *held);
 void reorder_pause(struct reorder *reorder, bool paused);
 void reorder_clear(struct reorder *reorder);
 
-/* The peer is asked for `psn` again, since `ahead` came then. */
+/* Notes that the peer is being asked for `psn` again, because `ahead` has come first. */
 void reorder_note_gap(struct reorder *reorder, uint32_t psn, uint32_t ahead, int64_t since);
 void reorder_note_filled(struct reorder *reorder);
 void reorder_note_duplicate(struct reorder *reorder, uint32_t psn);
 
-/* The requester has met a silence, and has repeated something unasked. */
+/* Notes that the requester has repeated a packet unasked, after a silence. */
 static inline void reorder_note_probe(struct reorder *reorder)
 {
 	reorder->open.probed = true;

@@ -30,7 +30,7 @@ void send_go_back(struct roce_connection *connection)
 	list_mark(&connection->core->stirred, &path->stirred); /* others may use the room */
 }
 
-/* The device sees how far work has ever been started. */
+/* Tells the device how far work has ever been started. */
 static void show_progress(const struct roce_connection *connection, bool amid_wqe)
 {
 	struct send_queue *sq = connection->sq;

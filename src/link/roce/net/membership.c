@@ -21,7 +21,7 @@ static bool join_on(int socket, const union ibv_gid *group, uint32_t interface)
 			  &request, sizeof(request)) == 0;
 }
 
-/* On IPoIB's own, each group joined would ask for another. */
+/* Tunnels are left out: on IPoIB's own, each group joined would ask for another. */
 static bool is_tunnel(int socket, const char *name)
 {
 	struct ifreq request = { 0 };

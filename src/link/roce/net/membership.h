@@ -1,4 +1,4 @@
-/* Hearing a multicast group on the network. */
+/* Joins an IP multicast group, so that the RoCEv2 link hears it. */
 #pragma once
 
 #include "link/interface/ip_info.h"

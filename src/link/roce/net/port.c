@@ -111,7 +111,7 @@ static int take_place(struct port *port, uint32_t qpn)
 		return socket;
 	port->packets.fd = socket;
 	option_set(socket, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER); /* as far as rmem_max lets it */
-	/* By edges, or a holder that is out of descriptors would spin. */
+	/* Edge-triggered, or a holder that is out of descriptors would spin. */
 	if (getsockopt(socket, SOL_SOCKET, SO_RCVBUF, &port->buffer, &size) ||
 	    reactor_watch(port->reactor, &port->listener, EPOLLIN | EPOLLET, welcome))
 		return fail(errno, "cannot watch the sockets of the UDP port: %m");

@@ -1,6 +1,7 @@
 /*
- * A share in the RoCEv2 port. Every sharer holds the port group (see reuseport_group.h) and listens
- * on one Unix socket, so whichever is running hands the port group to a newcomer.
+ * A share in the RoCEv2 port, which each RoCEv2 link and each QP1 takes. All sharers hold the port
+ * group (see reuseport_group.h) and listen on one Unix socket, so whichever is running hands the
+ * port group to a newcomer.
  */
 #pragma once
 
@@ -20,8 +21,11 @@ enum port_need {
 	PORT_NEEDED,
 };
 
-/* For the packets of the slot that `qpn` is in. `held_port_group` is the port group if the caller
- * has it already, else -1: its holder may be waiting for the caller's lock. */
+/*
+ * Gets the socket for the slot that `qpn` is in. If the caller has the port group already, it
+ * passes it as `held_port_group`, since another holder may be waiting for the caller's lock.
+ * Otherwise it passes -1.
+ */
 int port_join(struct port *port, const struct link_settings *settings, struct reactor *reactor,
 	      uint32_t qpn, enum port_need need, int held_port_group);
 void port_leave(struct port *port);

@@ -44,7 +44,7 @@ bool relay_send(int socket, const char *fabric, struct qpn_block block,
 
 	envelope.ip = delivery->ip;
 	envelope.packet_size = delivery->packet_size;
-	/* Not through libc, where it is a cancellation point. */
+	/* A raw system call: the function in libc is a cancellation point. */
 	return syscall(SYS_sendmsg, socket, &message, MSG_NOSIGNAL) >= 0;
 }
 

@@ -1,6 +1,6 @@
 /*
- * Passing packets to the context that they are for. They come to the wrong one when contexts share
- * a slot, or when the kernel has merged packets for several.
+ * Passes packets on to the shard that they are for. The RoCEv2 link reads another's packets when
+ * shards share a slot, or when the kernel has merged packets for several.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 /* The socket that this block's packets are passed to, or a negative errno. */
 int relay_open(const char *fabric, struct qpn_block block);
-/* Returns whether the block's owner has room for it. */
+/* Returns whether the block's owner had room for the packets. */
 bool relay_send(int socket, const char *fabric, struct qpn_block block,
 		const struct delivery *delivery);
 /* Like udp_rx_read(). */

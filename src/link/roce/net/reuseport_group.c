@@ -64,7 +64,10 @@ static int bind_socket(int *fd, int family, uint16_t port, bool shared)
 
 static int bind_sockets(int fds[SOCKETS], uint16_t port)
 {
-	/* Alone at first: joining some other program's sockets would misnumber ours. */
+	/*
+	 * The first socket binds without SO_REUSEPORT: joining another program's group would
+	 * misnumber ours.
+	 */
 	int family = AF_INET6, ret = bind_socket(&fds[0], family, port, false);
 
 	if (ret == -EAFNOSUPPORT) {

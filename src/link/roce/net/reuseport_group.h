@@ -1,7 +1,7 @@
 /*
- * The sockets of the RoCEv2 port: one for each slot of QP numbers, with a filter that steers every
- * packet to its slot's. The kernel renumbers such sockets when one closes, so all are parked in a
- * Unix socket, the port group, and last until its last holder goes.
+ * The sockets of the RoCEv2 port, for port.c. There is one for each slot of QP numbers, and a
+ * filter steers every packet to its slot's socket. The kernel renumbers such sockets when one
+ * closes. So all are parked in a Unix socket, the port group, and last until its last holder goes.
  */
 #pragma once
 
@@ -14,5 +14,5 @@
 int reuseport_group_create(const struct link_settings *settings, int listener);
 /* A copy of the socket that gets that QP's packets, and of the listener. */
 int reuseport_group_socket_for(int port_group, uint32_t qpn, int *listener);
-/* Takes the port group out of a process that has it, as a debugger could. No sentence. */
+/* Copies the port group from a process that has it, with pidfd_getfd(). Fails with no sentence. */
 int reuseport_group_seize(const struct link_settings *settings);

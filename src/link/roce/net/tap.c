@@ -42,7 +42,7 @@ static enum tap_stream stream_of(const uint8_t *bytes)
 	return operation_is_response(bytes[0] % OP_COUNT) ? TAP_RESPONSES : TAP_REQUESTS;
 }
 
-/* One bit, which the ICRC always catches: it covers all but one byte. */
+/* Flips one bit. The ICRC always catches that, in every byte that it covers. */
 static void damage(struct lone_packet *packet, uint64_t noise)
 {
 	const uint32_t at = (uint32_t)(noise / 8 % packet->size);

@@ -1,10 +1,10 @@
-/* The way out for packets while they are captured, or faults are injected into them. */
+/* Captures outgoing packets and injects faults into them. udp_tx.c offers it every batch first. */
 #pragma once
 
 #include "diagnose/fault/delay_line.h"
 #include "link/roce/core/batch.h"
 
-/* Each is counted apart, so that when acknowledgements happen to go changes no request's fate. */
+/* Each stream is counted apart, so the timing of acknowledgements changes no request's fate. */
 enum tap_stream { TAP_REQUESTS, TAP_RESPONSES, TAP_DATAGRAMS, TAP_STREAMS };
 
 struct tap {
@@ -21,5 +21,5 @@ void tap_init(struct tap *tap, struct reactor *reactor, int device,
 			   uint32_t size));
 /* Sends what is still held. */
 void tap_close(struct tap *tap);
-/* Returns false if it has left the bursts to the caller. */
+/* Returns false if the tap has left the bursts for the caller to send. */
 bool tap_take(struct tap *tap, const struct batch *batch);

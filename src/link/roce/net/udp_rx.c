@@ -79,7 +79,7 @@ uint32_t udp_rx_read(struct udp_rx *udp_rx, int socket, uint16_t port)
 	struct mmsghdr messages[UDP_RX_DELIVERIES];
 	struct iovec bodies[UDP_RX_DELIVERIES];
 	const int saved_errno = errno;
-	/* Looking for a second would delay a lone packet. */
+	/* Read one at a time while it is quiet: looking for a second would delay a lone packet. */
 	const size_t wanted = udp_rx->is_flowing ? UDP_RX_DELIVERIES : 1;
 
 	for (size_t i = 0; i < wanted; i++) {
@@ -92,7 +92,7 @@ uint32_t udp_rx_read(struct udp_rx *udp_rx, int socket, uint16_t port)
 						       .msg_controllen = CONTROL_SIZE };
 	}
 
-	/* Not through libc, where it is a cancellation point. */
+	/* A raw system call: the function in libc is a cancellation point. */
 	long count = syscall(SYS_recvmmsg, socket, messages, wanted, MSG_DONTWAIT, NULL);
 
 	errno = saved_errno;

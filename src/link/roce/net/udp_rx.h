@@ -1,4 +1,4 @@
-/* Reading packets, with the facts of their IP headers, from a socket on the RoCEv2 port. */
+/* Reads packets and their IP addressing from a socket on the RoCEv2 port, for the link and QP1. */
 #pragma once
 
 #include "link/interface/ip_info.h"

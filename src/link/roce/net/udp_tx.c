@@ -13,7 +13,7 @@
 
 enum { SEND_BUFFER = 2 * MIB, SEND_PATIENCE_US = 2000, COMPLAINTS_AT_ONCE = 64 };
 
-struct letter {
+struct message_parts {
 	struct socket_address to;
 	struct iovec body;
 	_Alignas(struct cmsghdr) uint8_t
@@ -82,8 +82,8 @@ static void take_complaints(struct watch *watch)
 }
 
 /*
- * It stays unconnected and never fragments: only then does the kernel number IPv4 packets in a
- * way that the ICRC can foresee.
+ * The socket stays unconnected and never fragments: only then does the kernel number IPv4 packets
+ * in a way that the ICRC can foresee.
  */
 static bool set_up(int fd, int family, bool loops)
 {
@@ -185,19 +185,19 @@ static void attach_ends(struct msghdr *message, const struct ip_info *ip)
 		attach(message, level, is_ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit, sizeof(int));
 }
 
-static void address_letter(const uint8_t *bytes, const struct burst *burst, struct letter *letter,
-			   struct msghdr *message)
+static void fill_message(const uint8_t *bytes, const struct burst *burst,
+			 struct message_parts *parts, struct msghdr *message)
 {
 	const struct ip_info *ip = &burst->ip;
 	const uint16_t segment = (uint16_t)burst->packet_size;
 
-	letter->to = socket_address_of_gid(&ip->destination, ip->port, ip->interface);
-	letter->body = (struct iovec){ (void *)(bytes + burst->start), burst->size };
-	*message = (struct msghdr){ .msg_name = &letter->to,
-				    .msg_namelen = letter->to.length,
-				    .msg_iov = &letter->body,
+	parts->to = socket_address_of_gid(&ip->destination, ip->port, ip->interface);
+	parts->body = (struct iovec){ (void *)(bytes + burst->start), burst->size };
+	*message = (struct msghdr){ .msg_name = &parts->to,
+				    .msg_namelen = parts->to.length,
+				    .msg_iov = &parts->body,
 				    .msg_iovlen = 1,
-				    .msg_control = letter->control };
+				    .msg_control = parts->control };
 	attach_ends(message, ip);
 	if (burst->packets > 1)
 		attach(message, SOL_UDP, UDP_SEGMENT, &segment, sizeof(segment));
@@ -206,7 +206,7 @@ static void address_letter(const uint8_t *bytes, const struct burst *burst, stru
 /* Returns how many have gone, or a negative errno. */
 static long send_messages(int socket, struct mmsghdr *messages, uint32_t count)
 {
-	/* Not through libc, where it is a cancellation point. */
+	/* A raw system call: the function in libc is a cancellation point. */
 	long sent = syscall(SYS_sendmmsg, socket, messages, count, 0);
 
 	if (sent < 0 && errno != EAGAIN) /* it may have been an earlier packet's error */
@@ -225,9 +225,9 @@ static bool send_packet(struct udp_tx *udp_tx, const struct ip_info *ip, const u
 {
 	const struct burst burst = { .ip = *ip, .size = size, .packets = 1 };
 	struct mmsghdr message;
-	struct letter letter;
+	struct message_parts parts;
 
-	address_letter(bytes, &burst, &letter, &message.msg_hdr);
+	fill_message(bytes, &burst, &parts, &message.msg_hdr);
 
 	const long result = send_messages(socket_for(udp_tx, ip), &message, 1);
 
@@ -282,12 +282,12 @@ static uint32_t send_from(struct udp_tx *udp_tx, struct batch *batch, const stru
 
 static void send_bursts(struct udp_tx *udp_tx, struct batch *batch)
 {
-	struct letter letters[BATCH_BURSTS];
+	struct message_parts parts[BATCH_BURSTS];
 	struct mmsghdr messages[BATCH_BURSTS];
 	const struct burst *bursts = batch->bursts;
 
 	for (uint32_t i = 0; i < batch->count; i++)
-		address_letter(batch->bytes, &bursts[i], &letters[i], &messages[i].msg_hdr);
+		fill_message(batch->bytes, &bursts[i], &parts[i], &messages[i].msg_hdr);
 	for (uint32_t first = 0, end = 0; first < batch->count;) {
 		while (end < batch->count &&
 		       socket_for(udp_tx, &bursts[end].ip) == socket_for(udp_tx, &bursts[first].ip))

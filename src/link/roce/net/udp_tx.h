@@ -1,4 +1,4 @@
-/* The sockets that packets leave by. They are private, and hear only the network's complaints. */
+/* Sends packets, for the link and QP1. Its sockets are private, and receive only ICMP errors. */
 #pragma once
 
 #include "link/common/settings.h"
