@@ -85,7 +85,8 @@ adverb_library = shared_library(
   'adverb',
   msg_sources,
   dependencies: [util, device, ibverbs, isal],
-  link_args: version_script + 'adverb.map',
+  # An endpoint's thread may outlast dlclose(). Lazy binding needs more stack than a coroutine has.
+  link_args: ['-Wl,-z,nodelete', '-Wl,-z,now', version_script + 'adverb.map'],
   link_depends: 'packaging/adverb.map',
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),

@@ -10,6 +10,7 @@ bench_programs = [
   executable('limits', 'limits.c', dependencies: pair),
   executable('long_path', 'long_path.c', dependencies: pair),
   executable('scale', 'scale.c', 'rc.c', dependencies: [pair, device]),
+  executable('shared_port', 'shared_port.c', dependencies: [pair, adverb]),
   executable('threads', 'threads.c', 'rc.c', dependencies: [pair, device]),
   executable('udp_stream', 'udp_stream.c', dependencies: pair),
 ]

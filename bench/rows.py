@@ -270,12 +270,28 @@ SHM = {
     "mixed": beside_ucx("requests with replies of mixed sizes", BYTES, 2.0, Work("mixed")),
     "put-rate": one_sided_row("put"),
     "get-rate": one_sided_row("get"),
+    "get-batch": beside(
+        "gets of 64 scattered 4 KiB pages",
+        BYTES,
+        0.5,
+        adverb(BYTES, PAGE_STREAM, "--op=get", "--batch=64"),
+        "4 KiB sends",
+        adverb(BYTES, PAGE_STREAM),
+    ),
     "put": SHARED_PUT,
     "blocking": BLOCKING,
     "blocking-verbs": beside_verbs(BLOCKING.title, SLEEPING_LATENCY),
     "8-ranks": beside_verbs("all to all, 8 ranks on two cores", lambda run: run.alltoall_round(8)),
     **idle_peer_rows(descriptors=3),
     **IDLE_ENDPOINT,
+    "shared-port": beside(
+        "two server threads on a shared port",
+        RATE,
+        1.6,
+        helper("shared_port", RATE, "2"),
+        "one thread",
+        helper("shared_port", RATE, "1"),
+    ),
 }
 
 TCP_NEARBY = {

@@ -1,5 +1,5 @@
 /*
- * adverb messaging: tagged messages, put/get and atomics over RDMA verbs.
+ * adverb messaging: tagged messages, put/get and atomics, over shared memory, TCP or RDMA verbs.
  *
  * Open an endpoint, name peers, post operations, poll events. No callbacks.
  *
@@ -11,7 +11,12 @@
  *    > 0  an operation id: exactly one ADV_EV_DONE follows, whatever happens,
  *         unless the endpoint is closed first. Until then the buffers belong
  *         to the library; after it neither library nor device touches them.
- * Options, keys and iovec arrays are copied by the call.
+ * Options, keys, iovec arrays and batches are copied by the call.
+ *
+ * PROGRESS. A program polls only to get its events. When it has not polled for
+ * a few milliseconds, the endpoint's own thread takes over: it connects, redials,
+ * sends, matches, moves large messages, and serves peers' puts, gets and atomics.
+ * With the tune key progress=off, all that happens only inside calls.
  *
  * BACK-PRESSURE. Every queue is bounded and no event is ever dropped. -EAGAIN
  * means "no credit or no free operation": ADV_EV_READY follows for that peer
@@ -20,15 +25,15 @@
  *
  * THREADS. One thread uses an endpoint at a time; it may be handed over under
  * the caller's own lock. Endpoints are independent: open one per thread, or
- * pay for a mutex with ADV_EP_LOCKED. adv_wake() is safe from anywhere.
- * Connecting, redialling, matching, large transfers and deadlines advance only
- * inside calls on the endpoint. A child of fork() must not use its parent's endpoints.
+ * share one with ADV_EP_LOCKED. adv_wake() is safe from anywhere. The only
+ * cancellation points are the sleeps of adv_poll() and adv_wait(). A child of
+ * fork() must not use its parent's endpoints.
  *
  * FAST PATH. On an established connection, small sends, receives and a
- * non-blocking poll allocate nothing once their pools have grown to the load,
- * and this layer makes no system call per message. A long, quick run of short
- * sends to one peer shares packets; the last of them leave with the next poll,
- * or within about 2 ms by a thread that the library starts for that alone.
+ * non-blocking poll allocate nothing once their pools have grown to the load.
+ * Over shared memory they make no system call while the peer polls. Over TCP and
+ * verbs, a long, quick run of small sends to one peer shares packets; the last of
+ * them leave with the next poll, or by the endpoint's thread.
  *
  * ABI. Structs that start with `size` grow at the end, with no padding. Set it
  * to sizeof; zero fields, or a NULL pointer, mean defaults. An older library
@@ -40,35 +45,36 @@
  *   default      The buffer may be reused, and the message will arrive unless
  *                the connection ends first. It may not have left this process.
  *   adv_flush()  The peer's library has every earlier message, or for a large
- *                one has handed it to a receive. The peer must be polling.
+ *                one has handed it to a receive.
  *   ADV_SYNC     The peer has received or freed this message.
  *   None means "processed" or "durable"; only the peer's reply can say so.
  *
  * WHAT SURVIVES A FAILURE
  * An adv_peer names one connection to one run (incarnation) of one endpoint.
- * The link under it, a verbs queue pair, may be replaced many times.
+ * The link under it, a socket or a queue pair, may be replaced many times.
  *   1. While the connection lasts, each message not cancelled or timed out
  *      arrives exactly once, whole. Messages from one peer match in the order
  *      sent; a large one may complete after any later one.
  *   2. A broken link is redialled: STALLED, then UP on the same handle. Rule 1
- *      holds across it. A put or get in flight may run again, but never after
- *      it has reported success. An atomic is never repeated: it fails with
- *      -ECOMM if its outcome cannot be known.
+ *      holds across it, and each atomic runs exactly once. A put or get in
+ *      flight may run again, but never after it has reported success.
  *   3. When the connection ends, every pending operation bound to it completes
  *      with -ECONNRESET; then comes exactly one DOWN or RESTARTED. Later posts
  *      get -ENOTCONN. Receives for ADV_ANY_PEER not yet matched stay posted.
  *   4. A completed send that no flush or ADV_SYNC confirmed may then be lost;
- *      of the small ones the peer has a prefix, with no gaps. Messages that
- *      arrived here whole can still be received, despite rule 3.
+ *      of the small ones the peer has a prefix, with no gaps, and its DOWN has
+ *      status 0 only if it has them all. Messages that arrived here whole can
+ *      still be received, despite rule 3.
  *   5. Nothing crosses connections. No message is replayed to a new run, and a
  *      late reply to a dead client cannot reach its successor. RESTARTED goes
  *      only to the caller of adv_connect(), and only if the new run answers
  *      before it gives up (see ADV_PEER_PERSIST). A server sees a restarted
  *      client as a new peer, possibly before the old one's DOWN.
  *   6. DOWN does not prove the peer dead: it may be cut off, and it may still
- *      hold keys. Release the memory to fence it. A peer whose device answers
- *      is never declared down for not polling; use deadlines to catch a hang.
- * Peers are neither authenticated nor encrypted, as with verbs itself.
+ *      hold keys. Release the memory to fence it. A peer that is busy or stopped
+ *      is never declared down while its link holds; use deadlines to catch a hang.
+ * Callers on this host must be the same user or root, unless users=any is tuned.
+ * Callers from other hosts are not authenticated, and nothing is encrypted.
  */
 #ifndef ADVERB_H
 #define ADVERB_H
@@ -83,6 +89,7 @@ extern "C" {
 
 struct adv_ep;	/* one address, one event queue */
 struct adv_mem; /* registered memory */
+struct adv_event;
 
 /* Handles carry a generation: a stale one is an error, never a wild pointer.
  * An adv_op keeps its sign, and stays non-zero, if narrowed to int. */
@@ -118,6 +125,9 @@ int64_t adv_now(void);
 /* ---- Endpoints ---------------------------------------------------------- */
 
 #define ADV_EP_LOCKED (1U << 0) /* any thread may call, adv_close() aside */
+/* Endpoints of one process that are opened with this flag on one address share its
+ * port, and take new callers in turn. */
+#define ADV_EP_SHARE_PORT (1U << 1)
 
 struct adv_ep_opts {
 	uint32_t size;
@@ -126,16 +136,17 @@ struct adv_ep_opts {
 	uint32_t max_peers;   /* further callers are refused; default 4096 */
 	uint64_t max_held;    /* bytes of messages not yet received or freed; default 64 MiB */
 	int64_t peer_timeout; /* how long a link may take to come up, or back; default 30 s */
-	/* Devices in order of preference, separated by commas: "adverb0" (built in),
-	 * "system:NAME" (through libibverbs) or "system" (its first active port). Each must open.
-	 * Default: $ADVERB_DEVICE, else "adverb0" and every adapter that opens. */
+	/* What may carry connections, in order of preference and separated by commas: "shm",
+	 * "tcp", "adverb0" (the software device), "system:NAME" (through libibverbs) or "system"
+	 * (its first active port). Each must open.
+	 * Default: $ADVERB_DEVICE, else "shm", every adapter that opens, and "tcp". */
 	const char *device;
-	/* Speed and pace only, e.g. "eager=4k,depth=8"; applied on top of $ADVERB_TUNE. */
+	/* Settings, e.g. "eager=4k,depth=8"; applied on top of $ADVERB_TUNE. */
 	const char *tune;
 };
 
-/* `listen` is "host:port" or "[v6]:port"; port 0 picks one. With NULL the
- * endpoint only dials out. */
+/* `listen` is "host:port" or "[v6]:port"; port 0 picks one, and a host of "*" or ""
+ * is every address. With NULL the endpoint only dials out. */
 int adv_open(const char *listen, const struct adv_ep_opts *opts, struct adv_ep **ep);
 /* Wait up to `linger` for completed sends to arrive, abandon the rest and free
  * everything, adv_mem included, even on failure. Negative if such a send may
@@ -145,11 +156,14 @@ int adv_close(struct adv_ep *ep, int64_t linger);
  * exchange. Both return its length, -ENOSPC, or -EDESTADDRREQ if not listening. */
 int adv_address(struct adv_ep *ep, char *text, size_t len);
 int adv_address_blob(struct adv_ep *ep, void *blob, size_t len);
+/* The text address in a blob. Returns its length, -ENOSPC, or -EINVAL if that is no blob. */
+int adv_blob_address(const void *blob, size_t size, char *text, size_t len);
 /* Counter number `i` and its static name; -ENOENT past the last. Names are
  * stable, numbers are not. */
 int adv_counter(struct adv_ep *ep, unsigned i, const char **name, uint64_t *value);
 /* Change settings, written as for the option `tune`, on a running endpoint and its connections:
- * peer_timeout, backoff, keepalive, checksum, split and bundle. On failure none changes. */
+ * peer_timeout, backoff, keepalive, checksum, split, bundle, progress and users. On failure
+ * none changes. */
 int adv_tune(struct adv_ep *ep, const char *settings);
 
 /* ---- Peers -------------------------------------------------------------- */
@@ -168,8 +182,12 @@ struct adv_peer_info {
 	uint32_t state;	      /* latest ADV_EV_PEER_*; 0 while first dialling */
 	uint64_t incarnation; /* differs for each adv_open(); 0 until known */
 	uint64_t small_max;   /* largest small send, at least ADV_SMALL; may grow at the first UP */
-	char address[ADV_ADDR_MAX];
-	char device[64]; /* ours that reaches it; empty until chosen */
+	char address[ADV_ADDR_MAX]; /* as dialled, or where a caller claims to listen */
+	/* These are empty until the two ends have met. */
+	char device[64];       /* ours that reaches it: "shm", "tcp" or a verbs device */
+	char transport[16];    /* "shm", "tcp" or "verbs" */
+	char why[320];	       /* a sentence: why that transport */
+	char seen_address[80]; /* the other end of its socket, as the kernel saw it */
 };
 
 /* Client to server: each call makes a new connection. Blocks only to resolve a
@@ -189,6 +207,10 @@ int adv_connect_blob(struct adv_ep *ep, const void *blob, size_t len,
 int adv_disconnect(struct adv_ep *ep, adv_peer peer, int64_t linger);
 /* Set info->size first. */
 int adv_peer_query(struct adv_ep *ep, adv_peer peer, struct adv_peer_info *info);
+/* As adv_counter(), for one connection. The endpoint's counter of the same name is the sum over
+ * all its connections, ended ones included. */
+int adv_peer_counter(struct adv_ep *ep, adv_peer peer, unsigned i, const char **name,
+		     uint64_t *value);
 /* How many connections have not ended; the first `max` of their handles go in `peers`. */
 int adv_peer_list(struct adv_ep *ep, adv_peer *peers, size_t max);
 /* A connection's inner state, for people: the format may change. Like snprintf(), it returns the
@@ -202,6 +224,11 @@ int adv_peer_dump(struct adv_ep *ep, adv_peer peer, char *text, size_t len);
 #define ADV_SYNC (1U << 2)  /* send: complete only when the peer has taken it */
 #define ADV_FENCE (1U << 3) /* start after earlier one-sided work to this peer */
 #define ADV_ONCE (1U << 4)  /* adv_serve: end after one message */
+#define ADV_IMM (1U << 5)   /* send: carry the option `imm` beside the tag */
+#define ADV_CLAIM (1U << 6) /* adv_probe: take the message out of matching */
+/* Any post: no adv_poll() gets its DONE event, which is kept for adv_wait(). */
+#define ADV_WAITED (1U << 7)
+#define ADV_DELIVERED (1U << 8) /* small send: complete only when the peer's library has it */
 
 struct adv_op_opts {
 	uint32_t size;
@@ -209,10 +236,11 @@ struct adv_op_opts {
 	int64_t deadline;    /* adv_now() time; acts as cancel, with -ETIMEDOUT. 0: none */
 	uint64_t ignore;     /* receives: tag bits that need not match */
 	struct adv_mem *mem; /* holds the buffers: spares put and get a registration */
+	uint64_t imm;	     /* sends with ADV_IMM */
 };
 
 /* Any memory will do, and any length. A small send is copied and returns 0 or
- * an error, never an id, unless QUEUE, SYNC or FENCE is set. A larger one
+ * an error, never an id, unless QUEUE, SYNC, DELIVERED or FENCE is set. A larger one
  * always returns an id, and may not complete until the peer receives it. */
 adv_op adv_send(struct adv_ep *ep, adv_peer to, uint64_t tag, const void *buf, size_t len,
 		void *user, const struct adv_op_opts *opts);
@@ -237,6 +265,15 @@ adv_op adv_serve(struct adv_ep *ep, adv_peer from, uint64_t tag, void *user,
 adv_op adv_msg_recv(struct adv_ep *ep, adv_msg msg, const struct iovec *iov, size_t n, void *user,
 		    const struct adv_op_opts *opts);
 int adv_msg_free(struct adv_ep *ep, adv_msg msg);
+/* The word sent with ADV_IMM beside a served or probed message; -ENODATA if there is none. */
+int adv_msg_imm(struct adv_ep *ep, adv_msg msg, uint64_t *imm);
+
+/* Look for the oldest waiting message that a receive would match, and make no progress.
+ * Returns 0 if there is none. Else returns 1 and describes it as an ADV_EV_MESSAGE with no `op`.
+ * With ADV_CLAIM you answer it like a served message. Without, it goes on waiting, `data` is
+ * NULL, and `msg` serves only adv_msg_imm(). */
+int adv_probe(struct adv_ep *ep, adv_peer from, uint64_t tag, const struct adv_op_opts *opts,
+	      struct adv_event *ev);
 
 /* ---- Remote memory ------------------------------------------------------ */
 
@@ -250,13 +287,18 @@ struct adv_key {
 	unsigned char bytes[64];
 };
 
+/* Keep the memory mapped, with its protection, until it is released. A peer's access
+ * to pages that refuse it, or to a file that has shrunk, fails with -EACCES. */
 int adv_mem_register(struct adv_ep *ep, void *buf, size_t len, uint32_t access,
 		     struct adv_mem **mem);
-/* Allocate zeroed memory and register it: peers on this host reach it fastest. */
+/* Allocate zeroed memory and register it: peers on this host reach it fastest. They
+ * still do through other endpoints on which you register it, or a part of it. */
 int adv_mem_alloc(struct adv_ep *ep, size_t len, uint32_t access, void **buf, struct adv_mem **mem);
 int adv_mem_key(struct adv_mem *mem, struct adv_key *key);
-/* Revoke the key: after success no peer can touch the memory, and memory from
- * adv_mem_alloc() is gone. -EBUSY while an operation names it in its options. */
+/* Revoke the key: after success no peer can use it to touch the memory. Memory from
+ * adv_mem_alloc() is gone with its last registration. -EBUSY while an operation names it in
+ * its options; or, for allocated memory that has another registration, while a peer is
+ * stopped in the middle of a copy. */
 int adv_mem_release(struct adv_mem *mem);
 
 /* One-sided operations take offsets into the region, are unordered unless
@@ -269,14 +311,76 @@ adv_op adv_put(struct adv_ep *ep, adv_peer to, const struct adv_key *key, uint64
 	       const struct iovec *iov, size_t n, void *user, const struct adv_op_opts *opts);
 adv_op adv_get(struct adv_ep *ep, adv_peer from, const struct adv_key *key, uint64_t offset,
 	       const struct iovec *iov, size_t n, void *user, const struct adv_op_opts *opts);
-/* On an aligned 64-bit word, else -EINVAL; the event has the `old` value. Atomic against other
- * peers' atomics, not against the target's CPU. If the target's endpoint has several devices, or
- * one without atomics, its library carries them out, so it must be polling. */
+
+/* `len` bytes at `offset` in the region, and at `buf` here. */
+struct adv_range {
+	uint64_t offset;
+	void *buf;
+	size_t len;
+};
+
+/* Up to ADV_IOV_MAX puts or gets as one operation, in no order. Its event's `len` is their sum. */
+adv_op adv_put_batch(struct adv_ep *ep, adv_peer to, const struct adv_key *key,
+		     const struct adv_range *ranges, size_t n, void *user,
+		     const struct adv_op_opts *opts);
+adv_op adv_get_batch(struct adv_ep *ep, adv_peer from, const struct adv_key *key,
+		     const struct adv_range *ranges, size_t n, void *user,
+		     const struct adv_op_opts *opts);
+
+/* On an aligned 64-bit word, else -EINVAL; the event has the `old` value. A processor of the
+ * target's host carries it out, so it is atomic against the target's own atomics too. */
 adv_op adv_fetch_add(struct adv_ep *ep, adv_peer at, const struct adv_key *key, uint64_t offset,
 		     uint64_t add, void *user, const struct adv_op_opts *opts);
 adv_op adv_compare_swap(struct adv_ep *ep, adv_peer at, const struct adv_key *key, uint64_t offset,
 			uint64_t expect, uint64_t value, void *user,
 			const struct adv_op_opts *opts);
+
+enum adv_type {
+	ADV_INT8,
+	ADV_UINT8,
+	ADV_INT16,
+	ADV_UINT16,
+	ADV_INT32,
+	ADV_UINT32,
+	ADV_INT64,
+	ADV_UINT64,
+	ADV_FLOAT,
+	ADV_DOUBLE,
+};
+
+/* What an element becomes. The logical ones give 0 or 1; the bitwise ones need an integer type. */
+enum adv_atomic_op {
+	ADV_ATOMIC_READ, /* unchanged; needs no operand */
+	ADV_ATOMIC_WRITE,
+	ADV_ATOMIC_COMPARE_SWAP, /* the operand, if it has the same bits as `expect` */
+	ADV_ATOMIC_SUM,
+	ADV_ATOMIC_PRODUCT,
+	ADV_ATOMIC_MIN,
+	ADV_ATOMIC_MAX,
+	ADV_ATOMIC_LOGICAL_AND,
+	ADV_ATOMIC_LOGICAL_OR,
+	ADV_ATOMIC_LOGICAL_XOR,
+	ADV_ATOMIC_AND,
+	ADV_ATOMIC_OR,
+	ADV_ATOMIC_XOR,
+};
+
+#define ADV_ATOMIC_MAX_BYTES 256 /* of the elements of one adv_atomic() */
+
+/* The three arrays are buffers of the operation, of `count` elements each. */
+struct adv_atomic_args {
+	uint16_t op;   /* enum adv_atomic_op */
+	uint16_t type; /* enum adv_type */
+	uint32_t count;
+	const void *operand;
+	const void *expect; /* for ADV_ATOMIC_COMPARE_SWAP */
+	void *old;	    /* gets the elements as they were; may be NULL */
+};
+
+/* On an aligned array: each element is changed atomically, the array as a whole is not.
+ * Atomics to one peer take effect in the order posted. */
+adv_op adv_atomic(struct adv_ep *ep, adv_peer at, const struct adv_key *key, uint64_t offset,
+		  const struct adv_atomic_args *args, void *user, const struct adv_op_opts *opts);
 
 /* ---- Events ------------------------------------------------------------- */
 
@@ -293,6 +397,8 @@ enum adv_event_type {
 /* Set on a failed operation that certainly sent, wrote and consumed nothing,
  * so it is safe to repeat. Without it the outcome is unknown. */
 #define ADV_NO_EFFECT (1U << 0)
+/* Set on a receive's DONE, and on a MESSAGE, if the message was sent with ADV_IMM. */
+#define ADV_HAS_IMM (1U << 1)
 
 struct adv_event { /* 64 bytes on LP64; unused fields are zero */
 	uint16_t type;
@@ -305,9 +411,12 @@ struct adv_event { /* 64 bytes on LP64; unused fields are zero */
 	/* DONE: bytes moved. MESSAGE: its size. DOWN and RESTARTED: messages left to
 	 * receive or discard. */
 	uint64_t len;
-	/* MESSAGE: the bytes, until freed or received; NULL if it is large and still
-	 * with the sender. */
-	const void *data;
+	union {
+		/* MESSAGE: the bytes, until freed or received; NULL if it is large and
+		 * still with the sender. */
+		const void *data;
+		uint64_t imm; /* receive, with ADV_HAS_IMM */
+	};
 	union {
 		uint64_t full_len; /* receive: the size sent */
 		uint64_t old;	   /* atomic */
@@ -322,18 +431,21 @@ int adv_poll(struct adv_ep *ep, struct adv_event *ev, int max, int64_t timeout);
 /* Block, through signals, for one operation; take its DONE event (`ev` may be
  * NULL), return its status and set the last error. Other events stay queued.
  * `op` <= 0 is returned as it is, so this can wrap any post. -ENOENT if a poll
- * has taken the event already. */
+ * has taken the event already. But if it was this thread's latest post, and another
+ * thread's poll was quicker, both get the event; ADV_WAITED keeps it from the poll. */
 int adv_wait(struct adv_ep *ep, adv_op op, struct adv_event *ev);
 /* Completes when all sends and one-sided operations posted earlier to `peer`
  * have arrived or reported their own failure. */
 adv_op adv_flush(struct adv_ep *ep, adv_peer peer, void *user, const struct adv_op_opts *opts);
 /* The event follows without any help from the peer: -ECANCELED, or the real
  * result if that came first. -ENOENT if it has finished. Stopping a transfer
- * never costs the connection; the peer's half of it fails with -ENOMSG, a message
- * not yet matched is withdrawn, and later puts and gets may wait for the peer to poll. */
+ * harms neither the connection nor another operation. The peer's half of it fails with
+ * -ENOMSG, and a message not yet matched is withdrawn. */
 int adv_cancel(struct adv_ep *ep, adv_op op);
-/* A sentence about a failed event from the latest poll or wait; valid until this
- * thread's next adv_explain() or adv_wait(). */
+/* The same, but only if it has had no effect, such as a receive not yet matched. Else -EBUSY. */
+int adv_withdraw(struct adv_ep *ep, adv_op op);
+/* A sentence about a failed event from this thread's latest poll or wait; valid until
+ * its next adv_explain() or adv_wait(). */
 const char *adv_explain(struct adv_ep *ep, const struct adv_event *ev);
 
 /* For your own event loop. Watch the fd for POLLIN; never read or close it.
@@ -349,7 +461,8 @@ const char *adv_explain(struct adv_ep *ep, const struct adv_event *ev);
  * result of a post made after arming. Spurious wake-ups can happen. */
 int adv_fd(struct adv_ep *ep);
 int adv_arm(struct adv_ep *ep);
-/* End the current or next sleep, in adv_poll() or on the fd. Async-signal-safe. */
+/* End the current or next sleep, in adv_poll() or on the fd. On a locked endpoint each
+ * call ends one sleep, so N calls reach N threads. Async-signal-safe. */
 void adv_wake(struct adv_ep *ep);
 
 #ifdef __cplusplus

@@ -6,46 +6,72 @@
 #include "cli/bench/rounds.h"
 #include "cli/command.h"
 #include "cli/quantity.h"
+#include "util/number.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdlib.h>
+#include <string.h>
 
-static void report(const struct bench_options *options, struct result result)
+struct figures {
+	double seconds, latency_us, rate, bandwidth;
+};
+
+static struct figures figures_of(const struct plan *plan, const struct result *result)
 {
-	const struct plan *plan = &options->plan;
-	const char *test = test_names[plan->test], *operation = operation_names[plan->operation];
-	double seconds = (double)(result.nanoseconds > 0 ? result.nanoseconds : 1) / ADV_SEC;
-	double messages = (double)result.iterations * (plan->test == TEST_LATENCY ? 2 : 1);
-	double latency_us = seconds / messages * 1e6;
-	double rate = messages / seconds;
-	double bandwidth =
-		rate * (double)(plan->test == TEST_MIXED ? MIXED_REPLY_MEAN : plan->size);
+	const double seconds = (double)max_i64(result->nanoseconds, 1) / ADV_SEC;
+	const double rate =
+		(double)result->iterations * (plan->test == TEST_LATENCY ? 2 : 1) / seconds;
+	const uint64_t bytes =
+		plan->test == TEST_MIXED ? MIXED_REPLY_MEAN : plan_operation_bytes(plan);
 
-	if (options->json) {
-		printf("{\"test\": \"%s\", \"op\": \"%s\", \"size\": %" PRIu64
-		       ", \"iterations\": %" PRIu64
-		       ", \"verified\": %s, \"shared_memory\": %s, \"blocking\": %s, "
-		       "\"fresh\": %s, \"deadline\": %s, "
-		       "\"seconds\": %.9f, \"latency_us\": %.6f, \"messages_per_second\": %.3f, "
-		       "\"bytes_per_second\": %.3f}\n",
-		       test, operation, plan->size, result.iterations,
-		       plan->verify ? "true" : "false", plan->shared_memory ? "true" : "false",
-		       plan->blocking ? "true" : "false", plan->fresh ? "true" : "false",
-		       plan->deadline ? "true" : "false", seconds, latency_us, rate, bandwidth);
-		return;
+	return (struct figures){ seconds, 1e6 / rate, rate, rate * (double)bytes };
+}
+
+static void report_json(const struct plan *plan, const struct result *result)
+{
+	const struct figures figures = figures_of(plan, result);
+	json_t *object =
+		json_pack("{ss ss sI si sI sb sb sb sb sb ss ss ss sf sf sf sf}", "test",
+			  test_names[plan->test], "op", operation_names[plan->operation], "size",
+			  (json_int_t)plan->size, "batch", (int)plan->batch, "iterations",
+			  (json_int_t)result->iterations, "verified", plan->verify, "shared_memory",
+			  plan->shared_memory, "blocking", plan->blocking, "fresh", plan->fresh,
+			  "deadline", plan->deadline, "transport", result->peer.transport, "device",
+			  result->peer.device, "why", result->peer.why, "seconds", figures.seconds,
+			  "latency_us", figures.latency_us, "messages_per_second", figures.rate,
+			  "bytes_per_second", figures.bandwidth);
+
+	if (!object)
+		die(EXIT_FAILURE, "cannot put the result in JSON");
+	json_dumpf(object, stdout, JSON_REAL_PRECISION(12));
+	putchar('\n');
+	json_decref(object);
+}
+
+static void report_plainly(const struct plan *plan, const struct result *result)
+{
+	const struct figures figures = figures_of(plan, result);
+
+	printf("%s, ", test_names[plan->test]);
+	if (plan->test == TEST_MIXED) {
+		printf("replies of %d B to %d KiB: ", MIXED_REPLY_MIN, MIXED_REPLY_MAX / KIB);
+	} else {
+		printf("%s of ", operation_names[plan->operation]);
+		if (plan->batch)
+			printf("%" PRIu32 " times ", plan->batch);
+		printf("%" PRIu64 " B%s: ", plan->size, plan->fresh ? ", fresh" : "");
 	}
-	if (plan->test == TEST_MIXED)
-		printf("mixed, replies of %d B to %d KiB: ", MIXED_REPLY_MIN,
-		       MIXED_REPLY_MAX >> 10);
-	else
-		printf("%s, %s of %" PRIu64 " B%s: ", test, operation, plan->size,
-		       plan->fresh ? ", fresh" : "");
 	if (plan->test == TEST_LATENCY)
-		printf("%.3f us, half a round trip", latency_us);
+		printf("%.3f us, half a round trip", figures.latency_us);
 	else
-		printf("%.0f messages/s, %s", rate, quantity_of(bandwidth, "B/s").text);
-	printf(" (%" PRIu64 " iterations%s)\n", result.iterations,
-	       plan->verify ? ", every byte checked" : "");
+		printf("%.0f messages/s, %s", figures.rate,
+		       quantity_of(figures.bandwidth, "B/s").text);
+	printf(" (%" PRIu64 " iterations%s), over %s", result->iterations,
+	       plan->verify ? ", every byte checked" : "", result->peer.transport);
+	if (strcmp(result->peer.device, result->peer.transport) != 0)
+		printf(" on %s", result->peer.device);
+	printf(": %s\n", result->peer.why);
 }
 
 static int bench_main(int argc, char **argv)
@@ -77,7 +103,7 @@ static int bench_main(int argc, char **argv)
 
 	if (!options.connect)
 		await_own_listener();
-	report(&options, result);
+	(options.json ? report_json : report_plainly)(&options.plan, &result);
 	exit_after_output();
 }
 
@@ -92,6 +118,7 @@ const struct command bench_command = {
 		"  --size N             bytes in a message: 8, 4k, 1MiB (latency 8, stream 1M)\n"
 		"  --iterations N       round trips or messages (as many as fill the duration)\n"
 		"  --duration TIME      about how long to measure (500ms)\n"
+		"  --batch N            move N scattered pieces of --size (4k) in each put or get\n"
 		"  --fresh              write each message before it goes, and read it on arrival\n"
 		"  --deadline           give each receive a deadline, and wait with adv_wait()\n"
 		"  --cpus A,B           run the connecting end on CPU A, the listening end on B\n"

@@ -1,6 +1,7 @@
 /* adverb fault: inject faults into a running process. */
 #include "cli/command.h"
 #include "cli/control.h"
+#include "cli/status/status.h"
 #include "diagnose/settings.h"
 #include "util/error.h"
 #include "util/words.h"
@@ -19,8 +20,26 @@ static bool descends_from(pid_t pid, pid_t ancestor)
 	return pid == ancestor;
 }
 
+/* The fault would be taken, and then meet no traffic. */
+static bool messages_without_device(pid_t pid)
+{
+	json_t *status = status_sample(pid);
+	const json_t *process = json_array_get(json_object_get(status, "processes"), 0);
+	const bool without = json_array_size(json_object_get(process, "endpoints")) > 0 &&
+			     json_array_size(json_object_get(process, "contexts")) == 0;
+
+	json_decref(status);
+	return without;
+}
+
 static void inject(pid_t pid, const char *request)
 {
+	if (messages_without_device(pid))
+		die(EXIT_FAILURE,
+		    "the messaging of process %d does not use the software device, where faults "
+		    "happen; start it and its peers with ADVERB_DEVICE=adverb0",
+		    pid);
+
 	struct processes asked = processes_ask(request, pid);
 
 	/* A fault can end a program before it has answered. */
@@ -94,7 +113,8 @@ const struct command fault_command = {
 	.help = "Usage: adverb fault [--seed N] PID SPEC...\n"
 		"Inject faults into process PID or, if it does not use the device, into those "
 		"under\n"
-		"it. 'adverb run --fault SPEC' takes the same. A SPEC is KEY=VALUE,KEY=VALUE...\n\n"
+		"it. 'adverb run --fault SPEC' takes the same. A SPEC is KEY=VALUE,KEY=VALUE...\n"
+		"Faults reach messaging only on the software device: set ADVERB_DEVICE=adverb0.\n\n"
 		"One of these says what happens:\n"
 		"  loss=2%  duplicate=1%  reorder=1%  corrupt=0.1%  delay=5ms\n"
 		"                       to the packets that the process sends\n"

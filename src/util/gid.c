@@ -34,17 +34,6 @@ struct gid_text gid_text(const union ibv_gid *gid)
 	return out;
 }
 
-struct socket_address socket_address_wildcard(int family, uint16_t port)
-{
-	if (family == AF_INET)
-		return (struct socket_address){ .ipv4 = { .sin_family = AF_INET,
-							  .sin_port = htons(port) },
-						.length = sizeof(struct sockaddr_in) };
-	return (struct socket_address){ .ipv6 = { .sin6_family = AF_INET6,
-						  .sin6_port = htons(port) },
-					.length = sizeof(struct sockaddr_in6) };
-}
-
 struct socket_address socket_address_of_gid(const union ibv_gid *gid, uint16_t port,
 					    uint32_t interface)
 {
@@ -67,12 +56,6 @@ union ibv_gid socket_address_gid(const struct socket_address *address)
 		return gid_from_ipv4(address->ipv4.sin_addr);
 	memcpy(&gid, &address->ipv6.sin6_addr, sizeof(gid));
 	return gid;
-}
-
-uint16_t socket_address_port(const struct socket_address *address)
-{
-	return ntohs(address->any.sa_family == AF_INET ? address->ipv4.sin_port
-						       : address->ipv6.sin6_port);
 }
 
 bool gid_learn_route(int socket, const union ibv_gid *source, const union ibv_gid *destination,

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "util/socket_address.h"
+
 #include "util/infiniband.h"
 
 #include <netinet/in.h>
@@ -32,15 +34,6 @@ bool gid_is_loopback(const union ibv_gid *gid);
 /* As an IP address. */
 struct gid_text gid_text(const union ibv_gid *gid);
 
-struct socket_address {
-	union {
-		struct sockaddr any;
-		struct sockaddr_in ipv4;
-		struct sockaddr_in6 ipv6;
-	};
-	socklen_t length;
-};
-
 static inline int gid_family(const union ibv_gid *gid)
 {
 	return gid_is_ipv4(gid) ? AF_INET : AF_INET6;
@@ -48,9 +41,7 @@ static inline int gid_family(const union ibv_gid *gid)
 
 struct socket_address socket_address_of_gid(const union ibv_gid *gid, uint16_t port,
 					    uint32_t interface);
-struct socket_address socket_address_wildcard(int family, uint16_t port);
 union ibv_gid socket_address_gid(const struct socket_address *address);
-uint16_t socket_address_port(const struct socket_address *address);
 
 /*
  * Asks the kernel through a new UDP socket, which sends nothing. `source` may be NULL, to let it

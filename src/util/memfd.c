@@ -3,17 +3,20 @@
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/file_size.h"
+#include "util/number.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-static void *map(int fd, size_t length, bool writable, bool inherited)
+static void *map(int fd, off_t offset, size_t length, bool writable, bool inherited)
 {
 	void *memory =
-		mmap(NULL, length, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+		mmap(NULL, length, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, offset);
 
 	if (memory == MAP_FAILED)
 		return NULL;
@@ -54,7 +57,7 @@ int memfd_make(const char *name, size_t length, unsigned flags, void **memory)
 	void *mapped = NULL;
 
 	if (fd >= 0 && (for_user ? reserve(fd, length) : ftruncate(fd, (off_t)length)) == 0)
-		mapped = map(fd, length, true, for_user);
+		mapped = map(fd, 0, length, true, for_user);
 	if (mapped && fcntl(fd, F_ADD_SEALS, seals) == 0) {
 		*memory = mapped;
 		return fd;
@@ -67,15 +70,23 @@ int memfd_make(const char *name, size_t length, unsigned flags, void **memory)
 	return ret;
 }
 
-void *memfd_map(int fd, size_t length, bool writable)
+/* A hole in a memfd of huge pages could not always be filled, and touching it would be a SIGBUS. */
+void *memfd_map_part(int fd, uint64_t offset, size_t length, bool writable)
 {
 	int seals = fcntl(fd, F_GET_SEALS);
+	struct statfs system;
 	struct stat file;
 
-	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) ||
-	    (uint64_t)file.st_size < length)
+	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(fd, &system) ||
+	    system.f_type == HUGETLBFS_MAGIC || fstat(fd, &file) ||
+	    !range_fits(offset, length, (uint64_t)file.st_size))
 		return NULL;
-	return map(fd, length, writable, false);
+	return map(fd, (off_t)offset, length, writable, false);
+}
+
+void *memfd_map(int fd, size_t length, bool writable)
+{
+	return memfd_map_part(fd, 0, length, writable);
 }
 
 void memfd_unmap(const void *memory, size_t length)

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum memfd_flag {
 	MEMFD_PEERS_WRITE = 1 << 0,
@@ -16,5 +17,7 @@ enum memfd_flag {
 int memfd_make(const char *name, size_t length, unsigned flags, void **memory);
 /* Maps a peer's, after checking its size and seals. NULL if it will not do. */
 void *memfd_map(int fd, size_t length, bool writable);
+/* The same, from a page-aligned `offset`. */
+void *memfd_map_part(int fd, uint64_t offset, size_t length, bool writable);
 /* Takes NULL too. */
 void memfd_unmap(const void *memory, size_t length);

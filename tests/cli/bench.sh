@@ -62,6 +62,25 @@ test_fresh_data() {
 		mixed --iterations 100
 }
 
+test_batches() {
+	local op
+	for op in put get; do
+		expect_result '.batch == 33 and .size == 4096 and .verified' \
+			stream --op "$op" --batch 33 --iterations 40 --verify
+		expect_result '(.bytes_per_second / .messages_per_second | round) == 3000' \
+			latency --op "$op" --batch 1k --size 3 --iterations 20
+	done
+}
+
+test_transport_is_named() {
+	local pair
+	unset ADVERB_LINK
+	for pair in :shm tcp:tcp adverb0:verbs; do
+		ADVERB_DEVICE=${pair%:*} expect_result ".transport == \"${pair#*:}\" and .why != \"\"" \
+			mixed --iterations 30
+	done
+}
+
 test_deadline_and_duration() {
 	expect_result ".deadline and .verified" latency --size 70k --iterations 50 --deadline --verify
 	expect_result ".iterations > 0" latency --deadline --duration 1ms
@@ -192,6 +211,8 @@ test_bad_arguments() {
 	expect_refusal 2 "only with --op send" "$ADVERB" bench stream --fresh --op put
 	expect_refusal 2 "--verify does not go" "$ADVERB" bench mixed --verify
 	expect_refusal 2 "--deadline goes only" "$ADVERB" bench stream --deadline
+	expect_refusal 2 "--batch goes only" "$ADVERB" bench stream --batch 2
+	expect_refusal 2 "--batch takes at most" "$ADVERB" bench stream --op get --batch 4Gi
 	expect_refusal 2 "no test" "$ADVERB" bench
 	expect_refusal 2 "unknown test 'speed'" "$ADVERB" bench speed
 	expect_refusal 2 "unexpected argument 'stream'" "$ADVERB" bench latency stream
@@ -200,7 +221,7 @@ test_bad_arguments() {
 	expect_refusal 2 "together" "$ADVERB" bench latency --listen 127.0.0.1:0 --connect 127.0.0.1:0
 	expect_refusal 2 "address|port" "$ADVERB" bench latency --connect 127.0.0.1
 	expect_refusal 1 "do not fit in memory" "$ADVERB" bench stream --size 4000T
-	expect_refusal 1 "ADVERB_COPY" env ADVERB_COPY=pigeon "$ADVERB" bench latency
+	expect_refusal 1 "pigeon" env ADVERB_TUNE=pigeon=1 "$ADVERB" bench latency
 }
 
 run_tests "$@"

@@ -69,8 +69,9 @@ test_completion() {
 
 test_demo() {
 	"$SOURCE/scripts/demo.sh" "$ADVERB" >output
-	grep -q "The copy is identical" output
-	expect_equal "$(grep -cE ' us|messages/s' output)" 3
+	expect_equal "$(grep -c "The copy is identical" output)" 2
+	expect_equal "$(grep -cE '( us|messages/s).* over shm: ' output)" 3
+	grep -q 'messages/s.* over verbs on adverb0: ' output
 }
 
 # pretend NAME SCRIPT: a program on the pretended machine, which has nothing else but a shell.

@@ -12,19 +12,23 @@ cli_environment = {
   'VERSION': meson.project_version(),
 }
 
-foreach script, suites : {
+foreach name, suites : {
   'bench': ['cli', 'sanitize'],
   'cat': ['cli', 'sanitize'],
+  'cat_tcp': ['cli'],
+  'cat_adverb0': ['cli'],
   'command': ['cli'],
   'examples': ['cli', 'sanitize'],
   'large': ['large'],
   'make': ['cli'],
   'operator': ['cli', 'sanitize'],
 }
+  # The script, then the device if it is not shm.
+  words = name.split('_')
   test(
-    'cli_' + script,
-    find_program(script + '.sh'),
-    env: cli_environment,
+    'cli_' + name,
+    find_program(words[0] + '.sh'),
+    env: cli_environment + {'ADVERB_DEVICE': words.get(1, 'shm')},
     depends: [adverb_program, preload_library, short_transfer] + examples,
     suite: suites,
     timeout: 900,

@@ -16,7 +16,16 @@
 #define TAG_FIGURES UINT64_MAX
 #define TAG_END (UINT64_MAX - 1)
 
-enum figure { CONNECT_NS, EXCHANGE_NS, QUEUE_PAIRS, RESIDENT_BYTES, FIGURES };
+enum figure {
+	CONNECT_NS,
+	EXCHANGE_NS,
+	QUEUE_PAIRS,
+	RESIDENT_BYTES,
+	OVER_SHM,
+	OVER_TCP,
+	OVER_VERBS,
+	FIGURES
+};
 
 struct other {
 	adv_peer peer;
@@ -124,6 +133,19 @@ static uint64_t queue_pairs(const struct rank *rank)
 	return value;
 }
 
+/* Each connection counts at its end with the lower rank. */
+static void count_transports(const struct rank *rank, uint64_t figures[FIGURES])
+{
+	for (uint32_t other = rank->job.rank + 1; other < rank->job.size; other++) {
+		struct adv_peer_info info = { .size = sizeof(info) };
+
+		must(rank, adv_peer_query(rank->ep, rank->others[other].peer, &info));
+		figures[OVER_SHM] += strcmp(info.transport, "shm") == 0;
+		figures[OVER_TCP] += strcmp(info.transport, "tcp") == 0;
+		figures[OVER_VERBS] += strcmp(info.transport, "verbs") == 0;
+	}
+}
+
 static void pass(const struct rank *rank, uint32_t to, uint64_t tag, const void *bytes,
 		 size_t length)
 {
@@ -176,15 +198,19 @@ static void report(const struct alltoall *plan, uint32_t ranks, const uint64_t f
 		       ", \"iterations\": %" PRIu64 ", \"verified\": true, "
 		       "\"connect_seconds\": %.6f, \"seconds\": %.9f, "
 		       "\"queue_pairs_per_process\": %.2f, \"resident_bytes_per_process\": %" PRIu64
-		       "}\n",
-		       ranks, plan->size, plan->iterations, connecting, seconds, qps, resident);
+		       ", \"connections\": {\"shm\": %" PRIu64 ", \"tcp\": %" PRIu64
+		       ", \"verbs\": %" PRIu64 "}}\n",
+		       ranks, plan->size, plan->iterations, connecting, seconds, qps, resident,
+		       figures[OVER_SHM], figures[OVER_TCP], figures[OVER_VERBS]);
 	else
 		printf("alltoall of %" PRIu64
 		       " B on %u ranks: %.3f ms a round, after %.3f s to connect; "
 		       "%.1f QPs and %s in each process (%" PRIu64
-		       " iterations, every byte checked)\n",
+		       " iterations, every byte checked); connections: %" PRIu64
+		       " over shm, %" PRIu64 " over tcp, %" PRIu64 " over verbs\n",
 		       plan->size, ranks, seconds * 1e3 / (double)plan->iterations, connecting, qps,
-		       quantity_of((double)resident, "B").text, plan->iterations);
+		       quantity_of((double)resident, "B").text, plan->iterations, figures[OVER_SHM],
+		       figures[OVER_TCP], figures[OVER_VERBS]);
 }
 
 void alltoall_run(const struct alltoall *plan)
@@ -207,6 +233,7 @@ void alltoall_run(const struct alltoall *plan)
 				      (uint64_t)(adv_now() - connected), queue_pairs(&rank),
 				      resident_bytes() };
 
+	count_transports(&rank, figures);
 	gather(&rank, figures);
 	must(&rank, adv_close(rank.ep, 30 * ADV_SEC));
 	for (uint32_t i = 0; i < rank.job.size; i++) {

@@ -10,6 +10,7 @@
 
 /* A verified round: enough messages to fill every queue, within a bounded box. */
 enum { VERIFIED_MESSAGES_MAX = 4096, VERIFIED_BYTES_MAX = 16 * MIB };
+enum { BATCHES_IN_A_BOX = 16 };
 
 static void box_open(struct box *box, const struct end *end, size_t length, uint32_t access)
 {
@@ -50,19 +51,23 @@ static void exchange_keys(struct end *end)
 static void refuse_huge_size(const struct end *end)
 {
 	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
-	unsigned boxes_at_both_ends = (end->plan.test == TEST_STREAM ? 2U : 4U) *
-				      (end->plan.fresh ? POOL_BUFFERS_MIN : 1);
+	const uint64_t size = plan_operation_bytes(&end->plan);
+	unsigned buffers = end->plan.test == TEST_STREAM ? 2 : 4; /* at both ends */
 
-	if (end->plan.size > min_u64(memory / boxes_at_both_ends, SIZE_MAX))
+	if (end->plan.fresh)
+		buffers *= POOL_BUFFERS_MIN;
+	if (end->plan.batch)
+		buffers *= BATCHES_IN_A_BOX;
+	if (size > min_u64(memory, SIZE_MAX) / buffers)
 		session_fail(end->session, "%u buffers of %" PRIu64 " bytes do not fit in memory",
-			     boxes_at_both_ends, end->plan.size);
+			     buffers, size);
 }
 
 void end_open(struct end *end, struct session *session, const struct plan *plan, enum role role)
 {
 	bool both_ways = plan->test != TEST_STREAM;
 	bool is_source = (role == LEADER) != (plan->operation == OPERATION_GET);
-	size_t length = plan->size ? plan->size : 1;
+	size_t length = max_u64(plan_operation_bytes(plan), 1);
 
 	*end = (struct end){ .session = session, .plan = *plan, .role = role };
 	refuse_huge_size(end);
@@ -72,6 +77,15 @@ void end_open(struct end *end, struct session *session, const struct plan *plan,
 		end->round_max =
 			min_u64(1 + (VERIFIED_BYTES_MAX - 1) / length, VERIFIED_MESSAGES_MAX);
 		length *= end->round_max;
+	}
+	if (plan->batch) {
+		const unsigned spread = plan->verify ? 1 : BATCHES_IN_A_BOX;
+
+		end->pieces = (uint64_t)plan->batch * spread;
+		length *= spread;
+		end->ranges = calloc(plan->batch, sizeof(*end->ranges));
+		if (!end->ranges)
+			session_fail(session, "no memory for a batch");
 	}
 	if (plan->fresh)
 		length = pool_length(plan->size);
@@ -86,6 +100,7 @@ void end_open(struct end *end, struct session *session, const struct plan *plan,
 void end_close(struct end *end)
 {
 	session_close(end->session);
+	free(end->ranges);
 	if (!end->plan.shared_memory) {
 		free(end->outbox.bytes);
 		free(end->inbox.bytes);
@@ -102,17 +117,18 @@ void end_fill_outbox(const struct end *end, uint64_t count)
 	if (!end->plan.verify || !end->outbox.bytes)
 		return;
 	for (uint64_t i = 0; i < count; i++)
-		pattern_fill(end->outbox.bytes + i * end->stride, end->plan.size,
+		pattern_fill(end->outbox.bytes + i * end->stride, plan_operation_bytes(&end->plan),
 			     seed_of(end, i, end->role == LEADER));
 }
 
 void end_check_inbox(struct end *end, uint64_t count)
 {
 	for (uint64_t i = 0; end->plan.verify && end->inbox.bytes && i < count; i++) {
-		size_t good = pattern_match(end->inbox.bytes + i * end->stride, end->plan.size,
+		size_t good = pattern_match(end->inbox.bytes + i * end->stride,
+					    plan_operation_bytes(&end->plan),
 					    seed_of(end, i, end->role != LEADER));
 
-		if (good < end->plan.size)
+		if (good < plan_operation_bytes(&end->plan))
 			session_fail(end->session, "message %" PRIu64 " is wrong at byte %zu",
 				     end->moved + i, good);
 	}

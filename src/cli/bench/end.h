@@ -20,10 +20,12 @@ struct end {
 	struct plan plan;
 	enum role role;
 	struct box outbox, inbox;
-	struct adv_key remote; /* of the box that our puts or gets reach */
-	size_t stride;	       /* 0 unless verifying: one buffer serves every message */
-	uint64_t round_max;    /* messages that the boxes can take */
-	uint64_t moved;	       /* messages in earlier rounds */
+	struct adv_key remote;	  /* of the box that our puts or gets reach */
+	size_t stride;		  /* 0 unless verifying: one buffer serves every message */
+	struct adv_range *ranges; /* room for one batch */
+	uint64_t pieces;	  /* how many a batch chooses from */
+	uint64_t round_max;	  /* messages that the boxes can take */
+	uint64_t moved;		  /* messages in earlier rounds */
 };
 
 /* Allocates the boxes and exchanges keys. */

@@ -8,7 +8,7 @@
 
 #define RECEIVE_TIMEOUT (60 * ADV_SEC)
 
-enum { EVENT_BATCH = 64 };
+enum { EVENT_BATCH = 64, SCATTERING_STEP = 1000003 };
 
 /* What a loop needs, copied to where the library's calls cannot force it to be read again. */
 struct loop {
@@ -101,6 +101,22 @@ static inline void traffic_receive(struct traffic *traffic, void *bytes, size_t 
 		;
 }
 
+/* The step is a prime, so it reaches every piece before it repeats one. */
+static inline void scatter(const struct end *end, const struct box *box, uint64_t message)
+{
+	const uint64_t step = SCATTERING_STEP % end->pieces;
+	uint64_t piece = message * end->plan.batch % end->pieces * step % end->pieces;
+
+	for (uint32_t i = 0; i < end->plan.batch; i++) {
+		const size_t offset = message * end->stride + piece * end->plan.size;
+
+		end->ranges[i] = (struct adv_range){ offset, box->bytes + offset, end->plan.size };
+		piece += step;
+		if (piece >= end->pieces)
+			piece -= end->pieces;
+	}
+}
+
 static inline void post_one_sided(struct loop *loop, const struct end *end, uint64_t message)
 {
 	bool is_put = end->plan.operation == OPERATION_PUT;
@@ -108,10 +124,19 @@ static inline void post_one_sided(struct loop *loop, const struct end *end, uint
 	const struct adv_op_opts opts = { .size = sizeof(opts), .mem = box->mem };
 	size_t offset = message * end->stride;
 	const struct iovec piece = { box->bytes + offset, end->plan.size };
+	adv_op op;
 
-	while (!accepted(loop, (is_put ? adv_put : adv_get)(loop->ep, loop->peer, &end->remote,
-							    offset, &piece, 1, NULL, &opts)))
-		;
+	if (end->plan.batch)
+		scatter(end, box, message);
+	do {
+		if (end->plan.batch)
+			op = (is_put ? adv_put_batch : adv_get_batch)(loop->ep, loop->peer,
+								      &end->remote, end->ranges,
+								      end->plan.batch, NULL, &opts);
+		else
+			op = (is_put ? adv_put : adv_get)(loop->ep, loop->peer, &end->remote,
+							  offset, &piece, 1, NULL, &opts);
+	} while (!accepted(loop, op));
 	loop->traffic.pending++;
 }
 

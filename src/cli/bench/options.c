@@ -66,6 +66,9 @@ static void take_option(struct bench_options *options, int option)
 	case 'n':
 		options->iterations = read_count("iterations", optarg);
 		break;
+	case 'a':
+		plan->batch = (uint32_t)min_u64(read_count("batch", optarg), UINT32_MAX);
+		break;
 	case 't':
 		if (word_duration(optarg, &options->duration) || options->duration == 0)
 			die(EXIT_USAGE, "--duration takes a time such as 200ms or 5s, not '%s'",
@@ -123,6 +126,8 @@ static uint64_t default_size(const struct bench_options *options)
 		[TEST_LATENCY] = 8, [TEST_STREAM] = MIB, [TEST_MIXED] = MIXED_REPLY_MAX
 	};
 
+	if (options->plan.batch)
+		return 4 * KIB;
 	return options->is_alltoall ? KIB : sizes[options->plan.test];
 }
 
@@ -133,6 +138,7 @@ struct bench_options bench_options_read(int argc, char **argv)
 		{ "size", required_argument, NULL, 's' },
 		{ "iterations", required_argument, NULL, 'n' },
 		{ "duration", required_argument, NULL, 't' },
+		{ "batch", required_argument, NULL, 'a' },
 		{ "fresh", no_argument, NULL, 'f' },
 		{ "deadline", no_argument, NULL, 'd' },
 		{ "cpus", required_argument, NULL, 'p' },
@@ -154,7 +160,7 @@ struct bench_options bench_options_read(int argc, char **argv)
 	for (int option; (option = next_option(argc, argv, known, OPTIONS_AS_NETCAT)) != -1;) {
 		take_option(&options, option);
 		has_size |= option == 's';
-		if (strchr("opmbctfd", option))
+		if (strchr("opmbctfda", option))
 			for_two_ends = option_name(known, option);
 	}
 	refuse_arguments_from(optind + 1, argc, argv);

@@ -6,7 +6,8 @@
 /* Offsets in the message. */
 enum {
 	AT_SIZE = 0,
-	AT_TEST = 8,
+	AT_BATCH = 8,
+	AT_TEST = 12,
 	AT_OPERATION,
 	AT_VERIFY,
 	AT_SHARED_MEMORY,
@@ -29,6 +30,10 @@ const char *plan_conflict(const struct plan *plan)
 		return "--verify does not go with --fresh or mixed";
 	if (plan->deadline && (plan->test != TEST_LATENCY || plan->blocking))
 		return "--deadline goes only with latency, and not with --blocking";
+	if (plan->batch && plan->operation == OPERATION_SEND)
+		return "--batch goes only with --op put or get";
+	if (plan->batch && (plan->batch > ADV_IOV_MAX || plan->size > UINT32_MAX))
+		return "--batch takes at most 65536 pieces, each under 4 GiB";
 	return NULL;
 }
 
@@ -42,6 +47,7 @@ void plan_tell(struct session *session, const struct plan *plan)
 	};
 
 	put_le64(bytes + AT_SIZE, plan->size);
+	put_le32(bytes + AT_BATCH, plan->batch);
 	session_tell(session, CONTROL_PLAN, bytes, sizeof(bytes));
 }
 
@@ -55,6 +61,7 @@ struct plan plan_await(struct session *session)
 		.test = bytes[AT_TEST],
 		.operation = bytes[AT_OPERATION],
 		.size = get_le64(bytes + AT_SIZE),
+		.batch = get_le32(bytes + AT_BATCH),
 		.verify = bytes[AT_VERIFY],
 		.shared_memory = bytes[AT_SHARED_MEMORY],
 		.blocking = bytes[AT_BLOCKING],

@@ -74,6 +74,8 @@ struct result rounds_lead(struct session *session, const struct plan *plan, uint
 	struct result result = { .iterations = iterations ? iterations : fitting };
 
 	result.nanoseconds = lead_iterations(&end, result.iterations);
+	result.peer.size = sizeof(result.peer);
+	session_check(session, adv_peer_query(session->ep, session->peer, &result.peer));
 	session_tell_number(session, CONTROL_BEGIN, 0);
 	session_await(session, CONTROL_GOODBYE, NULL, 0);
 	end_close(&end);

@@ -9,6 +9,7 @@
 struct result {
 	uint64_t iterations;
 	int64_t nanoseconds;
+	struct adv_peer_info peer;
 };
 
 /* Both close the session. With 0 `iterations`, as many run as fill `duration`. */

@@ -23,7 +23,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { DESCRIPTORS_PER_PEER = 7, DESCRIPTORS_WANTED = 4096 };
+enum { DESCRIPTORS_PER_DEVICE_PEER = 7, DESCRIPTORS_WANTED = 4096 };
 
 void try_device(struct diagnosis *diagnosis)
 {
@@ -174,10 +174,12 @@ void try_descriptors(struct diagnosis *diagnosis)
 	struct rlimit limit = { 0 };
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	conclude(diagnosis, limit.rlim_cur < DESCRIPTORS_WANTED ? GRADE_WARNING : GRADE_OK,
-		 "%llu, enough for about %llu peer processes on this host",
-		 (unsigned long long)limit.rlim_cur,
-		 (unsigned long long)limit.rlim_cur / DESCRIPTORS_PER_PEER);
+	conclude(
+		diagnosis, limit.rlim_cur < DESCRIPTORS_WANTED ? GRADE_WARNING : GRADE_OK,
+		"%llu: messaging takes one for each peer, and the device has enough for about %llu "
+		"peer processes on this host",
+		(unsigned long long)limit.rlim_cur,
+		(unsigned long long)limit.rlim_cur / DESCRIPTORS_PER_DEVICE_PEER);
 	if (diagnosis->grade != GRADE_OK)
 		diagnosis->cure =
 			limit.rlim_max >= DESCRIPTORS_WANTED
@@ -204,7 +206,8 @@ void try_adapters(struct diagnosis *diagnosis)
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	if (used == 0) {
 		conclude(diagnosis, GRADE_OK,
-			 "there are none, so messaging uses the software device");
+			 "there are none, so messaging reaches other hosts over TCP, and needs "
+			 "only its listening port");
 	} else if (access("/dev/infiniband", X_OK)) {
 		conclude(diagnosis, GRADE_WARNING,
 			 "%s cannot be opened: there is no /dev/infiniband", names);

@@ -1,65 +1,89 @@
 /*
- * What travels on a connection's control QP: one packet for each verbs send, little-endian.
- * docs/protocol.md has the layout.
+ * Packets: what the cores of two endpoints say to each other, over any transport. A transport
+ * carries the header in its own way. Bodies are little-endian; docs/protocol.md has their layout.
  */
 #pragma once
 
+#include "adverb.h"
 #include "util/bytes.h"
-#include "util/compiler.h"
 
 #include <stdbool.h>
 
 enum {
-	WIRE_VERSION = 1,
-	PACKET_MAGIC = 0xad,
-	PACKET_HEADER = 32,
-	PACKET_ID = 8, /* an operation's id, which starts some bodies */
-	PACKET_OVERHEAD = PACKET_HEADER + PACKET_ID,
-	REQUEST_BODY = 32,
-	GRANT_START = 16,
-	GRANT_EXTENT = 20,
-	GRANT_EXTENTS_MAX = 32,
-	BUNDLE_ENTRY_HEADER = 16,
-	ATOMIC_BODY = 40,
-	ATOMIC_WORD = 8,
+	WIRE_VERSION = 2,
+	EAGER_MAX = 64 * 1024,
+	WORD_SIZE = 8,
+	/* The most that comes before a message's or a put's bytes in a body. */
+	PACKET_PREFIX_MAX = 2 * WORD_SIZE,
+	PACKET_BODY_MAX = EAGER_MAX + PACKET_PREFIX_MAX,
+	/* No body but a message's, a put's or a piece of data is longer. Every pipe takes it. */
+	CONTROL_BODY_MAX = ADV_SMALL,
+
+	REQUEST_BODY = 40,
+	ACCEPT_START = 24,
+	EXTENT_SIZE = 20,
+	ACCEPT_EXTENTS_MAX = 32,
+	CREDIT_BODY = 24,
+	PUT_START = 16,
+	GET_START = 8,
+	GET_RANGE = 16,
+	GET_RANGES_MAX = (CONTROL_BODY_MAX - GET_START) / GET_RANGE,
+	/* Ranges that one end may have asked for, and not yet had in full. */
+	GET_RANGES_OUT_MAX = 1024,
+	ATOMIC_START = 24,
+	ACCESS_BODY = 16,
 };
 
 enum packet_type {
 	/* Messages. Each costs a credit, and `tag` is the program's. */
-	PACKET_EAGER = 1,   /* the bytes */
-	PACKET_SYNC = 2,    /* the send's id and the bytes; answered by FINISHED */
-	PACKET_REQUEST = 3, /* struct large_request; answered by FINISHED */
-	/* Replies. They cost none, and `tag` is the id of an operation. */
-	PACKET_GRANT = 4,    /* struct grant, to a send: write this part */
-	PACKET_WRITTEN = 5,  /* to a receive: the granted part is there */
-	PACKET_FINISHED = 6, /* to a send */
-	PACKET_CANCEL = 7,   /* from a send */
-	PACKET_PING = 8,     /* only asks for an acknowledgement */
-	PACKET_ACK = 9,	     /* only gives one; it alone is neither numbered nor retained */
-	/* Several messages, each costing a credit: tag, length and bytes, padded to 8. */
-	PACKET_BUNDLE = 10,
-	/* For regions whose atomics the owner's library carries out; `tag` is the asker's id. */
-	PACKET_ATOMIC = 11,
-	PACKET_OLD_VALUE = 12,
+	PACKET_EAGER = 1,   /* the bytes, after the words that its flags announce */
+	PACKET_REQUEST = 2, /* struct large_request */
+
+	/* Large messages. `tag` is the id of an operation. */
+	PACKET_ACCEPT = 3,   /* struct accept, to a send: let me have this part */
+	PACKET_DATA = 4,     /* to a receive or a get: the next bytes */
+	PACKET_WRITTEN = 5,  /* to a receive: the part has come by RDMA */
+	PACKET_FINISHED = 6, /* to a large or synchronous send */
+	PACKET_CANCEL = 7,   /* from such a send */
+
+	/* Flow control. */
+	PACKET_CREDIT = 8,     /* struct credit_report; `tag` is the latest ping's */
+	PACKET_PING = 9,       /* asks for a credit packet at once; `tag` counts up */
+	PACKET_ASK_SCALE = 10, /* `tag` is the factor wanted for depth and window */
+	PACKET_SCALE = 11,     /* `tag` is the factor granted */
+
+	/* One-sided work. `tag` is the id of the requester's operation. */
+	PACKET_PUT = 12,    /* region, offset, bytes */
+	PACKET_GET = 13,    /* region, then ranges of offset and length */
+	PACKET_ATOMIC = 14, /* struct atomic_request, operands, expected values */
+	PACKET_DONE = 15,   /* to a put, or with the old values to an atomic */
+
+	/* Direct access. `tag` names a region. */
+	PACKET_ASK_ACCESS = 16,
+	PACKET_ACCESS = 17, /* an address and an RDMA key, or an offset in a passed file */
+	PACKET_REVOKED = 18,
+
+	PACKET_TYPES,
 };
 
+/* Their meaning depends on the type. */
 enum packet_flag {
-	PACKET_ACK_NOW = 1 << 0,
-	PACKET_ABANDONED = 1 << 1, /* the receive was cancelled or failed; the atomic was refused */
+	PACKET_SYNC = 1 << 0,	  /* EAGER: the send's id comes first, and wants FINISHED */
+	PACKET_READABLE = 1 << 0, /* REQUEST: its extent can be read by RDMA */
+	PACKET_IMM = 1 << 1,	  /* EAGER, REQUEST: it has the program's word */
+	PACKET_LAST = 1 << 0,	  /* PUT: of its operation. DATA: of a get's range */
+	PACKET_MAPPED = 1 << 0,	  /* ACCESS, REVOKED: it is about a mapping, not RDMA */
+	PACKET_REFUSED = 1 << 1,  /* FINISHED, DATA, DONE, ACCESS */
+	PACKET_FLAGS = 3,
 };
 
 struct packet {
-	uint8_t type, flags;
-	uint32_t length; /* of the body */
-	uint32_t token;	 /* the receiver's name for the connection, and so for both incarnations */
-	uint32_t checksum;
-	uint32_t sequence;
-	uint16_t ack;	 /* packets received, cumulative */
-	uint16_t credit; /* messages whose credit has been returned, cumulative */
 	uint64_t tag;
+	uint32_t length; /* of the body */
+	uint8_t type, flags;
 };
 
-/* Registered memory at the other end. */
+/* A range of the other end's memory. */
 struct extent {
 	uint64_t address, length;
 	uint32_t key;
@@ -67,87 +91,66 @@ struct extent {
 
 struct large_request {
 	uint64_t send_id;
-	struct extent source; /* its length is the message's */
-	bool readable;	      /* if not, only the length means anything */
+	struct extent source; /* its length is the message's; the rest only if readable */
+	uint64_t imm;
 };
 
-struct grant {
+struct accept {
 	uint64_t receive_id;
-	uint64_t offset, length; /* in the message; the length is the sum of the extents' */
-	uint32_t count;
-	struct extent extents[GRANT_EXTENTS_MAX];
+	uint64_t offset, length; /* in the message */
+	uint32_t count;		 /* 0, or extents for RDMA that add up to the length */
+	struct extent extents[ACCEPT_EXTENTS_MAX];
+};
+
+/* All three are totals since the connection began. */
+struct credit_report {
+	uint64_t received;	  /* messages */
+	uint64_t messages, bytes; /* whose credit has been returned */
 };
 
 struct atomic_request {
-	uint64_t region, address;
-	uint64_t operand; /* to add, or to store if the word is as expected */
-	uint64_t expected;
-	bool swaps;
+	uint64_t region, offset;
+	uint16_t op, type; /* as in adverb.h */
+	uint32_t count;
 };
 
-static inline void packet_set_progress(uint8_t *bytes, uint32_t sequence, uint16_t ack,
-				       uint16_t credit)
-{
-	put_le64(bytes + 16, sequence | (uint64_t)ack << 32 | (uint64_t)credit << 48);
-}
-
-static inline void packet_set_length(uint8_t *bytes, uint32_t length)
-{
-	put_le32(bytes + 4, length);
-}
-
-static inline void packet_encode(uint8_t *bytes, const struct packet *packet)
-{
-	put_le64(bytes, PACKET_MAGIC | WIRE_VERSION << 8 | (uint64_t)packet->type << 16 |
-				(uint64_t)packet->flags << 24 | (uint64_t)packet->length << 32);
-	put_le64(bytes + 8, packet->token | (uint64_t)packet->checksum << 32);
-	packet_set_progress(bytes, packet->sequence, packet->ack, packet->credit);
-	put_le64(bytes + 24, packet->tag);
-}
-
-/* Reads a header that is known to be there, with no checks. */
-static inline struct packet packet_peek(const uint8_t *bytes)
-{
-	return (struct packet){ .type = bytes[2],
-				.flags = bytes[3],
-				.length = get_le32(bytes + 4),
-				.token = get_le32(bytes + 8),
-				.checksum = get_le32(bytes + 12),
-				.sequence = get_le32(bytes + 16),
-				.ack = get_le16(bytes + 20),
-				.credit = get_le16(bytes + 22),
-				.tag = get_le64(bytes + 24) };
-}
-
-/* These return NULL, or what is wrong. packet_check() covers what needs no state. */
-const char *packet_check_fully(const uint8_t *bytes, size_t size);
+/* These return NULL, or what is wrong. The decoders take a private copy of a checked body. */
+const char *packet_check(const struct packet *packet);
 const char *large_request_decode(const uint8_t *body, struct large_request *request);
-const char *grant_decode(const uint8_t *body, uint32_t length, struct grant *grant);
-const char *atomic_request_decode(const uint8_t *body, struct atomic_request *request);
+const char *accept_decode(const uint8_t *body, uint32_t length, struct accept *accept);
+const char *atomic_request_decode(const uint8_t *body, uint32_t length,
+				  struct atomic_request *request);
+/* Whether its operation, type and count go together. */
+const char *atomic_request_check(const struct atomic_request *request);
+struct credit_report credit_report_decode(const uint8_t *body);
 
-static inline const char *packet_check(const uint8_t *bytes, size_t size)
-{
-	const uint64_t plain_start = PACKET_MAGIC | WIRE_VERSION << 8 | PACKET_EAGER << 16 |
-				     (uint64_t)(size - PACKET_HEADER) << 32;
-
-	if (likely(size >= PACKET_HEADER && get_le64(bytes) == plain_start &&
-		   !get_le32(bytes + 12)))
-		return NULL;
-	return packet_check_fully(bytes, size);
-}
-
-/* Fills in the checksum of a finished packet. */
-void packet_seal(uint8_t *bytes);
 void large_request_encode(uint8_t *body, const struct large_request *request);
-void grant_encode(uint8_t *body, const struct grant *grant);
+void accept_encode(uint8_t *body, const struct accept *accept);
 void atomic_request_encode(uint8_t *body, const struct atomic_request *request);
+void credit_report_encode(uint8_t *body, const struct credit_report *report);
 
-static inline uint32_t grant_size(uint32_t count)
+static inline uint32_t accept_size(uint32_t count)
 {
-	return GRANT_START + count * GRANT_EXTENT;
+	return ACCEPT_START + count * EXTENT_SIZE;
 }
 
-static inline size_t bundle_entry_size(size_t length)
+/* Of an EAGER packet with these flags. */
+static inline uint32_t eager_prefix(unsigned flags)
 {
-	return BUNDLE_ENTRY_HEADER + ((length + 7) & ~(size_t)7);
+	return (flags & PACKET_SYNC ? WORD_SIZE : 0U) + (flags & PACKET_IMM ? WORD_SIZE : 0U);
+}
+
+uint32_t atomic_width(const struct atomic_request *request);
+
+/* Of each array of a checked request. */
+static inline uint32_t atomic_bytes(const struct atomic_request *request)
+{
+	return request->count * atomic_width(request);
+}
+
+/* How many arrays follow the request. */
+static inline uint32_t atomic_arrays(const struct atomic_request *request)
+{
+	return (request->op != ADV_ATOMIC_READ ? 1U : 0U) +
+	       (request->op == ADV_ATOMIC_COMPARE_SWAP ? 1U : 0U);
 }

@@ -163,13 +163,13 @@ MSG_TEST(a_server_that_never_polls_times_out)
 	struct node *client = node_open(ADV_OPTS(ep, .peer_timeout = 30 * ADV_MS));
 	int64_t start = adv_now();
 
-	server->paused = true;
+	node_pause(server);
 	node_dial(client, node_address(server), NULL);
 	expect_down_after(client, start, 30 * ADV_MS, -ETIMEDOUT);
 	start = adv_now();
 	node_dial(client, node_address(server), ADV_OPTS(peer, .timeout = 60 * ADV_MS));
 	expect_down_after(client, start, 60 * ADV_MS, -ETIMEDOUT);
-	server->paused = false;
+	node_resume(server);
 	poll_until((settle(), node_counter(server, "peers") == 0));
 }
 
@@ -182,14 +182,14 @@ MSG_TEST(a_connected_peer_is_never_declared_down_for_not_polling)
 	do
 		node_dial(client, node_address(server), NULL);
 	while (await_event(client, 0).type != ADV_EV_PEER_UP);
-	server->paused = true;
+	node_pause(server);
 
 	const uint64_t count = send_until_refused(client, 0);
 	const adv_op last = send_message(client, count, SMALL);
 
 	for (const int64_t end = clock_after(250 * ADV_MS); nodes_wait(end);)
 		assert_false(node_has(client, EVENT(.type = ADV_EV_PEER_DOWN)));
-	server->paused = false;
+	node_resume(server);
 	expect_done(client, last, 0);
 	expect_sequence(server, 0, count + 1);
 }

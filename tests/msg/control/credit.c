@@ -14,11 +14,11 @@ static uint64_t sends_until_refused_under(const char *tune)
 	for (int round = 0; round < 3; round++) {
 		const uint64_t first = next;
 
-		b->paused = true;
+		node_pause(b);
 		next = send_until_refused(a, first);
 		expect_refusal(send_with(a, next, SMALL, NULL), -EAGAIN, "ADV_EV_READY");
 		expect_no_event(a, ADV_EV_DONE);
-		b->paused = false;
+		node_resume(b);
 		expect_sequence(b, first, next);
 		expect_ready(a, a->peer);
 		assert_true(next > first);
@@ -44,7 +44,7 @@ PAIR_TEST(ready_comes_only_after_a_refusal)
 
 PAIR_TEST(queued_sends_wait_in_order_and_are_not_overtaken)
 {
-	b->paused = true;
+	node_pause(b);
 
 	const uint64_t count = send_until_refused(a, 0);
 	const adv_op first = send_message(a, count, SMALL);
@@ -54,7 +54,7 @@ PAIR_TEST(queued_sends_wait_in_order_and_are_not_overtaken)
 	expect_pending(a, first);
 	expect_pending(a, large);
 	assert_int_equal(send_with(a, 0, SMALL, NULL), -EAGAIN);
-	b->paused = false;
+	node_resume(b);
 	expect_sequence(b, 0, count + 1);
 	expect_message(receive_next(b, LARGE), count + 1, LARGE);
 	expect_sequence(b, count + 2, count + 3);
@@ -67,7 +67,7 @@ PAIR_TEST(a_slow_peer_uses_up_only_its_own_credit)
 {
 	const adv_peer slow = a->peer;
 
-	b->paused = true;
+	node_pause(b);
 
 	const uint64_t count = send_until_refused(a, 0);
 	struct node *c = node_join(a, NULL);
@@ -75,7 +75,7 @@ PAIR_TEST(a_slow_peer_uses_up_only_its_own_credit)
 	for (uint64_t i = 0; i < 2 * count; i++)
 		pass_message(a, c, SMALL);
 	expect_connected(a, c);
-	b->paused = false;
+	node_resume(b);
 	expect_sequence(b, 0, count);
 	await_event_at(HERE, a, EVENT(.type = ADV_EV_READY, .peer = slow));
 }
@@ -164,7 +164,7 @@ PAIR_TEST(no_event_is_dropped_however_many_wait)
 
 PAIR_TEST(a_send_with_more_leaves_at_the_next_send_poll_or_arm)
 {
-	a->paused = true;
+	node_pause(a);
 	assert_int_equal(send_with(a, 0, SMALL, FLAGS(ADV_MORE)), 0);
 	assert_int_equal(send_with(a, 1, SMALL, FLAGS(ADV_MORE)), 0);
 	assert_int_equal(send_with(a, 2, SMALL, NULL), 0);
@@ -199,13 +199,13 @@ PAIR_TEST(a_sync_send_completes_only_when_received)
 
 PAIR_TEST(a_flush_needs_the_peers_library_but_no_receive)
 {
-	b->paused = true;
+	node_pause(b);
 	assert_int_equal(send_with(a, 0, SMALL, FLAGS(ADV_MORE)), 0);
 
 	const adv_op flush = adv_flush(a->ep, a->peer, a, NULL);
 
 	expect_pending(a, flush);
-	b->paused = false;
+	node_resume(b);
 
 	const struct adv_event event = expect_done(a, flush, 0);
 

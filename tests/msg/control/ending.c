@@ -98,13 +98,13 @@ MSG_TEST(a_lingering_disconnect_delivers_and_the_messages_outlive_down)
 {
 	struct node *a = node_open(NULL), *b = join_with_one_slot(a);
 
-	b->paused = true;
+	node_pause(b);
 
 	const uint64_t count = send_until_refused(a, 0);
 
 	disconnect(a, ADV_FOREVER);
 	expect_no_event(a, ADV_EV_PEER_DOWN);
-	b->paused = false;
+	node_resume(b);
 	expect_down(a, 0);
 	assert_int_equal(expect_down(b, 0).len, count);
 	assert_int_equal(node_peer_info(b).state, ADV_EV_PEER_DOWN);
@@ -169,14 +169,14 @@ MSG_TEST(a_disconnect_gives_up_on_a_silent_peer_after_its_linger)
 		struct node *a = node_open(NULL), *b = join_with_one_slot(a);
 		const int64_t start = adv_now();
 
-		b->paused = true;
+		node_pause(b);
 
 		const uint64_t count = send_until_refused(a, 0);
 
 		disconnect(a, *linger);
 		assert_true(await_event(a, ADV_EV_PEER_DOWN).status < 0);
 		assert_true(adv_now() - start >= *linger);
-		b->paused = false;
+		node_resume(b);
 
 		const uint64_t arrived = await_event(b, ADV_EV_PEER_DOWN).len;
 

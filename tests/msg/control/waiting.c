@@ -17,15 +17,15 @@ static bool becomes_readable(struct node *node, int64_t patience)
 /* Leaves the node armed, not readable, and not polled. */
 static void put_to_sleep(struct node *node)
 {
-	node->paused = false;
+	node_resume(node);
 	poll_until((settle(), adv_arm(node->ep) == 0 && !becomes_readable(node, 0)));
-	node->paused = true;
+	node_pause(node);
 }
 
 static void expect_woken(struct node *node)
 {
 	poll_until(becomes_readable(node, 0));
-	node->paused = false;
+	node_resume(node);
 }
 
 PAIR_TEST(a_poll_returns_no_more_than_asked_and_keeps_the_rest)
@@ -70,14 +70,14 @@ PAIR_TEST(a_wait_takes_one_event_and_leaves_the_others)
 
 	assert_int_equal(send_with(b, 1, SMALL, NULL), 0);
 	assert_int_equal(send_with(b, 2, SMALL, NULL), 0);
-	a->paused = true;
+	node_pause(a);
 	settle();
 	expect_refusal(adv_wait(a->ep, wanted.op, &event), -EMSGSIZE, "100");
 	assert_int_equal(event.op, wanted.op);
 	assert_int_equal(event.full_len, SMALL);
 	assert_non_null(strstr(adv_explain(a->ep, &event), "100"));
 	assert_int_equal(adv_wait(a->ep, wanted.op, NULL), -ENOENT);
-	a->paused = false;
+	node_resume(a);
 	expect_done(a, other, 0);
 	assert_int_equal(adv_wait(a->ep, other, NULL), -ENOENT);
 }
@@ -101,10 +101,10 @@ PAIR_TEST(traffic_credit_and_a_hang_up_make_the_descriptor_readable)
 	expect_woken(a);
 	expect_sequence(a, 0, 1);
 
-	b->paused = true;
+	node_pause(b);
 	send_until_refused(a, 0);
 	put_to_sleep(a);
-	b->paused = false;
+	node_resume(b);
 	expect_woken(a);
 	await_event(a, ADV_EV_READY);
 
@@ -160,7 +160,7 @@ PAIR_TEST(a_send_with_more_after_arming_is_not_stranded)
 	put_to_sleep(a);
 	assert_int_equal(send_with(a, 1, SMALL, FLAGS(ADV_MORE)), 0);
 	poll_until(becomes_readable(a, 0) || node_has(b, EVENT(.op = receive.op)));
-	a->paused = false;
+	node_resume(a);
 	expect_message(receive, 1, SMALL);
 }
 

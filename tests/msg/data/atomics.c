@@ -67,11 +67,11 @@ PAIR_TEST(the_device_of_an_owner_that_does_not_poll_carries_out_atomics)
 		const struct region region = zeroed(b, *kind, sizeof(uint64_t));
 
 		expect_done(a, add(a, &region.key, 0, 1), 0); /* sharing=xrc makes that QP now */
-		b->paused = true;
+		node_pause(b);
 		memset(region.bytes, 0xff, sizeof(uint64_t));
 		assert_int_equal(expect_done(a, add(a, &region.key, 0, 3), 0).old, UINT64_MAX);
 		assert_int_equal(*(const uint64_t *)region.bytes, 2);
-		b->paused = false;
+		node_resume(b);
 	}
 }
 

@@ -37,7 +37,7 @@ MSG_TEST(a_cancelled_send_that_had_no_credit_is_never_seen)
 {
 	struct node *a = node_open(TUNE("depth=2")), *b = node_join(a, TUNE("depth=2"));
 
-	b->paused = true;
+	node_pause(b);
 
 	const uint64_t count = send_until_refused(a, 0);
 	const adv_op small = send_message(a, 999, SMALL), large = send_message(a, 999, LARGE);
@@ -48,7 +48,7 @@ MSG_TEST(a_cancelled_send_that_had_no_credit_is_never_seen)
 	assert_int_equal(expect_cancel(a, large).flags, ADV_NO_EFFECT);
 	assert_int_equal(expect_cancel(a, small).flags, ADV_NO_EFFECT);
 	assert_int_equal(expect_done(a, timed, -ETIMEDOUT).flags, ADV_NO_EFFECT);
-	b->paused = false;
+	node_resume(b);
 	expect_sequence(b, 0, count + 1);
 	expect_done(a, kept, 0);
 }
@@ -58,9 +58,9 @@ PAIR_TEST(a_cancelled_large_send_leaves_nothing_to_receive)
 	const adv_op send = send_message(a, 1, LARGE);
 
 	pass_message(a, b, 0);
-	b->paused = true;
+	node_pause(b);
 	expect_cancel(a, send);
-	b->paused = false;
+	node_resume(b);
 	pass_message(a, b, 0);
 
 	const struct receive receive = receive_message(b, 1, LARGE);
@@ -93,7 +93,7 @@ PAIR_TEST(a_served_message_whose_send_was_cancelled_gives_enomsg)
 
 PAIR_TEST(a_sync_send_and_a_flush_are_cancelled_without_the_peer)
 {
-	b->paused = true;
+	node_pause(b);
 
 	const adv_op sync = send_with(a, 1, SMALL, FLAGS(ADV_SYNC));
 	const adv_op flush = adv_flush(a->ep, a->peer, NULL, NULL);
@@ -101,7 +101,7 @@ PAIR_TEST(a_sync_send_and_a_flush_are_cancelled_without_the_peer)
 	expect_pending(a, flush);
 	expect_cancel(a, flush);
 	assert_int_equal(expect_cancel(a, sync).flags, 0);
-	b->paused = false;
+	node_resume(b);
 	expect_connected(a, b);
 }
 
@@ -111,11 +111,11 @@ static struct adv_event cancel_alone(struct node *node, struct node *peer, adv_o
 	const int ret = adv_cancel(node->ep, op);
 
 	assert_true(ret == 0 || ret == -ENOENT);
-	peer->paused = true;
+	node_pause(peer);
 
 	const struct adv_event event = await_done(node, op);
 
-	peer->paused = false;
+	node_resume(peer);
 	require(event.status == 0 || (ret == 0 && event.status == -ECANCELED),
 		"cancel returned %d and the operation %d", ret, event.status);
 	return event;
@@ -257,7 +257,7 @@ PAIR_TEST(every_kind_of_operation_times_out_and_none_early)
 	const struct adv_op_opts *timed = ADV_OPTS(op, .deadline = deadline);
 	adv_op ops[5];
 
-	b->paused = true;
+	node_pause(b);
 	ops[0] = receive_from(a, a->peer, 1, SMALL, timed).op;
 	ops[1] = adv_serve(a->ep, ADV_ANY_PEER, 1, NULL, timed);
 	ops[2] = send_with(a, 1, LARGE, timed);
@@ -267,7 +267,7 @@ PAIR_TEST(every_kind_of_operation_times_out_and_none_early)
 	assert_true(adv_now() >= deadline);
 	for_each(op, ops)
 		expect_done(a, *op, -ETIMEDOUT);
-	b->paused = false;
+	node_resume(b);
 	expect_connected(a, b);
 }
 

@@ -34,12 +34,12 @@ PAIR_TEST(put_and_get_need_no_polling_and_raise_no_event_at_the_target)
 		if (tune && strstr(tune, "xrc"))
 			put_and_read_back(a, &region, 0,
 					  1); /* sharing=xrc makes that QP on first use */
-		b->paused = true;
+		node_pause(b);
 		for_each(length, lengths) {
 			put_and_read_back(a, &region, 0, *length);
 			put_and_read_back(a, &region, (size_t)4 * MIB - *length, *length);
 		}
-		b->paused = false;
+		node_resume(b);
 	}
 	expect_no_event(b, 0);
 }

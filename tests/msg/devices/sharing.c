@@ -60,7 +60,7 @@ static void stall_the_leader(const struct star *star)
 	char dump[1024] = "";
 
 	for_each(server, star->servers)
-		(*server)->paused = true;
+		node_pause(*server);
 	while (node_counter(star->servers[0], "peers") == 0) {
 		node_poll(star->hub);
 		node_poll(star->servers[0]);
@@ -70,7 +70,7 @@ static void stall_the_leader(const struct star *star)
 		must(adv_peer_dump(star->hub->ep, star->peers[0], dump, sizeof(dump)));
 	}
 	for (size_t i = 1; i < SERVERS; i++)
-		star->servers[i]->paused = false;
+		node_resume(star->servers[i]);
 	settle();
 }
 
@@ -91,7 +91,7 @@ MSG_TEST(a_leader_that_does_not_poll_loses_its_turn)
 
 	stall_the_leader(&star);
 	expect_served(&star, 1);
-	star.servers[0]->paused = false;
+	node_resume(star.servers[0]);
 	expect_served(&star, 0);
 }
 

@@ -52,7 +52,7 @@ MSG_TEST(a_broken_link_is_stalled_then_up_on_the_same_handle)
 		struct node *broken = ends.nodes[end], *other = ends.nodes[!end];
 
 		assert_true(break_qp(&ends, end, CONTROL));
-		other->paused = true;
+		node_pause(other);
 		assert_int_equal(send_with(broken, 0, SMALL, NULL), 0);
 		assert_int_equal(await_event(broken, 0).type, ADV_EV_PEER_STALLED);
 		assert_int_equal(node_peer_info(broken).state, ADV_EV_PEER_STALLED);
@@ -60,7 +60,7 @@ MSG_TEST(a_broken_link_is_stalled_then_up_on_the_same_handle)
 
 		const adv_op large = send_message(broken, 2, LARGE);
 
-		other->paused = false;
+		node_resume(other);
 		expect_up(broken);
 		expect_stalled_then_up(other);
 		expect_sequence(other, 0, 2);
@@ -94,7 +94,7 @@ MSG_TEST(a_link_that_does_not_come_back_in_time_ends_the_connection)
 	do
 		node_dial(client, node_address(server), ADV_OPTS(peer, .timeout = 100 * ADV_MS));
 	while (await_event(client, 0).type != ADV_EV_PEER_UP);
-	server->paused = true;
+	node_pause(server);
 	assert_true(break_qp(&ends, 0, CONTROL));
 	expect_done(client, send_message(client, 1, LARGE), -ECONNRESET);
 	await_event(client, ADV_EV_PEER_STALLED);

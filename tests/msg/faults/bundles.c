@@ -31,10 +31,10 @@ MSG_TEST(the_end_of_a_burst_leaves_though_the_sender_never_calls_again)
 	struct node *receiver = node_open(NULL), *sender = node_join(receiver, TUNE(ALWAYS));
 
 	for (uint64_t first = 0; first < UINT64_C(3) * BURST; first += BURST) {
-		sender->paused = true;
+		node_pause(sender);
 		send_burst(sender, first, first + BURST);
 		expect_burst(receiver, first, first + BURST);
-		sender->paused = false;
+		node_resume(sender);
 		expect_done(sender, adv_flush(sender->ep, sender->peer, NULL, NULL), 0);
 	}
 	assert_in_range(node_counter(sender, "bundles_sent"), 3, BURST);

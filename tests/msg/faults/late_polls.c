@@ -11,18 +11,18 @@ MSG_TEST(an_eviction_gives_back_its_receive_slots_however_late_the_next_poll)
 	struct node *server = node_open(TUNE("slots=100"));
 	struct node *evicted = node_join(server, TUNE("bundle=0"));
 
-	server->paused = true;
+	node_pause(server);
 	for (uint64_t tag = 0; tag < SLOTS - 4; tag++) /* the rest are for acknowledgements */
 		assert_int_equal(send_with(evicted, tag, SMALL, NULL), 0);
 	assert_int_equal(node_close(evicted, ADV_FOREVER), 0); /* so the slots are full */
 	must(adv_disconnect(server->ep, server->peer, 0));
 	pause_for(1100 * MILLISECOND); /* longer than a QP is given to drain */
-	server->paused = false;
+	node_resume(server);
 	await_event(server, ADV_EV_PEER_DOWN);
 
 	struct node *next = node_join(server, TUNE("bundle=0"));
 
-	server->paused = true;
+	node_pause(server);
 	for (uint64_t tag = 0; tag < MOST; tag++)
 		assert_int_equal(send_with(next, tag, SMALL, NULL), 0);
 	assert_int_equal(node_close(next, TEST_PATIENCE), 0);
@@ -33,7 +33,7 @@ MSG_TEST(a_flush_succeeds_if_the_peer_took_everything_and_closed)
 	for (int posted_late = 0; posted_late < 2; posted_late++) {
 		struct node *server = node_open(NULL), *client = node_join(server, NULL);
 
-		client->paused = true;
+		node_pause(client);
 		assert_int_equal(send_with(client, 1, SMALL, NULL), 0);
 
 		adv_op flush = posted_late ? 0 : adv_flush(client->ep, client->peer, NULL, NULL);
@@ -42,7 +42,7 @@ MSG_TEST(a_flush_succeeds_if_the_peer_took_everything_and_closed)
 		assert_int_equal(node_close(server, TEST_PATIENCE), 0);
 		if (posted_late)
 			flush = adv_flush(client->ep, client->peer, NULL, NULL);
-		client->paused = false;
+		node_resume(client);
 		expect_done(client, flush, 0);
 		nodes_close();
 	}
@@ -69,11 +69,11 @@ MSG_TEST(a_caller_waits_while_its_server_is_out_of_descriptors)
 	struct node *server = node_open(NULL), *client = node_open(NULL);
 	struct rlimit kept;
 
-	server->paused = true;
+	node_pause(server);
 	node_dial(client, node_address(server), NULL);
 	getrlimit(RLIMIT_NOFILE, &kept);
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ STDERR_FILENO + 1, kept.rlim_max });
-	server->paused = false;
+	node_resume(server);
 	settle();
 	setrlimit(RLIMIT_NOFILE, &kept);
 	assert_int_equal(node_counter(server, "peers"), 0);
@@ -133,7 +133,7 @@ MSG_TEST(a_thread_in_wait_does_not_take_the_event_loops_wake_up)
 		assert_int_equal(poll(&readable, 1, (int)(TEST_PATIENCE / MILLISECOND)), 1);
 		expect_message(receive, 1, SMALL);
 	}
-	server->paused = true; /* the event must be the waiter's, even if it starts late */
+	node_pause(server); /* the event must be the waiter's, even if it starts late */
 	must(adv_cancel(server->ep, waiter.op));
 	pthread_join(thread, NULL);
 	assert_int_equal(waiter.status, -ECANCELED);

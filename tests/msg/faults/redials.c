@@ -56,11 +56,11 @@ MSG_TEST(a_flood_survives_its_socket_being_cut_at_any_moment)
 PAIR_TEST(a_lingering_disconnect_outlasts_a_cut_socket)
 {
 	tcp_cut(a, CUT_AT_CLIENT, CUT_BY_RESET);
-	b->paused = true;
+	node_pause(b);
 	await_event(a, ADV_EV_PEER_STALLED);
 	assert_int_equal(send_with(a, 0, SMALL, NULL), 0);
 	must(adv_disconnect(a->ep, a->peer, ADV_FOREVER));
-	b->paused = false;
+	node_resume(b);
 	expect_down(a, 0);
 	assert_int_equal(expect_down(b, 0).len, 1);
 	expect_sequence(b, 0, 1);
@@ -70,7 +70,7 @@ PAIR_TEST(a_dialler_that_comes_back_too_late_is_told_so)
 {
 	char dump[1024];
 
-	b->paused = true;
+	node_pause(b);
 	tcp_cut(a, CUT_AT_SERVER, CUT_BY_RESET);
 	await_event(a, ADV_EV_PEER_STALLED);
 	assert_int_equal(send_with(a, 0, SMALL, NULL), 0);
@@ -86,7 +86,7 @@ PAIR_TEST(a_dialler_that_comes_back_too_late_is_told_so)
 	must(adv_tune(a->ep, "peer_timeout=10ms"));
 	expect_down(a, -ETIMEDOUT);
 	must(adv_tune(a->ep, "peer_timeout=30s"));
-	b->paused = false;
+	node_resume(b);
 
 	const struct adv_event down = await_event(b, ADV_EV_PEER_DOWN);
 

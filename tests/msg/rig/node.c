@@ -89,6 +89,18 @@ int node_close(struct node *node, int64_t linger)
 	return ret;
 }
 
+void node_pause(struct node *node)
+{
+	must(adv_tune(node->ep, "progress=off"));
+	node->paused = true;
+}
+
+void node_resume(struct node *node)
+{
+	must(adv_tune(node->ep, "progress=on"));
+	node->paused = false;
+}
+
 uint64_t node_counter(struct node *node, const char *name)
 {
 	const char *found;

@@ -46,6 +46,9 @@ void node_connect(struct node *client, struct node *server);
 struct node *node_join(struct node *server, const struct adv_ep_opts *opts);
 /* Returns what adv_close() does. */
 int node_close(struct node *node, int64_t linger);
+/* Stops its polls and its progress thread, as if its process were stopped. */
+void node_pause(struct node *node);
+void node_resume(struct node *node);
 uint64_t node_counter(struct node *node, const char *name);
 struct adv_peer_info node_peer_info(struct node *node);
 
