@@ -23,6 +23,7 @@ struct shm_pipe {
 	/* The reader's attention that needs no fence; impossible where it could not reach us. */
 	uint32_t unfenced;
 	struct ring_reader in;
+	uint32_t written_when_read; /* out.at.slots, at the latest read */
 	struct list_mark polled;
 	bool wants_room, is_broken, is_up;
 	bool is_unfenced;	   /* we have said ATTENTION_POLLING */

@@ -120,6 +120,18 @@ NOINLINE static void tell_position(struct shm_pipe *pipe)
 	}
 }
 
+/*
+ * A packet that follows one of ours will most likely be answered. The peer polls the slot for that
+ * answer, so taking the line from it now overlaps with the program's work.
+ */
+static void expect_answer(struct shm_pipe *pipe)
+{
+	if (pipe->written_when_read == pipe->out.at.slots)
+		return;
+	pipe->written_when_read = pipe->out.at.slots;
+	prefetch_for_write(&pipe->out.ring->slots[pipe->out.at.slots % RING_SLOTS]);
+}
+
 static bool read_packets(struct shm_pipe *pipe, const bool *enough)
 {
 	unsigned count = 0;
@@ -136,6 +148,8 @@ static bool read_packets(struct shm_pipe *pipe, const bool *enough)
 			break_off(pipe, "a slot of the shared ring is damaged");
 			break;
 		}
+		if (count == 1 && packet.length <= SLOT_BYTES)
+			expect_answer(pipe);
 		pipe_received(pipe->pipe.peer, &packet, body);
 		if (unlikely(ring_should_tell(&pipe->in))) {
 			tell_position(pipe);
