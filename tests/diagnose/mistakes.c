@@ -1,6 +1,7 @@
 /* Small wrong programs, one common mistake each. Usage: mistakes [NAME]; without one, it lists
  * them. */
 #include "device/traffic.h"
+#include "util/gid.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -424,6 +425,78 @@ static void read_depths_differ(void)
 	transfer(&a, IBV_WR_RDMA_READ, 8);
 }
 
+static void ip_versions_differ(void)
+{
+	static const union ibv_gid ipv4 = { .raw = { [10] = 0xff, 0xff, 127, 0, 0, 1 } };
+	static const union ibv_gid ipv6 = { .raw = { [15] = 1 } };
+	struct ibv_qp_attr mixed = proper();
+
+	mixed.ah_attr.grh.dgid = gid_is_ipv4(&mixed.ah_attr.grh.dgid) ? ipv6 : ipv4;
+	reconnect(mixed, proper());
+}
+
+static void datagram_qkey_privileged(void)
+{
+	const uid_t user = geteuid();
+
+	if (user == 0)
+		assert_ok(seteuid(1));
+	assert_ok(verbs->modify_qp(a.qp, &(struct ibv_qp_attr){ .qkey = 0x80000001 }, IBV_QP_QKEY));
+	assert_ok(seteuid(user));
+}
+
+static void atomic_buffer_too_long(void)
+{
+	transfer(&a, IBV_WR_ATOMIC_FETCH_AND_ADD, 16);
+}
+
+static void operation_not_requested(void)
+{
+	struct ibv_qp_init_attr_ex init = {
+		.send_cq = a.cq,
+		.recv_cq = a.cq,
+		.cap = node_qp_defaults(&a).cap,
+		.qp_type = IBV_QPT_RC,
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+		.pd = a.pd,
+		.send_ops_flags = IBV_QP_EX_WITH_SEND,
+	};
+
+	assert_ok(verbs->destroy_qp(a.qp));
+	a.qp = made(ibv_create_qp_ex(a.context, &init));
+	reconnect(proper(), proper());
+
+	struct ibv_qp_ex *builder = made(verbs->qp_to_qp_ex(a.qp));
+
+	ibv_wr_start(builder);
+	builder->wr_id = 1;
+	builder->wr_flags = IBV_SEND_SIGNALED;
+	ibv_wr_rdma_write(builder, a.remote.rkey, a.remote.memory);
+	ibv_wr_set_sge(builder, a.mr->lkey, (uintptr_t)a.bytes, 8);
+	assert_ok(ibv_wr_complete(builder));
+	expect_success(&a, 1);
+}
+
+static void field_not_requested(void)
+{
+	struct ibv_cq_ex *cq =
+		made(ibv_create_cq_ex(a.context, &(struct ibv_cq_init_attr_ex){ .cqe = CQ_DEPTH }));
+	struct ibv_cq *plain = a.cq;
+
+	a.cq = ibv_cq_ex_to_cq(cq);
+
+	struct ibv_qp_init_attr init = node_qp_defaults(&a);
+
+	node_replace_qp(&a, &init);
+	assert_ok(verbs->destroy_cq(plain));
+	reconnect(proper(), proper());
+	assert_ok(work_post(&a, a_write(8)));
+	while (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }) == ENOENT)
+		;
+	assert_int_equal(ibv_wc_read_qp_num(cq), a.qp->qp_num);
+	ibv_end_poll(cq);
+}
+
 #define MISTAKE(name) \
 	{ \
 #name, name \
@@ -475,6 +548,11 @@ static const struct {
 	MISTAKE(gids_differ),
 	MISTAKE(memory_over_the_limit),
 	MISTAKE(read_depths_differ),
+	MISTAKE(ip_versions_differ),
+	MISTAKE(datagram_qkey_privileged),
+	MISTAKE(atomic_buffer_too_long),
+	MISTAKE(operation_not_requested),
+	MISTAKE(field_not_requested),
 };
 
 static void run(const char *name, void (*make)(void))

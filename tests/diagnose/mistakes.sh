@@ -46,14 +46,21 @@ declare -A findings=(
 	[memory_over_the_limit]='brings the registered memory to [0-9]+ bytes, and an adapter stops at the 0 of'
 	[mtus_differ]='its path MTU is 1024 and that of QP # is 256'
 	[read_depths_differ]='its max_rd_atomic, 4, is above the max_dest_rd_atomic of QP #, 1'
+	[ip_versions_differ]='its GIDs, .* and .*, are of different IP versions'
+	[datagram_qkey_privileged]='Q_Key 0x80000001 has its top bit set'
+	[atomic_buffer_too_long]='has a buffer of 16 bytes, and an adapter takes exactly 8'
+	[operation_not_requested]='the RDMA write is posted, which its send_ops_flags did not ask for'
+	[field_not_requested]="a completion's .* is read, which its wc_flags did not ask for"
 )
 
 # A wire carries no reasons, and tells nothing of the peer's settings.
 if [[ ${ADVERB_LINK:-} == udp ]]; then
 	explanations[peer_not_ready]='RDMA write .* gets no answer.*\(IBV_WC_RETRY_EXC_ERR'
 	explanations[psn_mismatch]=${explanations[peer_not_ready]}
-	unset 'findings[memory_over_the_limit]' # a user namespace may have no user but root
+	# A user namespace may have no user but root.
+	unset 'findings[memory_over_the_limit]' 'findings[datagram_qkey_privileged]'
 	unset 'findings[gids_differ]' 'findings[mtus_differ]' 'findings[read_depths_differ]'
+	unset 'findings[ip_versions_differ]' # which this link refuses
 fi
 
 # expect_sentence NAME STATUS PATTERN [OPTION]...
@@ -77,9 +84,19 @@ test_check_finds_what_passes_by_luck() {
 }
 
 test_every_program_has_its_sentence() {
-	[[ $ADVERB_LINK == udp ]] ||
-		expect_equal "$(printf '%s\n' none waiting_for_ever "${!explanations[@]}" "${!findings[@]}" | sort)" \
-			"$("$MISTAKES" | sort)"
+	[[ $ADVERB_LINK != udp ]] || skip "some of the programs are left out on this link"
+	expect_equal "$(printf '%s\n' none waiting_for_ever "${!explanations[@]}" "${!findings[@]}" | sort)" \
+		"$("$MISTAKES" | sort)"
+}
+
+test_every_kind_of_finding_is_tried() {
+	[[ $ADVERB_LINK != udp ]] || skip "some of the programs are left out on this link"
+	local name
+	for name in "${!findings[@]}"; do
+		"$ADVERB" run --check -- "$MISTAKES" "$name" 2>>found.err || true
+	done
+	expect_equal "$(sed -n 's/.*: check: .* \[\([-a-z]*\)\].*/\1/p' found.err | sort -u)" \
+		"$(sed -n 's/.*X([A-Z_]*, "\(.*\)").*/\1/p' "$SOURCE/src/diagnose/suppression.h" | sort)"
 }
 
 test_a_correct_program_gets_no_line() {
