@@ -10,6 +10,7 @@ msg_rig = static_library(
   'rig/runner.c',
   'rig/tcp.c',
   'rig/traffic.c',
+  'rig/transport.c',
   include_directories: msg_includes,
   dependencies: msg_dependencies,
 )

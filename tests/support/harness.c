@@ -40,6 +40,14 @@ void harness_init(int argc, char **argv)
 	setenv("ADVERB_LINK", "shm", 0);
 }
 
+int64_t test_patience(void)
+{
+	const char *given = getenv("TEST_PATIENCE");
+	const int64_t seconds = given ? strtol(given, NULL, 10) : 0;
+
+	return (seconds > 0 ? seconds : 30) * SECOND;
+}
+
 bool on_udp(void)
 {
 	const char *link = getenv("ADVERB_LINK");

@@ -12,8 +12,12 @@
 
 #include <cmocka.h>
 
-/* How long to wait for something that must happen. Only a failing test waits this long. */
-#define TEST_PATIENCE (30 * SECOND)
+/*
+ * How long to wait for something that must happen. Only a failing test waits this long: 30 seconds,
+ * or as many as $TEST_PATIENCE says.
+ */
+#define TEST_PATIENCE test_patience()
+int64_t test_patience(void);
 
 #ifdef __SANITIZE_THREAD__
 #define THREAD_SANITIZER true

@@ -41,13 +41,6 @@ struct node *node_try_open(const struct adv_ep_opts *opts)
 	return adv_open(LOOPBACK, opts, &ep) == 0 ? node_of(ep) : NULL;
 }
 
-const char *two_devices(void)
-{
-	const char *device = getenv("ADVERB_DEVICE");
-
-	return device && strcmp(device, "system") == 0 ? "system, system" : "adverb0, adverb0";
-}
-
 const char *node_address(struct node *node)
 {
 	static char address[ADV_ADDR_MAX];
@@ -92,6 +85,11 @@ int node_close(struct node *node, int64_t linger)
 void node_pause(struct node *node)
 {
 	must(adv_tune(node->ep, "progress=off"));
+	node->paused = true;
+}
+
+void node_compute(struct node *node)
+{
 	node->paused = true;
 }
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "rig/transport.h"
 #include "support/harness.h"
 
 #include <adverb.h>
@@ -34,8 +35,6 @@ struct node *node_listen(const char *address, const struct adv_ep_opts *opts);
 struct node *node_open(const struct adv_ep_opts *opts);
 /* NULL if it does not open. */
 struct node *node_try_open(const struct adv_ep_opts *opts);
-/* For the option `device`: this run's device, twice. */
-const char *two_devices(void);
 /* Static text, valid until the next call. */
 const char *node_address(struct node *node);
 /* Only starts to connect. */
@@ -48,6 +47,9 @@ struct node *node_join(struct node *server, const struct adv_ep_opts *opts);
 int node_close(struct node *node, int64_t linger);
 /* Stops its polls and its progress thread, as if its process were stopped. */
 void node_pause(struct node *node);
+/* Stops its polls alone, as if its program were computing. */
+void node_compute(struct node *node);
+/* Ends either of those. */
 void node_resume(struct node *node);
 uint64_t node_counter(struct node *node, const char *name);
 struct adv_peer_info node_peer_info(struct node *node);

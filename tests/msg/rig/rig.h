@@ -48,7 +48,10 @@ void msg_test_add(struct msg_test test);
 /* Runs `undo` once when the current test ends, pass or fail, before its endpoints close. */
 void at_test_end(void (*undo)(void));
 
-/* Changes the environment until the current test ends. */
+/* Ends the test as skipped, and prints why, unless `condition` holds. */
+void skip_unless(bool condition, const char *why);
+
+/* Changes the environment until the current test ends. NULL removes the variable. */
 void set_variable(const char *name, const char *value);
 
 #define for_each(item, array) \

@@ -1,7 +1,7 @@
 #include "rig/rig.h"
 #include "support/census.h"
 
-enum { TESTS_MAX = 256, UNDOS_MAX = 8, VARIABLES_MAX = 8 };
+enum { TESTS_MAX = 512, UNDOS_MAX = 8, VARIABLES_MAX = 8 };
 
 struct variable {
 	const char *name;
@@ -31,15 +31,28 @@ void at_test_end(void (*undo)(void))
 	undos[undo_count++] = undo;
 }
 
+void skip_unless(bool condition, const char *why)
+{
+	if (condition)
+		return;
+	printf("skipped on %s: %s\n", run_device(), why);
+	skip();
+}
+
+static void put_variable(const char *name, const char *value)
+{
+	if (value)
+		setenv(name, value, 1);
+	else
+		unsetenv(name);
+}
+
 static void restore_variables(void)
 {
 	while (saved_count > 0) {
 		const struct variable saved = saved_variables[--saved_count];
 
-		if (saved.value)
-			setenv(saved.name, saved.value, 1);
-		else
-			unsetenv(saved.name);
+		put_variable(saved.name, saved.value);
 		free(saved.value);
 	}
 }
@@ -51,7 +64,7 @@ void set_variable(const char *name, const char *value)
 	require(saved_count < VARIABLES_MAX, "too many changes to the environment");
 	saved_variables[saved_count++] = (struct variable){ name, old ? strdup(old) : NULL };
 	at_test_end(restore_variables);
-	setenv(name, value, 1);
+	put_variable(name, value);
 }
 
 static int clean_up(__attribute__((unused)) void **state)
