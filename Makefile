@@ -9,7 +9,7 @@ REPETITIONS ?= 9
 FUZZ ?= -seed=1 -runs=200000
 
 .PHONY: all configured with-tests demo bench install dist deb lint format clean
-.PHONY: test test-long test-udp test-sanitizers test-asan test-tsan test-interop fuzz
+.PHONY: test test-all test-long test-udp test-sanitizers test-asan test-tsan test-interop fuzz
 .NOTPARALLEL:
 
 all: configured
@@ -29,6 +29,8 @@ demo: all
 
 test: with-tests
 	@scripts/test.sh '$(BUILD)'
+
+test-all: test test-long test-udp test-sanitizers
 
 test-udp: with-tests
 	@scripts/test.sh '$(BUILD)' --suite udp

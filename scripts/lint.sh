@@ -53,6 +53,7 @@ check clang-format clang-format --dry-run --Werror "${c_files[@]}" "${headers[@]
 check black "${black[@]}" --check --diff "${python_files[@]}"
 check mypy mypy --strict --no-error-summary --cache-dir "$build/mypy" "${python_files[@]}"
 check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR .ci/run "${shell_files[@]}"
+check includes scripts/check-includes.sh
 check warnings build_strictly
 check ABI scripts/abi.sh check "$build-strict"
 check clang build_with_clang

@@ -11,6 +11,16 @@ test_hello() {
 	expect_refusal 1 "refused" "$EXAMPLES/client" "$address"
 }
 
+test_the_threads_of_one_server_take_clients_in_turn() {
+	start_listener server "$EXAMPLES/threaded_server" 127.0.0.1:0 3 >turns
+	for _ in 1 2 3 4 5 6; do
+		expect_equal "$("$EXAMPLES/client" "$address")" hello
+	done
+	expect_equal "$(sort turns)" "$(printf 'thread %d has a client\n' 0 0 1 1 2 2)"
+	expect_refusal 1 "in use" "$EXAMPLES/threaded_server" "$address"
+	expect_refusal 2 "number of threads" "$EXAMPLES/threaded_server" 127.0.0.1:0 none
+}
+
 test_blocks_are_scattered_and_gathered_for_clients_that_come_and_go() {
 	local client=$EXAMPLES/block_client
 	start_listener server "$EXAMPLES/block_server" 127.0.0.1:0

@@ -67,6 +67,28 @@ test_completion() {
 	expect_equal "$(complete_last ipoib --mode d)" datagram
 }
 
+# expect_bad_include FILE HEADER PATTERN
+expect_bad_include() {
+	mkdir -p "msg/${1%/*}"
+	echo "#include $2" >"msg/$1"
+	expect_refusal 1 "^$1:1: .*$3" "$SOURCE/scripts/check-includes.sh" msg
+	rm "msg/$1"
+}
+
+test_includes_that_point_the_wrong_way_are_found() {
+	expect_bad_include core/a.c '"msg/connect/conn.h"' "its layer"
+	expect_bad_include core/a.c '"msg/transport/shm/shm.h"' "its layer"
+	expect_bad_include connect/a.c '"msg/api/endpoint.h"' "its layer"
+	expect_bad_include connect/a.c '"msg/transport/verbs/nic.h"' "its layer"
+	expect_bad_include transport/tcp/a.c '"msg/core/peer.h"' "its layer"
+	expect_bad_include transport/tcp/a.c '"msg/transport/shm/ring.h"' "its layer"
+	expect_bad_include wire/a.c '"msg/base/loop.h"' "its layer"
+	expect_bad_include wire/a.c '"../core/peer.h"' "its path"
+	expect_bad_include api/a.c '<infiniband/verbs.h>' "may use verbs"
+	expect_bad_include transport/verbs/verbs.h '"adverb/device.h"' "may use verbs"
+	expect_bad_include api/a.c '"device/context.h"' "rest of src"
+}
+
 test_demo() {
 	"$SOURCE/scripts/demo.sh" "$ADVERB" >output
 	expect_equal "$(grep -c "The copy is identical" output)" 2
