@@ -2,7 +2,11 @@
 fuzzers = {
   'cm': cm_core,
   'ipoib': ipoib_core,
-  'messages': declare_dependency(sources: msg_wire_sources, dependencies: [util, isal]),
+  'messages': declare_dependency(
+    sources: [msg_wire_sources, files('../msg/wire/soundness.c')],
+    include_directories: '../msg',
+    dependencies: [util, isal],
+  ),
   'packets': roce_rig,
 }
 

@@ -55,6 +55,7 @@ msg_sources = {
   'wire': msg_wire_sources + files(
     'wire/formats.c',
     'wire/scripted.c',
+    'wire/soundness.c',
   ),
   'large': files('large.c'),
 }

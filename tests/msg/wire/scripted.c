@@ -21,7 +21,7 @@ static struct record read_record(int fd)
 
 	assert_in_range(size, 1, RECORD_MAX - RECORD_HEADER);
 	assert_int_equal(tcp_read(fd, bytes + RECORD_HEADER, size), size);
-	assert_true(record_decode(bytes, RECORD_HEADER + size, &record) > 0);
+	assert_true(record_decode(bytes, &record));
 	return record;
 }
 
@@ -175,24 +175,20 @@ PAIR_TEST(each_mismatch_in_a_hello_has_its_refusal)
 	struct {
 		struct record record;
 		enum farewell reason;
-	} cases[] = { { genuine, FAREWELL_STALE },	 { genuine, FAREWELL_UNREACHABLE },
-		      { genuine, FAREWELL_UNREACHABLE }, { genuine, FAREWELL_OTHER_USER },
+	} cases[] = { { genuine, FAREWELL_STALE },	 { genuine, FAREWELL_OTHER_FABRIC },
+		      { genuine, FAREWELL_UNREACHABLE }, { genuine, FAREWELL_PROTOCOL },
 		      { genuine, FAREWELL_PROTOCOL },	 { genuine, FAREWELL_PROTOCOL },
-		      { genuine, FAREWELL_PROTOCOL },	 { genuine, FAREWELL_PROTOCOL } };
+		      { genuine, FAREWELL_PROTOCOL } };
 
 	cases[0].record.hello.peer_incarnation = 1;
-	cases[1].record.hello.nics[0].domain++;
-	cases[1].record.hello.nics[0].flags &= (uint8_t)~REACH_ROCE;
-	cases[2].record.hello.nic_count = 0;
-	cases[3].record.hello.user_id++;
-	cases[4].record.hello.depth = 0;
-	cases[5].record.hello.eager = ADV_SMALL - 1;
-	cases[6].record.hello.incarnation = 0;
-	cases[7].record.type = RECORD_WELCOME;
-	for_each(each, cases) {
-		if (!on_udp() || each->reason != FAREWELL_OTHER_USER) /* a wire serves any user */
-			expect_goodbye(call_with(a, &each->record), each->reason);
-	}
+	cases[1].record.hello.fabric++;
+	cases[2].record.hello.reach_count = 0;
+	cases[3].record.hello.depth = 0;
+	cases[4].record.hello.reaches[0].eager = ADV_SMALL - 1;
+	cases[5].record.hello.incarnation = 0;
+	cases[6].record.type = RECORD_WELCOME;
+	for_each(each, cases)
+		expect_goodbye(call_with(a, &each->record), each->reason);
 	expect_unharmed(a, b);
 }
 
@@ -273,9 +269,9 @@ MSG_TEST(a_welcome_for_another_run_or_an_unknown_device_is_refused)
 	fd = take_call(client, NULL, &welcome);
 	welcome.type = RECORD_WELCOME;
 	welcome.hello.peer_incarnation = welcome.hello.incarnation;
-	welcome.hello.dialler_nic = NICS_MAX - 1;
+	welcome.hello.dialler_choice = REACHES_MAX - 1;
 	write_record(fd, &welcome);
-	expect_failure_to_connect(client, fd, -EPROTO, "device");
+	expect_failure_to_connect(client, fd, -EPROTO, "not offered");
 }
 
 MSG_TEST(a_newer_dialler_is_answered_in_our_version_and_a_newer_answer_is_refused)
