@@ -44,7 +44,9 @@ msg_sources = {
     'faults/late_polls.c',
     'faults/processes.c',
     'faults/redials.c',
+    'faults/socket_spy.c',
     'faults/spy.c',
+    'faults/tap.c',
   ),
   'devices': files(
     'devices/injected.c',

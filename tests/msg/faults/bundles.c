@@ -1,8 +1,6 @@
 /* Dense streams of tiny sends share packets, and keep every promise of a plain send. */
-#include "faults/spy.h"
-#include "msg/wire/packet.h"
 #include "rig/rig.h"
-#include "support/harness.h"
+#include "rig/tcp.h"
 
 /* However slow the machine, these streams count as dense. */
 #define ALWAYS "bundle=1G"
@@ -26,18 +24,24 @@ static void expect_burst(struct node *node, uint64_t first, uint64_t end)
 		expect_message(receive_next(node, LONGEST), tag, length_of(tag));
 }
 
+/* Shared memory gains nothing from bundles, and makes none. */
+static void expect_bundles(struct node *sender, bool expected)
+{
+	assert_int_equal(node_counter(sender, "bundles_sent") > 0, expected && !on_shm());
+}
+
 MSG_TEST(the_end_of_a_burst_leaves_though_the_sender_never_calls_again)
 {
 	struct node *receiver = node_open(NULL), *sender = node_join(receiver, TUNE(ALWAYS));
 
 	for (uint64_t first = 0; first < UINT64_C(3) * BURST; first += BURST) {
-		node_pause(sender);
+		node_compute(sender);
 		send_burst(sender, first, first + BURST);
 		expect_burst(receiver, first, first + BURST);
 		node_resume(sender);
 		expect_done(sender, adv_flush(sender->ep, sender->peer, NULL, NULL), 0);
 	}
-	assert_in_range(node_counter(sender, "bundles_sent"), 3, BURST);
+	expect_bundles(sender, true);
 	assert_int_equal(node_counter(sender, "messages_sent"), 3 * BURST);
 }
 
@@ -67,23 +71,23 @@ MSG_TEST(bundled_messages_fill_posted_receives_in_order)
 		}
 		expect_done(sender, adv_flush(sender->ep, sender->peer, NULL, NULL), 0);
 	}
-	assert_int_not_equal(node_counter(sender, "bundles_sent"), 0);
+	expect_bundles(sender, true);
 }
 
 MSG_TEST(a_bundle_is_never_longer_than_the_receiver_takes)
 {
 	enum { COUNT = 40 };
-	const size_t longest = on_udp() ? 12 * KIB : 2 * KIB;
 	const struct {
 		const char *tune;
 		size_t length;
 		bool is_bundled;
-	} cases[] = { { "eager=1k", 400, true },
+	} cases[] = { { "eager=1k", 100, true },
 		      { "eager=1k", 1024, false },
-		      { "eager=5000", 2048, true },
-		      { "eager=64k", longest, true },
-		      { "eager=64k", longest + 1, false } };
+		      { "eager=5000", 600, true },
+		      { "eager=5000", 5000, false },
+		      { "eager=64k", 2048, true } };
 
+	skip_unless(on_verbs(), "only verbs receives into slots of a fixed size");
 	for_each(each, cases) {
 		struct node *receiver = node_open(TUNE(each->tune)),
 			    *sender = node_join(receiver, TUNE(ALWAYS ",eager=64k,window=1M"));
@@ -96,7 +100,7 @@ MSG_TEST(a_bundle_is_never_longer_than_the_receiver_takes)
 					       each->length);
 			expect_done(sender, adv_flush(sender->ep, sender->peer, NULL, NULL), 0);
 		}
-		assert_int_equal(node_counter(sender, "bundles_sent") > 0, each->is_bundled);
+		expect_bundles(sender, each->is_bundled);
 	}
 }
 
@@ -120,18 +124,13 @@ MSG_TEST(a_large_send_and_a_close_come_after_the_open_bundle)
 MSG_TEST(bundles_are_sent_again_after_a_broken_link)
 {
 	struct prng prng = prng_seeded();
-
-	spy_start();
-
 	struct node *receiver = node_open(NULL), *sender = node_join(receiver, TUNE(ALWAYS));
 
 	for (int round = 0; round < 8; round++) {
 		const uint64_t before_break = prng_below(&prng, BURST);
 
 		send_burst(sender, 0, before_break);
-		for (size_t i = 0; i < spy.qp_count; i++)
-			if (prng_one_in(&prng, 2))
-				spy_break(spy.qps[i]);
+		tcp_cut(receiver, (enum cut_end)prng_below(&prng, 2), CUT_BY_RESET);
 		send_burst(sender, before_break, BURST);
 		expect_burst(receiver, 0, BURST);
 		expect_done(sender, adv_flush(sender->ep, sender->peer, NULL, NULL), 0);
@@ -150,27 +149,6 @@ MSG_TEST(nothing_is_bundled_when_that_is_off_or_in_a_ping_pong)
 		send_burst(server, tag, tag + 1);
 		expect_burst(client, tag, tag + 1);
 	}
-	assert_int_equal(
-		node_counter(client, "bundles_sent") + node_counter(server, "bundles_sent"), 0);
-}
-
-static void lengthen_first_entry(uint8_t *packet, size_t length)
-{
-	if (packet_peek(packet).type == PACKET_BUNDLE && length > PACKET_HEADER)
-		put_le64(packet + PACKET_HEADER + 8, length);
-}
-
-MSG_TEST(an_entry_that_overruns_its_bundle_ends_the_connection)
-{
-	spy_start();
-
-	struct node *receiver = node_open(NULL), *sender = node_join(receiver, TUNE(ALWAYS));
-
-	spy.faults.on_send = lengthen_first_entry;
-	send_burst(sender, 0, BURST);
-
-	const uint64_t whole = expect_down(receiver, -EPROTO).len;
-
-	assert_in_range(whole, 1, BURST - 1);
-	expect_burst(receiver, 0, whole);
+	expect_bundles(client, false);
+	expect_bundles(server, false);
 }

@@ -6,19 +6,29 @@
 
 struct spy spy;
 
+static _Atomic bool is_on;
 static struct adv_verbs real;
 static int (*real_post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 
-static void stop_faults(void)
+static void stop(void)
 {
-	spy.faults = (struct spy_faults){ 0 };
+	is_on = false;
+	spy = (struct spy){ 0 };
 }
 
 void spy_start(void)
 {
+	const char *tune = getenv("ADVERB_TUNE");
+	char without_threads[256];
+
 	spy.calls = 0;
 	spy.failed_verb = NULL;
-	at_test_end(stop_faults);
+	if (is_on)
+		return;
+	snprintf(without_threads, sizeof(without_threads), "%s,progress=off", tune ? tune : "");
+	set_variable("ADVERB_TUNE", without_threads + (tune ? 0 : 1));
+	at_test_end(stop);
+	is_on = true;
 }
 
 struct ibv_qp_attr spy_query(struct ibv_qp *qp)
@@ -39,7 +49,7 @@ void spy_break(struct ibv_qp *qp)
 
 static bool fails(const char *verb)
 {
-	if (++spy.calls != spy.faults.failing_call)
+	if (!is_on || ++spy.calls != spy.faults.failing_call)
 		return false;
 	spy.failed_verb = verb;
 	errno = ENOMEM;
@@ -48,14 +58,16 @@ static bool fails(const char *verb)
 
 static void *count_new(void *object)
 {
-	spy.live_objects += object != NULL;
+	if (is_on && object)
+		spy.live_objects++;
 	return object;
 }
 
 static int count_gone(int result)
 {
 	require(result == 0, "an object was destroyed while in use: %s", strerror(result));
-	spy.live_objects--;
+	if (is_on)
+		spy.live_objects--;
 	return 0;
 }
 
@@ -74,13 +86,25 @@ static struct ibv_device **get_device_list(int *count)
 	return list;
 }
 
+static void look_at(struct ibv_qp *qp, const struct ibv_send_wr *wr)
+{
+	const uint32_t length = wr->num_sge ? wr->sg_list->length : 0;
+	const uint32_t longest = wr->opcode != IBV_WR_SEND && spy.faults.longest_rdma
+					 ? spy.faults.longest_rdma
+					 : spy.faults.longest_work;
+
+	if (wr->opcode != IBV_WR_SEND)
+		spy.rdma_bytes += length;
+	else if (spy.faults.on_send && length)
+		spy.faults.on_send(pointer_from(wr->sg_list->addr), length);
+	if (longest && length > longest)
+		spy_break(qp);
+}
+
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
 {
-	for (struct ibv_send_wr *wr = first; wr && spy.faults.on_send; wr = wr->next) {
-		if ((wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM) &&
-		    wr->num_sge)
-			spy.faults.on_send(pointer_from(wr->sg_list->addr), wr->sg_list->length);
-	}
+	for (struct ibv_send_wr *wr = first; wr; wr = wr->next)
+		look_at(qp, wr);
 	return real_post_send(qp, first, bad);
 }
 
@@ -105,7 +129,7 @@ static struct ibv_context *open_device(struct ibv_device *device)
 {
 	struct ibv_context *context = CREATE(open_device, device);
 
-	if (context) {
+	if (context && is_on) {
 		real_post_send = context->ops.post_send;
 		context->ops.post_send = post_send;
 		verbs_get_ctx(context)->query_port = query_port_sized;
@@ -144,7 +168,6 @@ static int dealloc_pd(struct ibv_pd *pd)
 	return count_gone(real.dealloc_pd(pd));
 }
 
-/* Not counted, since adv_device_alloc_mr() makes them too; a PD with any left cannot be freed. */
 static struct ibv_mr *reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 				   unsigned access)
 {
@@ -156,7 +179,22 @@ static struct ibv_mr *reg_mr_iova2(struct ibv_pd *pd, void *address, size_t leng
 		errno = EFAULT;
 		return NULL;
 	}
-	return fails("reg_mr") ? NULL : real.reg_mr_iova2(pd, address, length, iova, access);
+
+	struct ibv_mr *mr =
+		fails("reg_mr") ? NULL : real.reg_mr_iova2(pd, address, length, iova, access);
+
+	if (mr && is_on) {
+		spy.registrations++;
+		spy.all_access |= access;
+	}
+	return mr;
+}
+
+static int dereg_mr(struct ibv_mr *mr)
+{
+	if (is_on)
+		spy.registrations--;
+	return real.dereg_mr(mr);
 }
 
 EXPORT struct ibv_mr *adv_device_alloc_mr(struct ibv_pd *pd, size_t length, unsigned access)
@@ -211,8 +249,8 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr
 	const uint32_t asked = attr->cap.max_send_wr;
 	struct ibv_qp *qp = CREATE(create_qp, pd, attr);
 
-	if (!qp)
-		return NULL;
+	if (!qp || !is_on)
+		return qp;
 	require(spy.qp_count < SPY_QPS_MAX, "QPs are piling up");
 	spy.qps[spy.qp_count++] = qp;
 	if (spy.faults.short_send_queue)
@@ -236,7 +274,8 @@ static int destroy_qp(struct ibv_qp *qp)
 		if (spy.qps[i] != qp)
 			spy.qps[kept++] = spy.qps[i];
 	}
-	spy.qp_count = kept;
+	if (is_on)
+		spy.qp_count = kept;
 	return count_gone(real.destroy_qp(qp));
 }
 
@@ -259,6 +298,7 @@ EXPORT const struct adv_verbs *adv_device_verbs(void)
 	wrapped.alloc_pd = alloc_pd;
 	wrapped.dealloc_pd = dealloc_pd;
 	wrapped.reg_mr_iova2 = reg_mr_iova2;
+	wrapped.dereg_mr = dereg_mr;
 	wrapped.create_comp_channel = create_comp_channel;
 	wrapped.destroy_comp_channel = destroy_comp_channel;
 	wrapped.create_cq = create_cq;

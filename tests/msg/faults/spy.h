@@ -16,6 +16,8 @@ struct spy_faults {
 	bool no_device, port_down, fixed_cq, no_locked_memory, no_xrc;
 	bool short_cq, short_send_queue; /* grant half of what was asked */
 	const void *read_only;		 /* registering it for writing fails, as on an adapter */
+	uint32_t longest_work;		 /* a longer send, read or write breaks its QP */
+	uint32_t longest_rdma;		 /* the same for reads and writes alone */
 	/* Sees the bytes of each send just before the device does. */
 	void (*on_send)(uint8_t *packet, size_t length);
 };
@@ -25,6 +27,9 @@ struct spy {
 	unsigned calls;
 	const char *failed_verb;
 	int live_objects;
+	int registrations;   /* made by reg_mr, less all that were deregistered */
+	unsigned all_access; /* the flags of all that it has made */
+	uint64_t rdma_bytes; /* posted */
 	struct ibv_context *latest_context;
 	struct ibv_qp *qps[SPY_QPS_MAX]; /* those alive */
 	size_t qp_count;
@@ -32,7 +37,10 @@ struct spy {
 
 extern struct spy spy;
 
-/* Call first in each test. */
+/*
+ * Call before a test opens its endpoints. They get no progress threads, so that the spy is called
+ * in a fixed order and by the test's thread alone.
+ */
 void spy_start(void);
 
 struct ibv_qp_attr spy_query(struct ibv_qp *qp);
