@@ -250,7 +250,7 @@ static ssize_t await_bytes(int fd, uint8_t mad[CM_MAD_SIZE])
 {
 	struct pollfd watch = { .fd = fd, .events = POLLIN };
 
-	assert_int_equal(poll(&watch, 1, TEST_PATIENCE / MILLISECOND), 1);
+	assert_int_equal(poll(&watch, 1, (int)(TEST_PATIENCE / MILLISECOND)), 1);
 	return recv(fd, mad, CM_MAD_SIZE, 0);
 }
 

@@ -37,7 +37,7 @@ static struct adv_service_event expect(int channel, enum adv_service_event_type 
 	struct pollfd watch = { .fd = channel, .events = POLLIN };
 	struct adv_service_event event;
 
-	assert_int_equal(poll(&watch, 1, TEST_PATIENCE / MILLISECOND), 1);
+	assert_int_equal(poll(&watch, 1, (int)(TEST_PATIENCE / MILLISECOND)), 1);
 	assert_int_equal(adv_service_next_event(channel, &event), 0);
 	assert_int_equal(event.type, type);
 	assert_int_equal(event.cookie, cookie);

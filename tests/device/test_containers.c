@@ -288,7 +288,7 @@ static void linger_as_another_user(struct peer *parent, void *unused)
 
 	(void)unused;
 	/* The change has cancelled the signal that would end this process with its parent. */
-	alarm(TEST_PATIENCE / SECOND);
+	alarm((unsigned)(TEST_PATIENCE / SECOND));
 	peer_send(parent, &changed, sizeof(changed));
 	node_open(&node, KIB);
 	node_connect(&node, node_address(&node), connection_defaults()); /* takes the UDP port */
