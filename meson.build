@@ -1,7 +1,7 @@
 project(
   'adverb',
   'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: [
@@ -19,9 +19,6 @@ version_parts = meson.project_version().split('.')
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DADVERB_VERSION="@0@"'.format(meson.project_version()),
-  '-DADVERB_VERSION_MAJOR=' + version_parts[0],
-  '-DADVERB_VERSION_MINOR=' + version_parts[1],
-  '-DADVERB_VERSION_PATCH=' + version_parts[2],
   cc.get_supported_arguments(
     '-Wconversion',
     '-Wshadow',
@@ -62,6 +59,12 @@ subdir('src/ipoib')
 subdir('src/preload')
 subdir('src/cli')
 
+python = import('python').find_installation(required: get_option('wheel'), pure: false)
+# A wheel has no symbolic links, so there a library's file has its soname.
+library_install = {'install': true} + (get_option('wheel')
+  ? {'soversion': version_parts[0], 'install_dir': python.get_install_dir(subdir: 'adverb')}
+  : {'version': meson.project_version()})
+
 # The products are defined here so that they land side by side in the build's root, as installed.
 version_script = '-Wl,--version-script=' + meson.project_source_root() + '/packaging/'
 device_library = shared_library(
@@ -72,8 +75,7 @@ device_library = shared_library(
   link_args: ['-Wl,-z,nodelete', version_script + 'adverb-device.map'],
   link_depends: 'packaging/adverb-device.map',
   gnu_symbol_visibility: 'hidden',
-  version: meson.project_version(),
-  install: true,
+  kwargs: library_install,
 )
 device = declare_dependency(
   link_with: device_library,
@@ -89,11 +91,15 @@ adverb_library = shared_library(
   link_args: ['-Wl,-z,nodelete', '-Wl,-z,now', version_script + 'adverb.map'],
   link_depends: 'packaging/adverb.map',
   gnu_symbol_visibility: 'hidden',
-  version: meson.project_version(),
-  install: true,
+  kwargs: library_install,
   install_rpath: '$ORIGIN',
 )
 adverb = declare_dependency(link_with: adverb_library, include_directories: public_includes)
+
+subdir('python')
+if get_option('wheel')
+  subdir_done()
+endif
 
 preload_library = shared_library(
   'adverb-preload',

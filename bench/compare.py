@@ -12,8 +12,11 @@ from statistics import median
 import sizes
 from placement import Heat, run_heats
 from programs import MeasurementError, NoHosts, Programs
-from rows import GROUPS, MICROSECONDS, ROWS, Row
+from python_rows import PYTHON_ROWS
+from rows import C_GROUPS, MICROSECONDS, Row
 
+GROUPS = {**C_GROUPS, "python": PYTHON_ROWS}
+ROWS = {name: row for rows in GROUPS.values() for name, row in rows.items()}
 CHOICES = [*ROWS, *sizes.SWEEPS]
 DISTANT_CROSSING = 0.2  # µs
 BOUNDS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}

@@ -1,7 +1,6 @@
 """Runs each measuring program once, and returns its figure in microseconds or per second."""
 
 import json
-import os
 import shlex
 import shutil
 import socket

@@ -387,7 +387,7 @@ IPOIB = {
     ),
 }
 
-GROUPS: dict[str, Rows] = {
+C_GROUPS: dict[str, Rows] = {
     "shm": SHM,
     "tcp": moved("tcp", "tcp, ", lambda measure: on("tcp", measure), TCP),
     "verbs": moved("verbs", "verbs, ", lambda measure: on(SOFTWARE_DEVICE, measure), VERBS),
@@ -395,4 +395,3 @@ GROUPS: dict[str, Rows] = {
     "device": DEVICE,
     "ipoib": IPOIB,
 }
-ROWS = {name: row for rows in GROUPS.values() for name, row in rows.items()}

@@ -97,7 +97,7 @@ typedef uint64_t adv_peer;
 typedef uint64_t adv_msg;
 typedef int64_t adv_op;
 
-#define ADV_ANY_PEER ((adv_peer)0)
+#define ADV_ANY_PEER UINT64_C(0)
 #define ADV_ALL_PEERS UINT64_MAX /* for adv_disconnect() */
 #define ADV_ANY_TAG UINT64_MAX	 /* as an ignore mask */
 #define ADV_ADDR_MAX 256	 /* holds any text address or blob */
@@ -111,11 +111,19 @@ typedef int64_t adv_op;
  * not reused before the adv_poll() after the one that reported DOWN. */
 #define ADV_PEER_INDEX(peer) ((uint32_t)(peer))
 
-/* Options in place, in C: ADV_OPTS(op, .flags = ADV_SYNC). */
+/* Options in place, as an argument: ADV_OPTS(op, .flags = ADV_SYNC). C++20 wants the fields
+ * in the struct's order, and keeps the options only to the end of the statement. */
 #define ADV_OPTS(kind, ...) \
 	(&(const struct adv_##kind##_opts){ .size = sizeof(struct adv_##kind##_opts), __VA_ARGS__ })
 
-/* The running library: major << 16 | minor << 8 | patch. */
+/* This header's release. */
+#define ADVERB_VERSION_MAJOR 0
+#define ADVERB_VERSION_MINOR 2
+#define ADVERB_VERSION_PATCH 0
+#define ADVERB_VERSION_NUMBER \
+	(ADVERB_VERSION_MAJOR << 16 | ADVERB_VERSION_MINOR << 8 | ADVERB_VERSION_PATCH)
+
+/* The running library's ADVERB_VERSION_NUMBER. */
 uint32_t adv_version(void);
 /* Why this thread's last failed call failed; valid until its next failure. */
 const char *adv_last_error(void);
@@ -467,5 +475,22 @@ void adv_wake(struct adv_ep *ep);
 
 #ifdef __cplusplus
 }
+
+/* Else g++ -Wextra warns of each field that ADV_OPTS leaves at its default. */
+#if __INCLUDE_LEVEL__ > 0
+#pragma GCC system_header
+#endif
+
+/* C++ has no compound literals. A program may have included this header in its own extern "C". */
+extern "C++" template <typename T> const T *adv_opts_pointer(const T &options)
+{
+	return &options;
+}
+
+#undef ADV_PEER_INDEX
+#define ADV_PEER_INDEX(peer) static_cast<uint32_t>(peer)
+#undef ADV_OPTS
+#define ADV_OPTS(kind, ...) \
+	adv_opts_pointer(adv_##kind##_opts{ .size = sizeof(adv_##kind##_opts), __VA_ARGS__ })
 #endif
 #endif /* ADVERB_H */

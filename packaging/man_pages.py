@@ -16,7 +16,8 @@ from pathlib import Path
 SECTION = re.compile(r"^/\* -+ (.*?) -+ \*/$", re.MULTILINE)
 COMMENT = re.compile(r"^/\*(.*?)\*/\n", re.MULTILINE | re.DOTALL)
 FUNCTION = re.compile(r"^\w[\w *]*?\b(adv_\w+)\(", re.MULTILINE)
-BOILERPLATE = re.compile(r'^(#(if|endif|include|define \w+_H$).*|extern "C" \{|\})\n', re.MULTILINE)
+CXX_ENDING = re.compile(r"^#ifdef __cplusplus\n}\n.*", re.MULTILINE | re.DOTALL)
+BOILERPLATE = re.compile(r'^(#(if|endif|include|define \w+_H$).*|extern "C" \{)\n', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def prose(comment: str) -> str:
 
 
 def description(source: str) -> str:
-    parts = COMMENT.split(BOILERPLATE.sub("", source))
+    parts = COMMENT.split(BOILERPLATE.sub("", CXX_ENDING.sub("", source)))
     return "".join(prose(part) if i % 2 else verbatim(part) for i, part in enumerate(parts))
 
 

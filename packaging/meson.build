@@ -12,6 +12,21 @@ foreach name, about : {
   )
 endforeach
 
+foreach name : ['adverb-config.cmake', 'adverb-config-version.cmake']
+  configure_file(
+    input: name + '.in',
+    output: name,
+    format: 'cmake@',
+    configuration: {
+      'version': meson.project_version(),
+      'major': version_parts[0],
+      'libdir': get_option('prefix') / get_option('libdir'),
+      'includedir': get_option('prefix') / get_option('includedir'),
+    },
+    install_dir: get_option('libdir') / 'cmake' / 'adverb',
+  )
+endforeach
+
 meson.add_install_script(
   'man_pages.py',
   meson.project_source_root() / 'include',

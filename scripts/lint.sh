@@ -3,10 +3,11 @@
 #        lint.sh --format  lay all code out
 set -euo pipefail
 
-sources() { find bench examples include packaging scripts src tests -name "$1" | sort; }
+sources() { find bench examples include packaging python scripts src tests -name "$1" | sort; }
 mapfile -t c_files < <(sources '*.c')
-mapfile -t headers < <(sources '*.h')
-mapfile -t python_files < <(sources '*.py')
+mapfile -t headers < <(sources '*.h' && sources '*.cpp')
+mapfile -t python_files < <(sources '*.py*' | grep -E '\.pyi?$')
+mapfile -t typed_files < <(printf '%s\n' "${python_files[@]}" | grep -v ^tests/python/)
 mapfile -t shell_files < <(sources '*.sh')
 black=(black --quiet --line-length 100)
 
@@ -38,8 +39,7 @@ build_with_clang() {
 compile_for_arm64() {
 	find src -name '*.[cS]' -print0 | xargs -0 -n 1 -P "$(nproc)" aarch64-linux-gnu-gcc -c \
 		-o /dev/null -std=gnu11 -Wall -Wextra -Wconversion -Werror -Iinclude -Isrc \
-		-idirafter /usr/include -D_GNU_SOURCE -DADVERB_VERSION='""' \
-		-DADVERB_VERSION_{MAJOR,MINOR,PATCH}=0
+		-idirafter /usr/include -D_GNU_SOURCE -DADVERB_VERSION='""'
 }
 
 tidy() {
@@ -51,7 +51,9 @@ tidy() {
 
 check clang-format clang-format --dry-run --Werror "${c_files[@]}" "${headers[@]}"
 check black "${black[@]}" --check --diff "${python_files[@]}"
-check mypy mypy --strict --no-error-summary --cache-dir "$build/mypy" "${python_files[@]}"
+# The rules left out are about layout, which is black's job.
+check flake8 flake8 --extend-ignore E203,E301,E302,E305,E501,E704 "${python_files[@]}"
+check mypy mypy --strict --no-error-summary --cache-dir "$build/mypy" "${typed_files[@]}"
 check shellcheck shellcheck --external-sources --source-path=SCRIPTDIR .ci/run "${shell_files[@]}"
 check includes scripts/check-includes.sh
 check warnings build_strictly

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: need-packages.sh build|test|interop|fuzz|deb|lint|bench...
+# Usage: need-packages.sh build|wheel|test|interop|fuzz|deb|lint|bench...
 # Installs the Debian packages that these jobs lack. It looks for what a package provides, so
 # on a machine that has everything, by whatever means, it does and prints nothing.
 set -euo pipefail
@@ -14,6 +14,8 @@ need() {
 }
 program() { need "$1" command -v "${2:-$1}"; }
 library() { need "$1" pkg-config --exists "$2"; }
+module() { need "python3-$1" /usr/bin/python3 -c "import ${2:-$1}"; }
+python_headers() { need python3-dev /usr/bin/python3-config --includes; }
 
 for job in "$@"; do
 	case $job in
@@ -30,7 +32,21 @@ for job in "$@"; do
 		library libmnl-dev libmnl
 		need valgrind cc -E -include valgrind/memcheck.h -x c /dev/null
 		;;
+	wheel)
+		python_headers
+		module mesonpy
+		module pip
+		module venv ensurepip
+		program git
+		;;
 	test)
+		python_headers
+		module numpy
+		module pytest
+		module zmq
+		program g++
+		program clang clang++
+		program cmake
 		library libcmocka-dev cmocka
 		library libseccomp-dev libseccomp
 		library libpcap-dev libpcap
@@ -85,6 +101,7 @@ for job in "$@"; do
 		program gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
 		need libc6-dev-arm64-cross aarch64-linux-gnu-gcc -E -include stdio.h -x c /dev/null
 		program mypy
+		program flake8
 		;;
 	bench)
 		program python3

@@ -108,7 +108,7 @@ need_lint=(env PATH=bin "$SOURCE/scripts/need-packages.sh" lint)
 
 pretend_some_lint_tools() {
 	local tool
-	for tool in clang-format black mypy clang abidiff aarch64-linux-gnu-gcc; do
+	for tool in clang-format black flake8 mypy clang abidiff aarch64-linux-gnu-gcc; do
 		pretend "$tool" true
 	done
 }

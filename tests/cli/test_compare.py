@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import sizes
-from compare import chosen, table_lines
+from compare import GROUPS, ROWS, chosen, table_lines
 from programs import Measure, Programs
-from rows import GROUPS, MICROSECONDS, ROWS, Row
+from rows import MICROSECONDS, Row
 
 NEAR, FAR = 0.04, 0.2
 

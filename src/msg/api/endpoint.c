@@ -17,7 +17,7 @@ enum {
 
 EXPORT uint32_t adv_version(void)
 {
-	return ADVERB_VERSION_MAJOR << 16 | ADVERB_VERSION_MINOR << 8 | ADVERB_VERSION_PATCH;
+	return ADVERB_VERSION_NUMBER;
 }
 
 EXPORT int64_t adv_now(void)
