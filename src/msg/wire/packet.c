@@ -131,7 +131,7 @@ const char *atomic_request_check(const struct atomic_request *request)
 	if (request->op >= ADV_ATOMIC_AND && request->type >= ADV_FLOAT)
 		return "a bitwise atomic needs an integer type";
 	if (request->count == 0 || request->count > ADV_ATOMIC_MAX_BYTES / atomic_width(request))
-		return "an atomic needs from one element to ADV_ATOMIC_MAX_BYTES of them";
+		return "an atomic takes at least one element, and at most 256 bytes of them";
 	return NULL;
 }
 
