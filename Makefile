@@ -36,6 +36,7 @@ test-udp: with-tests
 	@scripts/test.sh '$(BUILD)' --suite udp
 
 test-long: with-tests
+	@scripts/need-packages.sh wheel
 	@scripts/test.sh '$(BUILD)' --suite long
 
 test-sanitizers: test-asan test-tsan

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# An ordinary user installs the package from a wheel and from a git URL. The guide's first example
+# An ordinary user installs the package from a git URL and from a wheel. The guide's first example
 # then runs, with the sources and the build gone.
 # shellcheck source=../cli/harness.sh
 source "$(dirname "$0")/../cli/harness.sh"
@@ -8,10 +8,12 @@ as_user() {
 	local become=()
 	((EUID != 0)) || become=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
 	"${become[@]}" env -i PATH=/usr/bin:/bin HOME="$PWD" ADVERB_FABRIC="$ADVERB_FABRIC" \
-		PIP_NO_INDEX=1 PIP_NO_CACHE_DIR=1 "$@"
+		PIP_NO_INDEX=1 "$@"
 }
 
 pip() { as_user venv/bin/python -m pip "$@" >pip.err 2>&1 || fail "pip $*"; }
+
+make_environment() { as_user "$PYTHON" -m venv --system-site-packages --without-pip venv; }
 
 # The repository is made anew, so that it has the files as they are now, committed or not.
 prepare() {
@@ -23,11 +25,10 @@ prepare() {
 	as_user git -C source init -q
 	as_user git -C source add .
 	as_user git -C source -c user.name=test -c user.email=test@localhost commit -qm test
-	as_user "$PYTHON" -m venv --system-site-packages --without-pip venv
+	make_environment
 }
 
 expect_working_package() {
-	rm -rf source ./*.whl
 	as_user venv/bin/python example.py
 	as_user venv/bin/python - >loaded <<-'END'
 		import adverb, importlib.metadata, pathlib
@@ -40,17 +41,18 @@ expect_working_package() {
 	ls venv/lib/*/site-packages/adverb/{py.typed,_core.pyi} >/dev/null
 }
 
-test_wheel() {
+# pip keeps the wheel that it builds from a named commit, so one build serves both ways.
+test_git_url_and_wheel() {
 	prepare
-	pip wheel --no-build-isolation ./source
-	rm -rf source
-	pip install adverb-"$VERSION"-cp3*-abi3-linux_*.whl
+	pip install --no-build-isolation "git+file://$PWD/source@$(as_user git -C source rev-parse HEAD)"
+	find .cache -name '*.whl' -exec cp {} . \;
+	rm -rf source .cache
 	expect_working_package
-}
 
-test_git_url() {
-	prepare
-	pip install --no-build-isolation "git+file://$PWD/source"
+	rm -r venv
+	make_environment
+	pip install adverb-"$VERSION"-cp3*-abi3-linux_*.whl
+	rm ./*.whl
 	expect_working_package
 }
 

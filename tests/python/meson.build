@@ -3,30 +3,30 @@ if python_package.length() == 0
   subdir_done()
 endif
 
-test(
-  'python',
-  python,
-  args: ['-B', '-m', 'pytest', '-q', meson.current_source_dir()],
-  env: {
-    'PYTHONPATH': meson.project_build_root() / 'python',
-    'EXAMPLES': meson.project_build_root() / 'examples',
-  },
-  depends: python_package + examples,
-  suite: 'python',
-  timeout: 300,
-)
-
-foreach way : ['wheel', 'git_url']
+foreach device, suite : {'shm': 'python', 'tcp': 'long', 'adverb0': 'long'}
   test(
-    'python-install-' + way,
-    find_program('install.sh'),
-    args: 'test_' + way,
+    'python-' + device,
+    python,
+    args: ['-B', '-m', 'pytest', '-q', meson.current_source_dir()],
     env: {
-      'PYTHON': python.full_path(),
-      'SOURCE': meson.project_source_root(),
-      'VERSION': meson.project_version(),
+      'ADVERB_DEVICE': device,
+      'EXAMPLES': meson.project_build_root() / 'examples',
+      'PYTHONPATH': meson.project_build_root() / 'python',
     },
-    suite: 'long',
-    timeout: 900,
+    depends: python_package + examples,
+    suite: suite,
+    timeout: 300,
   )
 endforeach
+
+test(
+  'python-install',
+  find_program('install.sh'),
+  env: {
+    'PYTHON': python.full_path(),
+    'SOURCE': meson.project_source_root(),
+    'VERSION': meson.project_version(),
+  },
+  suite: 'long',
+  timeout: 900,
+)

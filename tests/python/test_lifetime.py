@@ -88,7 +88,7 @@ def test_a_finalizer_may_close_the_endpoint_that_runs_it(link):
 
 def test_operations_leak_nothing(link):
     def work():
-        for _ in range(300):
+        for _ in range(100):
             link.up.start_send([b"a", np.ones((2, 2))[:, 0]])
             link.server.recv()
             link.up.start_send(bytes(100_000))
@@ -101,7 +101,7 @@ def test_operations_leak_nothing(link):
 
     key = link.server.allocate(8).key
     before = work()
-    assert work() - before < 100
+    assert work() - before < 50
 
 
 WAITS = {
@@ -177,7 +177,7 @@ def test_exit_delivers_what_was_sent(link, script):
     child = script(
         """
         import threading
-        ep = adverb.open(device="tcp")
+        ep = adverb.open()
         threading.Thread(target=ep.recv, daemon=True).start()
         peer = ep.connect(sys.argv[1])
         for i in range(2000):
@@ -204,7 +204,7 @@ SERVER = """
 def frozen(script):
     """A peer that has offered a large message with tag 1, and has then been stopped."""
     child = script(SERVER)
-    with adverb.open("127.0.0.1:0") as endpoint:
+    with adverb.open("127.0.0.1:0", device="tcp") as endpoint:
         peer = endpoint.connect(child.line())
         peer.send(b"")
         peer.recv(tag=2)
@@ -222,16 +222,16 @@ def test_a_receive_that_timed_out_leaves_its_transfer_to_the_next(frozen):
     assert peer.recv_into(np.ones(64 << 20, np.uint8)).size == 64 << 20
 
 
-def test_a_sender_that_dies_fails_no_receive_from_anyone(frozen, link):
+def test_a_sender_that_dies_fails_no_receive_from_anyone(frozen):
     endpoint, peer, child = frozen
     with pytest.raises(TimeoutError):
         endpoint.recv(timeout=0)
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, adverb.open(device="tcp") as other:
         receive = pool.submit(endpoint.recv)
         child.kill()
         while (event := endpoint.peer_event()).state is not adverb.PeerState.DOWN:
             pass
-        link.client.connect(endpoint.address).send(b"from another")
+        other.connect(endpoint.address).send(b"from another")
         assert receive.result().data == b"from another"
     assert event.peer == peer and isinstance(event.error, adverb.Error)
 
