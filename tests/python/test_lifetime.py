@@ -97,6 +97,7 @@ def test_operations_leak_nothing(link):
             with pytest.raises(TimeoutError):
                 link.server.recv_into(bytearray(1), timeout=0)
         gc.collect()
+        sys._clear_type_cache()  # it keeps the names that were looked up
         return sys.getallocatedblocks()
 
     key = link.server.allocate(8).key
