@@ -55,9 +55,12 @@ msg_sources = {
     'devices/simulation.c',
   ),
   'wire': msg_wire_sources + files(
+    'wire/by_hand.c',
     'wire/formats.c',
+    'wire/rings.c',
     'wire/scripted.c',
     'wire/soundness.c',
+    'wire/streams.c',
   ),
   'large': files('large.c'),
 }

@@ -22,6 +22,7 @@ static bool own_counter(const struct adv_ep *ep, unsigned i, struct counter *cou
 		{ "fallbacks", connector->fallbacks, false },
 		{ "links_replaced", links->links_replaced, false },
 		{ "packets_replayed", links->packets_replayed, false },
+		{ "frames_truncated", links->frames_truncated, false },
 		{ "acks_sent", links->acks_sent, false },
 		{ "cache_hits", links->cache_hits, false },
 		{ "cache_misses", links->cache_misses, false },

@@ -12,6 +12,7 @@
 struct link_counters {
 	uint64_t queue_pairs; /* that exist now */
 	uint64_t links_replaced, packets_replayed, acks_sent, bundles_sent;
+	uint64_t frames_truncated; /* by the loss of their socket */
 	uint64_t cache_hits, cache_misses, cached_bytes;
 	uint64_t bytes_ring;
 };

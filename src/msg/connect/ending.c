@@ -176,9 +176,11 @@ static void report_down(struct conn *conn)
 	conn->down.body.len = peer_finish(peer);
 	conn->down.body.status = peer->status;
 	connector->open_count--;
-	if (!conn->is_known) {
-		refusals_add(&connector->listener.refusals, REFUSED_SETUP, &conn->seen,
+	if (!conn->is_known || (peer->is_deaf && !conn_dials(conn)))
+		refusals_add(&connector->listener.refusals,
+			     peer->is_deaf ? REFUSED_PROTOCOL : REFUSED_SETUP, &conn->seen,
 			     peer->reason);
+	if (!conn->is_known) {
 		conn_free(conn);
 		return;
 	}

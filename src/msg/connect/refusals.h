@@ -1,4 +1,4 @@
-/* A listener's record of the callers that did not become peers, for counters and status. */
+/* A listener's record of the callers that it turned away or cut off, for counters and status. */
 #pragma once
 
 #include "msg/connect/address.h"

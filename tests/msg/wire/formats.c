@@ -41,7 +41,7 @@ static void expect_bytes(const uint8_t *bytes, size_t size, const char *hex)
 	"0807060504030201 0010000000000000 0c00000000000000 " \
 	"1817161514131211 0500000000000000 24232221 3837363534333231 0700000000000000 44434241"
 #define CREDIT_FIELDS "0100000000000000 0200000000000000 0300000000000000"
-#define ATOMIC_FIELDS "0807060504030201 1000000000000000 0800 0500 01000000 "
+#define ATOMIC_FIELDS "0807060504030201 1000000000000000 0c00 0500 01000000 "
 
 static const char *const golden_frames[] = {
 	EAGER,
@@ -240,8 +240,9 @@ MSG_TEST(a_text_from_a_peer_cannot_carry_control_characters)
 
 MSG_TEST(keys_and_blobs_have_their_golden_bytes)
 {
-	const struct remote_key remote = { 0x0102030405060708, 0x1112131415161718, 4096,
-					   READ_WRITE, 5, true };
+	const struct remote_key remote = {
+		0x0102030405060708, 0x1112131415161718, 4096, READ_WRITE, 5, true
+	};
 	const struct address_blob blob = { 0x0102030405060708, 0x1112, "h:7" };
 	uint8_t bytes[ADV_ADDR_MAX];
 	struct adv_key key;

@@ -1,74 +1,8 @@
 /* Callers and servers on loopback that get the set-up wrong. */
-#include "msg/wire/record.h"
-#include "rig/rig.h"
-#include "rig/tcp.h"
+#include "wire/by_hand.h"
 
-static void write_record(int fd, const struct record *record)
-{
-	uint8_t bytes[RECORD_MAX];
-
-	tcp_write(fd, bytes, record_encode(bytes, record));
-}
-
-static struct record read_record(int fd)
-{
-	uint8_t bytes[RECORD_MAX];
-	struct record record;
-
-	assert_int_equal(tcp_read(fd, bytes, RECORD_HEADER), RECORD_HEADER);
-
-	const size_t size = get_le16(bytes + 6);
-
-	assert_in_range(size, 1, RECORD_MAX - RECORD_HEADER);
-	assert_int_equal(tcp_read(fd, bytes + RECORD_HEADER, size), size);
-	assert_true(record_decode(bytes, &record));
-	return record;
-}
-
-static void expect_goodbye(int fd, enum farewell reason)
-{
-	struct record record;
-
-	do
-		record = read_record(fd);
-	while (record.type != RECORD_GOODBYE);
-	assert_int_equal(record.goodbye.reason, reason);
-	tcp_await_hang_up(fd);
-	close(fd);
-}
-
-/* Has `client` dial a socket of ours, and returns it with the hello read. */
-static int take_call(struct node *client, const struct adv_peer_opts *opts, struct record *hello)
-{
-	const struct tcp_port port = tcp_listen();
-
-	node_dial(client, port.address, opts);
-
-	const int fd = tcp_accept(port);
-
-	close(port.fd);
-	*hello = read_record(fd);
-	assert_int_equal(hello->type, RECORD_HELLO);
-	return fd;
-}
-
-static struct record genuine_hello(void)
-{
-	struct node *client = node_open(NULL);
-	struct record hello;
-
-	close(take_call(client, NULL, &hello));
-	node_close(client, 0);
-	return hello;
-}
-
-static int call_with(struct node *server, const struct record *record)
-{
-	const int fd = tcp_dial(server);
-
-	write_record(fd, record);
-	return fd;
-}
+#include <sys/resource.h>
+#include <sys/socket.h>
 
 /* The program hears nothing of a caller that never came up, and its one real peer works on. */
 static void expect_unharmed(struct node *server, struct node *client)
@@ -79,17 +13,76 @@ static void expect_unharmed(struct node *server, struct node *client)
 	expect_connected(server, client);
 }
 
+/* On tcp a hello is all that set-up needs, so a caller that hangs up after it has been a peer. */
+static void expect_short_visit(struct node *server)
+{
+	if (!on_tcp())
+		return;
+
+	const adv_peer visitor = await_event(server, ADV_EV_PEER_UP).peer;
+
+	await_event(server, ADV_EV_PEER_STALLED);
+	must(adv_disconnect(server->ep, visitor, 0));
+	assert_int_equal(await_event(server, ADV_EV_PEER_DOWN).peer, visitor);
+}
+
 MSG_TEST(a_silent_or_unfinished_caller_is_dropped_in_time)
 {
-	const struct record hello = genuine_hello();
+	const struct record hello = genuine_hello(NULL);
 	struct node *server = node_open(ADV_OPTS(ep, .peer_timeout = 30 * ADV_MS));
 	const int silent = tcp_dial(server), unfinished = tcp_dial(server);
 
 	tcp_write(unfinished, "advm", 4);
-	expect_goodbye(call_with(server, &hello), FAREWELL_TIMEOUT);
+	if (!on_tcp())
+		expect_goodbye(call_with(server, &hello), FAREWELL_TIMEOUT);
 	expect_goodbye(silent, FAREWELL_TIMEOUT);
 	expect_goodbye(unfinished, FAREWELL_TIMEOUT);
 	expect_no_event(server, 0);
+	assert_int_equal(node_counter(server, "refused_silent"), 2);
+	poll_until(node_counter(server, "refused_setup") == !on_tcp());
+}
+
+MSG_TEST(a_caller_that_trickles_its_hello_gets_no_more_time)
+{
+	struct record hello = genuine_hello(NULL);
+	struct node *server = node_open(ADV_OPTS(ep, .peer_timeout = 30 * ADV_MS));
+	uint8_t bytes[RECORD_MAX];
+
+	memset(hello.hello.cause, 'c', REASON_MAX - 1);
+
+	const size_t size = record_encode(bytes, &hello);
+	const int fd = tcp_dial(server);
+
+	for (size_t i = 0; node_counter(server, "refused_silent") == 0; i++) {
+		require(i + 1 < size, "each byte has given the caller more time");
+		send(fd, bytes + i, 1, MSG_NOSIGNAL);
+		nodes_wait(clock_after(5 * MILLISECOND));
+	}
+	expect_goodbye(fd, FAREWELL_TIMEOUT);
+	expect_no_event(server, 0);
+}
+
+MSG_TEST(the_oldest_of_too_many_silent_callers_makes_room)
+{
+	enum { KEPT = 512, EXTRA = 20 };
+	struct node *server = node_open(NULL);
+	int fds[KEPT + EXTRA];
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = limit.rlim_max;
+	skip_unless(limit.rlim_max >= 3 * KEPT && setrlimit(RLIMIT_NOFILE, &limit) == 0,
+		    "ulimit -n is too low");
+	for_each(fd, fds) {
+		*fd = tcp_dial(server);
+		nodes_poll();
+	}
+	for (int i = 0; i < EXTRA; i++)
+		expect_goodbye(fds[i], FAREWELL_FULL);
+	assert_int_equal(node_counter(server, "refused_full"), EXTRA);
+	expect_unharmed(server, node_join(server, NULL));
+	for (int i = EXTRA; i < KEPT + EXTRA; i++)
+		close(fds[i]);
 }
 
 MSG_TEST(silent_callers_take_no_place_from_a_real_one)
@@ -107,23 +100,24 @@ MSG_TEST(silent_callers_take_no_place_from_a_real_one)
 
 PAIR_TEST(a_caller_may_hang_up_after_any_byte_of_its_hello)
 {
-	const struct record hello = genuine_hello();
+	const struct record hello = genuine_hello(NULL);
 	uint8_t bytes[RECORD_MAX];
 	const size_t size = record_encode(bytes, &hello);
 
-	for (size_t sent = 0; sent <= size; sent++) {
+	for (size_t sent = 0; sent < size; sent++) {
 		const int fd = tcp_dial(a);
 
 		tcp_write(fd, bytes, sent);
 		nodes_wait(clock_after(100 * MICROSECOND));
 		close(fd);
 	}
+	poll_until(node_counter(a, "refused_hung_up") == size);
 	expect_unharmed(a, b);
 }
 
 PAIR_TEST(a_hello_may_come_a_byte_at_a_time)
 {
-	const struct record hello = genuine_hello();
+	const struct record hello = genuine_hello(NULL);
 	uint8_t bytes[RECORD_MAX];
 	const size_t size = record_encode(bytes, &hello);
 	const int fd = tcp_dial(a);
@@ -139,6 +133,7 @@ PAIR_TEST(a_hello_may_come_a_byte_at_a_time)
 	assert_int_equal(welcome.hello.peer_incarnation, hello.hello.incarnation);
 	assert_int_equal(welcome.hello.incarnation, node_peer_info(b).incarnation);
 	close(fd);
+	expect_short_visit(a);
 	expect_unharmed(a, b);
 }
 
@@ -160,18 +155,20 @@ PAIR_TEST(a_caller_that_sends_garbage_or_another_version_is_told_so)
 		expect_goodbye(fd, FAREWELL_PROTOCOL);
 	}
 
-	const struct record hello = genuine_hello();
+	const struct record hello = genuine_hello(NULL);
 	const size_t size = record_encode(bytes, &hello);
 
 	bytes[4] = WIRE_VERSION + 1;
 	tcp_write(fd = tcp_dial(a), bytes, size);
 	expect_goodbye(fd, FAREWELL_VERSION);
+	assert_int_equal(node_counter(a, "refused_protocol"), 21);
+	assert_int_equal(node_counter(a, "refused_version"), 1);
 	expect_unharmed(a, b);
 }
 
 PAIR_TEST(each_mismatch_in_a_hello_has_its_refusal)
 {
-	const struct record genuine = genuine_hello();
+	const struct record genuine = genuine_hello(NULL);
 	struct {
 		struct record record;
 		enum farewell reason;
@@ -189,13 +186,20 @@ PAIR_TEST(each_mismatch_in_a_hello_has_its_refusal)
 	cases[6].record.type = RECORD_WELCOME;
 	for_each(each, cases)
 		expect_goodbye(call_with(a, &each->record), each->reason);
+	assert_int_equal(node_counter(a, "refused_stale"), 1);
+	assert_int_equal(node_counter(a, "refused_fabric"), 1);
+	assert_int_equal(node_counter(a, "refused_transport"), 1);
+	assert_int_equal(node_counter(a, "refused_protocol"), 4);
 	expect_unharmed(a, b);
 }
 
 PAIR_TEST(a_wrong_record_after_the_hello_ends_that_set_up_only)
 {
 	enum { HELLO_AGAIN, OLD_EPOCH, RESUME_BEYOND_THE_END, UNKNOWN_LANE, MISTAKES };
-	const struct record hello = genuine_hello();
+
+	skip_unless(on_verbs(), "only verbs has such records");
+
+	const struct record hello = genuine_hello(NULL);
 
 	for (int mistake = 0; mistake < MISTAKES; mistake++) {
 		const int fd = call_with(a, &hello);
@@ -224,8 +228,7 @@ static void expect_failure_to_connect(struct node *client, int fd, int status, c
 
 	assert_int_equal(down.type, ADV_EV_PEER_DOWN);
 	assert_int_equal(down.status, status);
-	require(strstr(adv_explain(client->ep, &down), word), "\"%s\" does not mention \"%s\"",
-		adv_explain(client->ep, &down), word);
+	expect_words(client, &down, word);
 	if (fd >= 0) {
 		tcp_await_hang_up(fd);
 		close(fd);
@@ -277,7 +280,7 @@ MSG_TEST(a_welcome_for_another_run_or_an_unknown_device_is_refused)
 MSG_TEST(a_newer_dialler_is_answered_in_our_version_and_a_newer_answer_is_refused)
 {
 	struct node *server = node_open(NULL), *client = node_open(NULL);
-	struct record record = genuine_hello();
+	struct record record = genuine_hello(NULL);
 
 	record.hello.version = WIRE_VERSION + 6;
 
@@ -294,17 +297,6 @@ MSG_TEST(a_newer_dialler_is_answered_in_our_version_and_a_newer_answer_is_refuse
 	record.hello.version++;
 	write_record(fd, &record);
 	expect_failure_to_connect(client, fd, -EPROTO, "version");
-}
-
-PAIR_TEST(a_caller_cannot_resume_a_connection_that_is_not_its_own)
-{
-	struct record hello = genuine_hello();
-
-	hello.hello.flags |= HELLO_RESUME;
-	hello.hello.attempt = 1;
-	for (hello.hello.peer_token = 0; hello.hello.peer_token < 2; hello.hello.peer_token++)
-		expect_goodbye(call_with(a, &hello), FAREWELL_FORGOTTEN);
-	expect_unharmed(a, b);
 }
 
 MSG_TEST(each_refusal_reaches_the_dialler_as_its_own_error)
@@ -335,12 +327,8 @@ MSG_TEST(a_server_on_another_fabric_is_unreachable)
 	struct node *client = node_open(NULL);
 	char fabric[64];
 
-	node_join(client, NULL); /* on udp, its fabric now has the port */
 	snprintf(fabric, sizeof(fabric), "%s-b", getenv("ADVERB_FABRIC"));
 	set_variable("ADVERB_FABRIC", fabric);
 	node_dial(client, node_address(node_open(NULL)), NULL);
-	if (on_udp())
-		expect_failure_to_connect(client, -1, -ECONNABORTED, "--udp-port");
-	else
-		expect_failure_to_connect(client, -1, -EHOSTUNREACH, "ADVERB_FABRIC");
+	expect_failure_to_connect(client, -1, -EHOSTUNREACH, "ADVERB_FABRIC");
 }

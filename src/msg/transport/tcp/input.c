@@ -165,6 +165,8 @@ static ssize_t receive(struct tcp_pipe *pipe, size_t *asked)
 
 COLD static void lose_socket(struct tcp_pipe *pipe, int error)
 {
+	pipe->pipe.transport->loop->counters.frames_truncated +=
+		pipe->in.is_placing || pipe->in.start < pipe->in.end;
 	tcp_leave_socket(pipe);
 	if (error == EFAULT)
 		pipe_failed(pipe->pipe.peer,
