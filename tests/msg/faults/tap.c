@@ -2,6 +2,8 @@
 
 #include "faults/socket_spy.h"
 #include "faults/spy.h"
+
+#undef fail /* cmocka has one, and so has the library */
 #include "msg/api/endpoint.h"
 
 static const struct pipe_ops *real;
