@@ -43,6 +43,7 @@ jansson = dependency('jansson')
 mnl = dependency('libmnl')
 cc.has_header('valgrind/memcheck.h', required: true)
 pmix = dependency('pmix', required: get_option('pmix'), include_type: 'system')
+libfabric = dependency('libfabric', required: get_option('libfabric'), include_type: 'system')
 ibverbs = dependency('libibverbs')
 # The device lands in other people's processes and must not bring a libibverbs along.
 ibverbs_headers = ibverbs.partial_dependency(compile_args: true, includes: true)
@@ -119,6 +120,9 @@ adverb_program = executable(
   install_rpath: '$ORIGIN' / '..' / get_option('libdir'),
 )
 
+if libfabric.found()
+  subdir('src/fabric')
+endif
 subdir('examples')
 subdir('bench')
 subdir('packaging')

@@ -10,12 +10,13 @@ from pathlib import Path
 from statistics import median
 
 import sizes
+from mpi_rows import MPI
 from placement import Heat, run_heats
 from programs import MeasurementError, NoHosts, Programs
 from python_rows import PYTHON_ROWS
 from rows import C_GROUPS, MICROSECONDS, Row
 
-GROUPS = {**C_GROUPS, "python": PYTHON_ROWS}
+GROUPS = {**C_GROUPS, "python": PYTHON_ROWS, "mpi": MPI}
 ROWS = {name: row for rows in GROUPS.values() for name, row in rows.items()}
 CHOICES = [*ROWS, *sizes.SWEEPS]
 DISTANT_CROSSING = 0.2  # µs

@@ -15,9 +15,14 @@ bench_programs = [
   executable('udp_stream', 'udp_stream.c', dependencies: pair),
 ]
 
-libfabric = dependency('libfabric', required: false, include_type: 'system')
 if libfabric.found() and not get_option('tests').disabled()
   bench_programs += executable('fabric', 'fabric.c', dependencies: [pair, libfabric])
+  bench_programs += executable('provider_cost', 'provider_cost.c', dependencies: [pair, adverb, libfabric])
+endif
+
+open_mpi = dependency('ompi-c', required: false, include_type: 'system')
+if open_mpi.found() and not get_option('tests').disabled()
+  bench_programs += executable('mpi_time', 'mpi_time.c', dependencies: open_mpi)
 endif
 
 ucx = dependency('ucx', required: false, include_type: 'system')

@@ -26,7 +26,7 @@ Architecture: $architecture
 Maintainer: ${DEB_MAINTAINER:-The adverb project}
 Installed-Size: $(du -sk "$root/usr" | cut -f1)
 Depends: ${depends#*=}
-Suggests: ibverbs-utils, libibverbs-dev, libpmix2
+Suggests: ibverbs-utils, libfabric1, libibverbs-dev, libpmix2
 Section: net
 Priority: optional
 Description: RDMA that runs anywhere

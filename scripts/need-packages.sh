@@ -63,6 +63,7 @@ for job in "$@"; do
 		library libucx-dev ucx
 		program openmpi-bin mpirun
 		library libopenmpi-dev ompi-c
+		program hpcc
 		library libpmix-dev pmix
 		program iproute2 ss
 		program iputils-ping ping
@@ -89,6 +90,7 @@ for job in "$@"; do
 	deb)
 		program dpkg-dev dpkg-shlibdeps
 		program jq
+		library libfabric-dev libfabric
 		library libpmix-dev pmix
 		;;
 	lint)

@@ -16,7 +16,7 @@ struct command {
 };
 
 extern const struct command bench_command, cat_command, doctor_command, env_command, fault_command,
-	ipoib_command, run_command, status_command;
+	ipoib_command, mpirun_command, run_command, status_command;
 
 /* Runs `command`, whose name then starts every message. */
 int command_start(const struct command *command, int argc, char **argv);

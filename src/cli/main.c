@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
-	&run_command,	 &env_command, &status_command, &fault_command,
-	&doctor_command, &cat_command, &bench_command,	&ipoib_command,
+	&run_command,	 &mpirun_command, &env_command,	  &status_command, &fault_command,
+	&doctor_command, &cat_command,	  &bench_command, &ipoib_command,
 };
 
 static void print_help(void)

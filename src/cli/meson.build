@@ -21,6 +21,7 @@ cli_sources = files(
   'fault.c',
   'ipoib.c',
   'main.c',
+  'mpirun.c',
   'progress.c',
   'run.c',
   'run/environment.c',

@@ -5,7 +5,7 @@ source "$(dirname "$0")/harness.sh"
 test_help_and_version() {
 	local command
 	"$ADVERB" --help >help
-	for command in bench cat doctor env fault ipoib run status; do
+	for command in bench cat doctor env fault ipoib mpirun run status; do
 		grep -q "^  $command " help
 		"$ADVERB" "$command" --help >usage
 		grep -q "^Usage: adverb $command " usage

@@ -12,6 +12,8 @@ expect_working_installation() {
 	grep -q "every byte checked" report
 	env -u LD_LIBRARY_PATH "$1/bin/adverb" run -- ibv_devices >devices
 	grep -q adverb0 devices
+	env -u LD_LIBRARY_PATH "$1/bin/adverb" mpirun --launcher fi_info -t FI_EP_RDM >providers
+	grep -qx 'provider: adverb' providers
 }
 
 test_install() {
@@ -28,6 +30,7 @@ test_install() {
 	expect_refusal 1 "address|port" env -u LD_LIBRARY_PATH ./client 127.0.0.1
 
 	grep -q 'ADVERB IPOIB' stage/opt/adverb/share/man/man1/adverb.1
+	[[ -s stage/opt/adverb/share/man/man7/fi_adverb.7 ]]
 	for name in $(nm -D --defined-only stage/opt/adverb/lib/libadverb{,-device}.so |
 		sed -n 's/.* \(adv_.*\)@@ADVERB_0.*/\1/p'); do
 		[[ -s stage/opt/adverb/share/man/man3/$name.3 ]] || fail "$name has no man page"
