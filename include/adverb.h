@@ -300,7 +300,7 @@ struct adv_key {
 int adv_mem_register(struct adv_ep *ep, void *buf, size_t len, uint32_t access,
 		     struct adv_mem **mem);
 /* Allocate zeroed memory and register it: peers on this host reach it fastest. They
- * still do through other endpoints on which you register it, or a part of it. */
+ * still do through other endpoints on which you register it, or whole pages of it. */
 int adv_mem_alloc(struct adv_ep *ep, size_t len, uint32_t access, void **buf, struct adv_mem **mem);
 int adv_mem_key(struct adv_mem *mem, struct adv_key *key);
 /* Revoke the key: after success no peer can use it to touch the memory. Memory from

@@ -25,6 +25,12 @@ int64_t test_patience(void);
 #define THREAD_SANITIZER false
 #endif
 
+#ifdef __SANITIZE_ADDRESS__
+#define ADDRESS_SANITIZER true
+#else
+#define ADDRESS_SANITIZER false
+#endif
+
 /*
  * Call first in main(). An argument picks tests by name, with * and ? as wildcards. The process
  * and its children get a fabric of their own.

@@ -88,22 +88,29 @@ PAIR_TEST(a_receive_ends_early_without_touching_an_earlier_connection)
 	}
 }
 
-/* Its device can take only one message while it is not polled. */
-static struct node *join_with_one_slot(struct node *server)
+/* A peer that is stopped, and whose verbs device can take only one message meanwhile. */
+static struct node *join_and_stop(struct node *server)
 {
-	return node_join(server, TUNE("slots=1"));
+	struct node *node = node_join(server, TUNE("slots=1"));
+
+	node_pause(node);
+	return node;
+}
+
+static void skip_on_shm(void)
+{
+	skip_unless(!on_shm(), "a send has arrived as soon as it is in the ring");
 }
 
 MSG_TEST(a_lingering_disconnect_delivers_and_the_messages_outlive_down)
 {
-	struct node *a = node_open(NULL), *b = join_with_one_slot(a);
-
-	node_pause(b);
+	struct node *a = node_open(NULL), *b = join_and_stop(a);
 
 	const uint64_t count = send_until_refused(a, 0);
 
 	disconnect(a, ADV_FOREVER);
-	expect_no_event(a, ADV_EV_PEER_DOWN);
+	if (!on_shm())
+		expect_no_event(a, ADV_EV_PEER_DOWN);
 	node_resume(b);
 	expect_down(a, 0);
 	assert_int_equal(expect_down(b, 0).len, count);
@@ -165,11 +172,10 @@ MSG_TEST(a_disconnect_gives_up_on_a_silent_peer_after_its_linger)
 {
 	static const int64_t lingers[] = { 0, 30 * ADV_MS };
 
+	skip_on_shm();
 	for_each(linger, lingers) {
-		struct node *a = node_open(NULL), *b = join_with_one_slot(a);
+		struct node *a = node_open(NULL), *b = join_and_stop(a);
 		const int64_t start = adv_now();
-
-		node_pause(b);
 
 		const uint64_t count = send_until_refused(a, 0);
 
@@ -357,13 +363,52 @@ PAIR_TEST(closing_with_nothing_unconfirmed_succeeds_without_the_peer)
 
 MSG_TEST(closing_reports_sends_that_may_be_lost)
 {
-	struct node *a = node_open(NULL), *b = join_with_one_slot(a);
+	skip_on_shm();
+	struct node *a = node_open(NULL), *b = join_and_stop(a);
 	const int64_t start = adv_now();
 
 	send_until_refused(a, 0);
 	expect_refusal(node_close(a, 30 * ADV_MS), -ETIMEDOUT, "lost");
 	assert_true(adv_now() - start >= 30 * ADV_MS);
+	node_resume(b);
 	expect_sequence(b, 0, await_event(b, ADV_EV_PEER_DOWN).len);
+}
+
+/* The sender leaves at once, at any point of the stream. */
+MSG_TEST(down_has_status_0_only_if_the_whole_stream_came)
+{
+	struct node *receiver = node_open(TUNE("slots=4"));
+
+	for (int steps = 0; steps < 12; steps++) {
+		struct node *sender = node_join(receiver, NULL);
+
+		node_pause(receiver);
+		const uint64_t count = send_until_refused(sender, 0);
+		poll_by_turns(sender, receiver, steps / 2);
+		if (steps % 2)
+			disconnect(sender, 0);
+		node_close(sender, 0);
+		node_resume(receiver);
+		const struct adv_event down = await_event(receiver, ADV_EV_PEER_DOWN);
+		assert_true(down.status < 0 || down.len == count);
+		expect_sequence(receiver, 0, down.len);
+	}
+}
+
+MSG_TEST(clients_that_have_gone_leave_room_though_their_messages_wait)
+{
+	enum { CLIENTS = 12 };
+	struct node *server = node_open(ADV_OPTS(ep, .max_peers = 2));
+
+	for (uint64_t tag = 0; tag < CLIENTS; tag++) {
+		struct node *client = node_join(server, NULL);
+
+		expect_done(client, send_message(client, tag, SMALL), 0);
+		assert_int_equal(node_close(client, ADV_FOREVER), 0);
+		assert_int_equal(expect_down(server, 0).len, 1);
+	}
+	for (uint64_t tag = 0; tag < CLIENTS; tag++)
+		expect_message(receive_from(server, ADV_ANY_PEER, tag, SMALL, NULL), tag, SMALL);
 }
 
 MSG_TEST(closing_reports_a_loss_unless_down_has)

@@ -31,8 +31,11 @@ MSG_TEST(the_structs_have_their_sizes_and_no_padding)
 	assert_int_equal(sizeof(struct adv_key), 64);
 	assert_int_equal(sizeof(struct adv_ep_opts), 4 * 4 + 4 * 8);
 	assert_int_equal(sizeof(struct adv_peer_opts), 2 * 4 + 8);
-	assert_int_equal(sizeof(struct adv_op_opts), 2 * 4 + 3 * 8);
-	assert_int_equal(sizeof(struct adv_peer_info), 2 * 4 + 2 * 8 + ADV_ADDR_MAX + 64);
+	assert_int_equal(sizeof(struct adv_op_opts), 2 * 4 + 4 * 8);
+	assert_int_equal(sizeof(struct adv_peer_info),
+			 2 * 4 + 2 * 8 + ADV_ADDR_MAX + 64 + 16 + 320 + 80);
+	assert_int_equal(sizeof(struct adv_range), 3 * 8);
+	assert_int_equal(sizeof(struct adv_atomic_args), 2 * 2 + 4 + 3 * 8);
 }
 
 MSG_TEST(the_address_names_the_port_that_was_picked)
@@ -324,7 +327,7 @@ PAIR_TEST(a_query_writes_no_more_than_the_callers_size)
 MSG_TEST(counters_have_distinct_names_and_start_at_zero)
 {
 	struct node *node = node_open(NULL);
-	const char *names[64];
+	const char *names[128];
 	uint64_t value;
 	unsigned count = 0;
 

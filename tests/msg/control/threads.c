@@ -1,5 +1,6 @@
 /* Endpoints shared between threads, handed over, and one to a thread. */
 #include "rig/rig.h"
+#include "rig/tcp.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -141,6 +142,109 @@ MSG_TEST(a_wake_from_another_thread_is_never_lost)
 		adv_wake(worker.node->ep);
 		join(&worker);
 	}
+}
+
+MSG_TEST(each_wake_ends_the_sleep_of_one_thread)
+{
+	struct node *node = node_open(LOCKED);
+	struct worker workers[THREADS];
+
+	for (int64_t delay = 0; delay < 20; delay++) {
+		for_each(worker, workers) {
+			worker->node = node;
+			start(worker, sleep_until_woken);
+		}
+		pause_for(delay * 50 * MICROSECOND);
+		for_each(worker, workers)
+			adv_wake(node->ep);
+		for_each(worker, workers)
+			join(worker);
+	}
+}
+
+static atomic_bool must_stop;
+
+static void *poll_until_stopped(void *argument)
+{
+	const struct worker *worker = argument;
+	struct adv_event event;
+
+	while (!must_stop)
+		must(adv_poll(worker->node->ep, &event, 1, worker->leads ? 0 : ADV_FOREVER));
+	return NULL;
+}
+
+MSG_TEST(a_wait_for_a_post_gets_its_result_though_another_thread_polls)
+{
+	struct node *a = node_open(LOCKED), *b = node_join(a, NULL);
+	struct worker poller = { .node = a, .leads = true };
+	struct adv_event event;
+	uint8_t byte;
+
+	must_stop = false;
+	start(&poller, poll_until_stopped);
+	for (uint64_t tag = 0; tag < 2000; tag++) {
+		must(adv_wait(b->ep, adv_send(b->ep, b->peer, tag, "ab", 2, NULL, FLAGS(ADV_QUEUE)),
+			      NULL));
+		expect_refusal(adv_wait(a->ep, adv_recv(a->ep, a->peer, tag, &byte, 1, NULL, NULL),
+					&event),
+			       -EMSGSIZE, "2 bytes");
+		assert_int_equal(event.tag, tag);
+	}
+	must_stop = true;
+	join(&poller);
+}
+
+static void *sleep_through_a_long_wait(void *argument)
+{
+	const struct worker *worker = argument;
+
+	adv_wait(worker->node->ep, (adv_op)worker->lane, NULL);
+	return NULL;
+}
+
+MSG_TEST(a_thread_that_is_cancelled_in_a_poll_or_wait_leaves_the_endpoint_usable)
+{
+	skip_unless(!THREAD_SANITIZER && !ADDRESS_SANITIZER,
+		    "the sanitizers cannot unwind a sleep");
+	struct node *a = node_open(LOCKED), *b = node_join(a, NULL);
+
+	must_stop = false;
+	for (int64_t delay = 0; delay < 20; delay++) {
+		const struct receive receive = receive_message(a, 1, SMALL);
+		struct worker worker = { .node = a, .lane = (uint64_t)receive.op };
+
+		start(&worker, delay % 2 ? poll_until_stopped : sleep_through_a_long_wait);
+		pause_for(delay * 20 * MICROSECOND);
+		assert_int_equal(pthread_cancel(worker.thread), 0);
+		join(&worker);
+		expect_done(b, send_message(b, 1, SMALL), 0);
+		expect_message(receive, 1, SMALL);
+	}
+}
+
+static void *poll_twice(void *argument)
+{
+	const struct worker *worker = argument;
+	struct adv_event event;
+
+	for (int i = 0; i < 2; i++)
+		must(adv_poll(worker->node->ep, &event, 1, 0));
+	return NULL;
+}
+
+MSG_TEST(the_cause_of_a_down_outlasts_the_polls_of_other_threads)
+{
+	const struct tcp_port port = tcp_reserve();
+	struct worker other = { .node = node_open(LOCKED) };
+	struct adv_event down;
+
+	node_dial(other.node, port.address, NULL);
+	assert_int_equal(adv_poll(other.node->ep, &down, 1, TEST_PATIENCE), 1);
+	start(&other, poll_twice);
+	join(&other);
+	assert_non_null(strstr(adv_explain(other.node->ep, &down), port.address));
+	close(port.fd);
 }
 
 static void *fail_to_open(__attribute__((unused)) void *argument)

@@ -17,9 +17,10 @@ static bool becomes_readable(struct node *node, int64_t patience)
 /* Leaves the node armed, not readable, and not polled. */
 static void put_to_sleep(struct node *node)
 {
-	node_resume(node);
+	node_pause(node); /* first, since tuning wakes it */
+	node->paused = false;
 	poll_until((settle(), adv_arm(node->ep) == 0 && !becomes_readable(node, 0)));
-	node_pause(node);
+	node->paused = true;
 }
 
 static void expect_woken(struct node *node)
@@ -151,6 +152,19 @@ PAIR_TEST(the_result_of_a_call_after_arming_makes_the_descriptor_readable)
 	must(adv_disconnect(a->ep, a->peer, 0));
 	expect_woken(a);
 	await_event(a, ADV_EV_PEER_DOWN);
+}
+
+/* The traffic itself no longer shows on the descriptor once the thread has taken it. */
+PAIR_TEST(an_event_that_the_progress_thread_raises_makes_the_descriptor_readable)
+{
+	const struct receive receive = receive_message(a, 1, LARGE);
+
+	poll_until((settle(), adv_arm(a->ep) == 0));
+	node_compute(a);
+	expect_done(b, send_message(b, 1, LARGE), 0);
+	assert_true(becomes_readable(a, TEST_PATIENCE));
+	node_resume(a);
+	expect_message(receive, 1, LARGE);
 }
 
 PAIR_TEST(a_send_with_more_after_arming_is_not_stranded)

@@ -1,7 +1,6 @@
-/* Fetch-and-add and compare-and-swap, by the device and by the owner's library. */
+/* Fetch-and-add and compare-and-swap. */
 #include "rig/rig.h"
 
-/* An owner with two devices carries out atomics itself. */
 static const bool has_two_devices[] = { false, true };
 
 enum { WORDS = 4, ALL_ACCESS = READ_WRITE | ADV_REMOTE_ATOMIC };
@@ -61,13 +60,12 @@ MSG_TEST(atomics_return_the_old_value_and_change_one_word)
 	}
 }
 
-PAIR_TEST(the_device_of_an_owner_that_does_not_poll_carries_out_atomics)
+PAIR_TEST(an_owner_that_does_not_poll_carries_out_atomics)
 {
 	for_each(kind, memory_kinds) {
 		const struct region region = zeroed(b, *kind, sizeof(uint64_t));
 
-		expect_done(a, add(a, &region.key, 0, 1), 0); /* sharing=xrc makes that QP now */
-		node_pause(b);
+		node_compute(b);
 		memset(region.bytes, 0xff, sizeof(uint64_t));
 		assert_int_equal(expect_done(a, add(a, &region.key, 0, 3), 0).old, UINT64_MAX);
 		assert_int_equal(*(const uint64_t *)region.bytes, 2);

@@ -1,4 +1,4 @@
-/* The device copies by the path that the link, ADVERB_COPY and the kernel leave it. */
+/* Bytes go by the best path that the transport, the link, ADVERB_COPY and the kernel leave. */
 #include "rig/rig.h"
 
 static bool is_allowed(const char *path)
@@ -12,16 +12,14 @@ static bool has_process_vm(void)
 {
 	char from = 0, to;
 
-	return is_allowed("process_vm") &&
+	return on_verbs() && is_allowed("process_vm") &&
 	       process_vm_readv(getpid(), IOV(&to, 1), 1, IOV(&from, 1), 1, 0) == 1;
 }
 
 /* Through libibverbs the library uses nothing but standard verbs. */
 static bool has_mapped(void)
 {
-	const char *device = getenv("ADVERB_DEVICE");
-
-	return is_allowed("mapped") && !(device && strstr(device, "system"));
+	return is_allowed("mapped") && strcmp(run_device(), "system") != 0;
 }
 
 static uint64_t bytes_of_both(struct node *a, struct node *b, const char *counter)
@@ -31,7 +29,8 @@ static uint64_t bytes_of_both(struct node *a, struct node *b, const char *counte
 
 static void expect_no_forbidden_path(struct node *a, struct node *b)
 {
-	assert_int_equal(bytes_of_both(a, b, on_udp() ? "bytes_ring" : "bytes_udp"), 0);
+	if (on_verbs())
+		assert_int_equal(bytes_of_both(a, b, on_udp() ? "bytes_ring" : "bytes_udp"), 0);
 	if (!has_process_vm())
 		assert_int_equal(bytes_of_both(a, b, "bytes_process_vm"), 0);
 	if (!has_mapped())
@@ -56,9 +55,10 @@ static const char *counter_for_plain_memory(void)
 	return has_process_vm() ? "bytes_process_vm" : "bytes_ring";
 }
 
-static bool is_on_software(struct node *node)
+static void skip_without_copy_paths(struct node *node)
 {
-	return strstr(node_peer_info(node).device, "adverb") != NULL;
+	skip_unless(on_shm() || strstr(node_peer_info(node).device, "adverb"),
+		    "only shared memory and the software device have several paths");
 }
 
 PAIR_TEST(plain_memory_takes_the_best_path_allowed)
@@ -66,8 +66,7 @@ PAIR_TEST(plain_memory_takes_the_best_path_allowed)
 	const struct region region = region_make(b, REGISTERED, LARGE, READ_WRITE);
 	const char *counter = counter_for_plain_memory();
 
-	if (!is_on_software(a))
-		return;
+	skip_without_copy_paths(a);
 	/* The first transfers may go before the device has tried the faster path. */
 	poll_until(move_and_count(a, b, &region, counter));
 
@@ -83,8 +82,7 @@ PAIR_TEST(allocated_memory_takes_the_best_path_allowed)
 	const struct region region = region_make(b, ALLOCATED, LARGE, READ_WRITE);
 	const char *counter = has_mapped() ? "bytes_mapped" : counter_for_plain_memory();
 
-	if (!is_on_software(a))
-		return;
+	skip_without_copy_paths(a);
 	poll_until(move_and_count(a, b, &region, counter));
 	expect_connected(a, b);
 	expect_no_forbidden_path(a, b);

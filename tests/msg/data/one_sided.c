@@ -26,15 +26,11 @@ static void put_and_read_back(struct node *node, const struct region *region, ui
 PAIR_TEST(put_and_get_need_no_polling_and_raise_no_event_at_the_target)
 {
 	static const size_t lengths[] = { 0, 1, 8, 4095, 4096, 4097, LARGE, 3 * MIB + 1 };
-	const char *tune = getenv("ADVERB_TUNE");
 
 	for_each(kind, memory_kinds) {
 		const struct region region = region_make(b, *kind, (size_t)4 * MIB, READ_WRITE);
 
-		if (tune && strstr(tune, "xrc"))
-			put_and_read_back(a, &region, 0,
-					  1); /* sharing=xrc makes that QP on first use */
-		node_pause(b);
+		node_compute(b);
 		for_each(length, lengths) {
 			put_and_read_back(a, &region, 0, *length);
 			put_and_read_back(a, &region, (size_t)4 * MIB - *length, *length);

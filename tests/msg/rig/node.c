@@ -149,8 +149,9 @@ static void check_unused_fields(const struct adv_event *event)
 	require(event->type >= ADV_EV_DONE && event->type <= ADV_EV_PEER_RESTARTED &&
 			event->status <= 0,
 		"an event of type %u has status %d", event->type, event->status);
-	require(event->status < 0 || event->flags == 0, "a success has flags");
-	require(event->type == ADV_EV_MESSAGE || !event->data, "type %u has data", event->type);
+	require(event->status < 0 || !(event->flags & ~ADV_HAS_IMM), "a success has flags");
+	require(event->type == ADV_EV_MESSAGE || event->flags & ADV_HAS_IMM || !event->data,
+		"type %u has data", event->type);
 	if (event->type == ADV_EV_DONE || event->type == ADV_EV_MESSAGE) {
 		require(event->op > 0, "type %u has no operation", event->type);
 		return;

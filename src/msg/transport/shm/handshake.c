@@ -73,7 +73,8 @@ static void join(struct shm_pipe *pipe, int fds[PASSED_COUNT])
 		pipe_failed(peer, negative_errno());
 	else if (send(pipe->doorbell.fd, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1)
 		come_up(pipe, dialler.uid);
-	/* Otherwise the dialler has gone, which the connection's own socket will show. */
+	else /* the dialler has gone, which the connection's own socket will show */
+		reactor_forget(&pipe->pipe.transport->loop->reactor, &pipe->doorbell);
 }
 
 static void take_arrivals(struct watch *watch)
