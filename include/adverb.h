@@ -305,8 +305,8 @@ int adv_mem_alloc(struct adv_ep *ep, size_t len, uint32_t access, void **buf, st
 int adv_mem_key(struct adv_mem *mem, struct adv_key *key);
 /* Revoke the key: after success no peer can use it to touch the memory. Memory from
  * adv_mem_alloc() is gone with its last registration. -EBUSY while an operation names it in
- * its options; or, for allocated memory that has another registration, while a peer is
- * stopped in the middle of a copy. */
+ * its options; or, for allocated memory that has another registration, while a peer may be
+ * in the middle of a copy: release the other first. */
 int adv_mem_release(struct adv_mem *mem);
 
 /* One-sided operations take offsets into the region, are unordered unless

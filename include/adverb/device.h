@@ -100,6 +100,12 @@ uint64_t adv_device_domain(struct ibv_context *context);
  * with plain loads and stores. Deregistering frees it. Returns NULL and sets errno on failure.
  */
 struct ibv_mr *adv_device_alloc_mr(struct ibv_pd *pd, size_t length, unsigned access);
+/*
+ * The same for memory that stays yours: `addr` is a shared mapping of a memfd from its start, and
+ * `fd` has the seal F_SEAL_SHRINK. Deregistering does not stop a copy that a peer has begun.
+ */
+struct ibv_mr *adv_device_reg_memfd(struct ibv_pd *pd, void *addr, size_t length, int fd,
+				    unsigned access);
 
 /* From now on the SRQ uses the receive posted last first, whose buffer is still in the cache. */
 int adv_device_reuse_receives(struct ibv_srq *srq);

@@ -89,6 +89,12 @@ void *memfd_map(int fd, size_t length, bool writable)
 	return memfd_map_part(fd, 0, length, writable);
 }
 
+void memfd_make_private(int fd, void *memory, size_t length)
+{
+	(void)mmap(memory, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+		   fd, 0);
+}
+
 void memfd_unmap(const void *memory, size_t length)
 {
 	if (memory)

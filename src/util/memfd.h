@@ -21,3 +21,5 @@ void *memfd_map(int fd, size_t length, bool writable);
 void *memfd_map_part(int fd, uint64_t offset, size_t length, bool writable);
 /* Takes NULL too. */
 void memfd_unmap(const void *memory, size_t length);
+/* For a forked child: its stores to this mapping of `fd` no longer reach the parent. */
+void memfd_make_private(int fd, void *memory, size_t length);

@@ -166,6 +166,15 @@ EXPORT struct ibv_mr *adv_device_alloc_mr(struct ibv_pd *pd, size_t length, unsi
 			   "%zu bytes of the device's, access %#x", length, access);
 }
 
+EXPORT struct ibv_mr *adv_device_reg_memfd(struct ibv_pd *pd, void *addr, size_t length, int fd,
+					   unsigned access)
+{
+	if (!adv_device_owns(pd->context))
+		return fail_null(EOPNOTSUPP, "the PD is another device's");
+	return OBJECT_CALL(ibv_reg_mr, pd->context, mr_register_memfd(pd, addr, length, fd, access),
+			   "%zu bytes of a memfd at %p, access %#x", length, addr, access);
+}
+
 static int rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
 		    int access)
 {

@@ -8,6 +8,7 @@
 #include "util/fd.h"
 #include "util/memfd.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -92,21 +93,13 @@ static void publish(struct ibv_mr *mr, uint64_t iova, unsigned access, bool is_s
 		check_registration(context_of(mr->context), slot_of(mr));
 }
 
-static int make_segment(struct key_slot *slot, size_t length, unsigned access, void **memory)
-{
-	const unsigned flags =
-		MEMFD_USER_MEMORY | (access & IBV_ACCESS_REMOTE_WRITE ? MEMFD_PEERS_WRITE : 0);
-
-	slot->segment_fd = memfd_make("adverb-segment", length, flags, memory);
-	return slot->segment_fd < 0 ? slot->segment_fd : 0;
-}
-
-/* The memfd is never used again, so a peer stopped in mid-copy writes where nobody looks. */
+/* An allocated one is never used again, so a peer stopped in mid-copy writes where nobody looks. */
 static void free_segment(struct context *context, struct key_slot *slot)
 {
 	for_each_shard(shard, context)
 		link_retire_segment(shard->link, slot->mr.lkey);
-	munmap(slot->mr.addr, slot->mr.length);
+	if (slot->owns_segment)
+		munmap(slot->mr.addr, slot->mr.length);
 	fd_close(&slot->segment_fd);
 }
 
@@ -120,14 +113,19 @@ int responder_segment(struct shard *shard, uint32_t key)
 void mr_detach_child(struct context *context)
 {
 	list_for_each(struct key_slot, slot, &context->sets[OBJECT_MR].objects, object.node)
-		if (slot->segment_fd >= 0)
-			(void)mmap(slot->mr.addr, slot->mr.length, PROT_READ | PROT_WRITE,
-				   MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, slot->segment_fd, 0);
+		if (slot->segment_fd >= 0 && slot->owns_segment)
+			memfd_make_private(slot->segment_fd, slot->mr.addr, slot->mr.length);
 }
 
-/* With `allocate`, the memory is a new segment. */
-static struct ibv_mr *make_mr(struct ibv_mr shape, uint64_t iova, unsigned access, bool allocate,
-			      uint32_t *owner_users)
+/* What a region's memory is, if it is not the program's ordinary memory. */
+struct backing {
+	int segment_fd; /* which the region takes over; or -1 */
+	bool owns_segment;
+	uint32_t *owner_users;
+};
+
+static struct ibv_mr *make_mr(struct ibv_mr shape, uint64_t iova, unsigned access,
+			      struct backing backing)
 {
 	struct context *context = context_of(shape.context);
 
@@ -136,20 +134,18 @@ static struct ibv_mr *make_mr(struct ibv_mr shape, uint64_t iova, unsigned acces
 
 	struct key_slot *slot = key_take_slot(context, OBJECT_MR, &shape.lkey);
 
-	if (slot && allocate && make_segment(slot, shape.length, access, &shape.addr)) {
-		key_give_back_slot(context, slot);
-		slot = NULL;
-	}
 	if (slot) {
 		shape.rkey = shape.lkey;
 		shape.handle = shape.lkey >> KEY_TAG_BITS;
 		slot->mr = shape;
-		slot->owner_users = owner_users;
+		slot->segment_fd = backing.segment_fd;
+		slot->owns_segment = backing.owns_segment;
+		slot->owner_users = backing.owner_users;
 		pd_of(shape.pd)->users++;
-		publish(&slot->mr, allocate ? (uintptr_t)shape.addr : iova, access, allocate);
+		publish(&slot->mr, iova, access, backing.segment_fd >= 0);
 	}
-	if (slot && owner_users) {
-		++*owner_users;
+	if (slot && backing.owner_users) {
+		++*backing.owner_users;
 		slot->mr.addr = NULL;
 	}
 	context_leave(context);
@@ -164,7 +160,7 @@ struct ibv_mr *mr_register(struct ibv_pd *pd, void *address, size_t length, uint
 	return make_mr(
 		(struct ibv_mr){
 			.context = pd->context, .pd = pd, .addr = address, .length = length },
-		iova, access, false, NULL);
+		iova, access, (struct backing){ .segment_fd = -1 });
 }
 
 struct ibv_mr *mr_register_owned(struct ibv_pd *pd, void *bytes, size_t length, unsigned access,
@@ -175,17 +171,57 @@ struct ibv_mr *mr_register_owned(struct ibv_pd *pd, void *bytes, size_t length, 
 	return make_mr(
 		(struct ibv_mr){
 			.context = pd->context, .pd = pd, .addr = bytes, .length = length },
-		0, access, false, users);
+		0, access, (struct backing){ .segment_fd = -1, .owner_users = users });
+}
+
+static struct ibv_mr *make_segment(struct ibv_pd *pd, void *address, size_t length, unsigned access,
+				   struct backing backing)
+{
+	struct ibv_mr *mr = make_mr(
+		(struct ibv_mr){
+			.context = pd->context, .pd = pd, .addr = address, .length = length },
+		(uintptr_t)address, access, backing);
+
+	if (!mr)
+		fd_close(&backing.segment_fd);
+	return mr;
 }
 
 struct ibv_mr *mr_allocate(struct ibv_pd *pd, size_t length, unsigned access)
 {
+	const unsigned flags =
+		MEMFD_USER_MEMORY | (access & IBV_ACCESS_REMOTE_WRITE ? MEMFD_PEERS_WRITE : 0);
+	void *memory;
+
 	if (length == 0)
 		return fail_null(EINVAL, "cannot allocate 0 bytes");
 	if (check_access(access))
 		return NULL;
-	return make_mr((struct ibv_mr){ .context = pd->context, .pd = pd, .length = length }, 0,
-		       access, true, NULL);
+
+	const int fd = memfd_make("adverb-segment", length, flags, &memory);
+
+	if (fd < 0)
+		return NULL;
+
+	struct ibv_mr *mr = make_segment(pd, memory, length, access,
+					 (struct backing){ fd, .owns_segment = true });
+
+	if (!mr)
+		memfd_unmap(memory, length);
+	return mr;
+}
+
+struct ibv_mr *mr_register_memfd(struct ibv_pd *pd, void *address, size_t length, int fd,
+				 unsigned access)
+{
+	if (check_access(access) || check_addresses(address, length, 0, access))
+		return NULL;
+
+	const int copy = fd_own(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+
+	return copy < 0 ? fail_null(errno, "cannot keep the region's descriptor: %m")
+			: make_segment(pd, address, length, access,
+				       (struct backing){ .segment_fd = copy });
 }
 
 static int check_changeable(struct context *context, struct key_slot *slot)

@@ -16,7 +16,8 @@ struct key_slot {
 	uint32_t uses;
 	bool is_window;
 	uint8_t mark;		   /* see check/pages.c */
-	int segment_fd;		   /* -1 unless the device has allocated the memory */
+	int segment_fd;		   /* the memfd that peers may map, or -1 */
+	bool owns_segment;	   /* the device has allocated it */
 	uint32_t *owner_users;	   /* see mr_register_owned() */
 	uint32_t bound_windows;	   /* an MR's */
 	struct key_slot *bound_to; /* a window's */
@@ -54,6 +55,9 @@ struct ibv_mr *mr_register_owned(struct ibv_pd *pd, void *bytes, size_t length, 
 				 uint32_t *users);
 /* adv_device_alloc_mr() */
 struct ibv_mr *mr_allocate(struct ibv_pd *pd, size_t length, unsigned access);
+/* adv_device_reg_memfd() */
+struct ibv_mr *mr_register_memfd(struct ibv_pd *pd, void *address, size_t length, int fd,
+				 unsigned access);
 int mr_reregister(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *address, size_t length,
 		  int access);
 int mr_deregister(struct ibv_mr *mr);

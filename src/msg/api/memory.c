@@ -30,12 +30,6 @@ EXPORT int adv_mem_register(struct adv_ep *ep, void *buf, size_t len, uint32_t a
 	return (int)call_end(&call, region ? 0 : negative_errno());
 }
 
-/* Where no shm will pass the memory to peers, the software device can. */
-static struct transport *allocator_of(const struct transports *transports)
-{
-	return !transports->shm && transports->all[0]->ops->rdma ? transports->all[0] : NULL;
-}
-
 EXPORT int adv_mem_alloc(struct adv_ep *ep, size_t len, uint32_t access, void **buf,
 			 struct adv_mem **mem)
 {
@@ -46,8 +40,7 @@ EXPORT int adv_mem_alloc(struct adv_ep *ep, size_t len, uint32_t access, void **
 		return ret;
 
 	const struct call call = call_begin(ep);
-	struct adv_mem *region =
-		region_allocate(&ep->core, len, access, allocator_of(&ep->connector.transports));
+	struct adv_mem *region = region_allocate(&ep->core, len, access);
 
 	if (region) {
 		*mem = region;

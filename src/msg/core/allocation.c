@@ -22,24 +22,36 @@ static int compare(const void *left, const void *right)
 	       ((uintptr_t)b->base >= (uintptr_t)a->base + a->length);
 }
 
-/* The child has the memory, but not its descriptors. */
-static void forget_in_child(void)
-{
-	mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	tree = NULL;
-}
-
-static void prepare_for_fork(void)
-{
-	pthread_atfork(NULL, NULL, forget_in_child);
-}
-
 static void lock(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, prepare_for_fork);
 	pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+	pthread_mutex_unlock(&mutex);
+}
+
+static void make_private(const void *node, VISIT visit, int depth)
+{
+	const struct allocation *allocation = *(struct allocation *const *)node;
+
+	(void)depth;
+	if ((visit == postorder || visit == leaf) && allocation->fd >= 0)
+		memfd_make_private(allocation->fd, allocation->base, allocation->length);
+}
+
+static void detach_child(void)
+{
+	twalk(tree, make_private);
+	tree = NULL;
+	unlock();
+}
+
+/* A child runs its handlers in the order installed, and that of util/fd.c closes the memfds. */
+__attribute__((constructor)) static void prepare_for_fork(void)
+{
+	pthread_atfork(lock, unlock, detach_child);
 }
 
 static void destroy(struct allocation *allocation)
@@ -62,7 +74,7 @@ struct allocation *allocation_make(size_t length, bool peers_write)
 			   MEMFD_USER_MEMORY | (peers_write ? MEMFD_PEERS_WRITE : 0), &memory);
 
 	if (fd < 0) /* ordinary memory works too, only slower */
-		memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+		memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
 			      0);
 	if (memory == MAP_FAILED) {
 		free(allocation);
@@ -73,7 +85,7 @@ struct allocation *allocation_make(size_t length, bool peers_write)
 
 	const bool is_listed = tsearch(allocation, &tree, compare) != NULL;
 
-	pthread_mutex_unlock(&mutex);
+	unlock();
 	if (is_listed)
 		return allocation;
 	destroy(allocation);
@@ -94,7 +106,7 @@ struct allocation *allocation_hold(const void *base, size_t length)
 
 	if (allocation)
 		allocation->holds++;
-	pthread_mutex_unlock(&mutex);
+	unlock();
 	return allocation;
 }
 
@@ -104,7 +116,7 @@ bool allocation_is_shared(const struct allocation *allocation)
 
 	const bool is_shared = allocation->holds > 1;
 
-	pthread_mutex_unlock(&mutex);
+	unlock();
 	return is_shared;
 }
 
@@ -116,7 +128,7 @@ void allocation_release(struct allocation *allocation)
 
 	if (was_last)
 		tdelete(allocation, &tree, compare);
-	pthread_mutex_unlock(&mutex);
+	unlock();
 	if (was_last)
 		destroy(allocation);
 }

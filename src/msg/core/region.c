@@ -58,8 +58,7 @@ static void destroy(struct adv_mem *region)
 	struct region_table *table = &region->core->regions;
 	const uint32_t index = region->name & REGION_INDEX_MASK;
 
-	/* The pin that owns the memory is that of the first transport, and goes last. */
-	for (size_t i = REACHES_MAX; i-- > 0;) {
+	for (size_t i = 0; i < REACHES_MAX; i++) {
 		struct transport *transport = region->pins[i].transport;
 
 		if (transport)
@@ -117,23 +116,13 @@ static unsigned pin_flags(const struct adv_mem *region)
 	       (region->access & ADV_REMOTE_WRITE ? PIN_REMOTE_WRITE : 0U);
 }
 
-struct adv_mem *region_allocate(struct core *core, size_t length, uint32_t access,
-				struct transport *allocator)
+struct adv_mem *region_allocate(struct core *core, size_t length, uint32_t access)
 {
 	struct adv_mem *region = make(core, length, access);
 
 	if (!region)
 		return NULL;
-	region->is_allocated = region->is_plain = true;
-	if (allocator) {
-		struct region_pin *own = &region->pins[allocator->index];
-
-		region->base = allocator->ops->rdma->allocate(allocator, length, pin_flags(region),
-							      &own->pin);
-		own->transport = region->base ? allocator : NULL;
-	}
-	if (region->base)
-		return region;
+	region->is_allocated = true;
 
 	struct allocation *allocation = allocation_make(length, access & WRITING);
 
@@ -180,9 +169,8 @@ int region_release(struct adv_mem *region)
 		return fail(EBUSY, "an operation still uses the memory");
 	/* A late copy is harmless once the memory has gone, as it does with its last hold. */
 	if (!grants_revoke(region, region->allocation && allocation_is_shared(region->allocation)))
-		return fail(EBUSY,
-			    "a peer is stopped in the middle of a copy: try again, or release "
-			    "the memory's other registrations first");
+		return fail(EBUSY, "a peer may be in the middle of a copy: release the memory's "
+				   "other registrations first");
 	destroy(region);
 	return 0;
 }
@@ -205,6 +193,13 @@ const struct pin *region_pin(struct adv_mem *region, struct transport *transport
 
 	if (own->transport)
 		return &own->pin;
+	if (region->is_allocated && region->is_mappable &&
+	    rdma->pin_memfd(transport, region->base, region->length, region->allocation->fd, flags,
+			    &own->pin)) {
+		region->may_have_copier = true;
+		own->transport = transport;
+		return &own->pin;
+	}
 
 	int ret = rdma->pin(transport, region->base, region->length, flags, &own->pin);
 

@@ -30,7 +30,7 @@ struct adv_mem {
 	uint32_t users; /* operations that name it */
 	bool is_allocated;
 	bool is_mappable;
-	bool may_have_copier;	       /* a peer left while it was copying */
+	bool may_have_copier;	       /* a peer has it mapped, and we cannot see it copy */
 	struct allocation *allocation; /* that it is part of, or NULL */
 	struct list grants;
 	struct region_pin pins[REACHES_MAX]; /* by the transport's index */
@@ -47,9 +47,7 @@ void region_table_free(struct region_table *table);
 
 /* These two return NULL, with the failure described. */
 struct adv_mem *region_register(struct core *core, void *base, size_t length, uint32_t access);
-/* `allocator`, if there is one, may supply the memory. */
-struct adv_mem *region_allocate(struct core *core, size_t length, uint32_t access,
-				struct transport *allocator);
+struct adv_mem *region_allocate(struct core *core, size_t length, uint32_t access);
 int region_release(struct adv_mem *region);
 
 struct remote_key region_key(const struct adv_mem *region);

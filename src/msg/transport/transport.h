@@ -150,9 +150,10 @@ struct rdma_ops {
 		   struct pin *pin);
 	/* With `revoke`, a peer that has its key cannot use it afterwards. */
 	void (*unpin)(struct transport *transport, struct pin *pin, bool revoke);
-	/* Zeroed and pinned memory, which unpin() frees; NULL if plain memory is as good. */
-	void *(*allocate)(struct transport *transport, size_t length, unsigned flags,
-			  struct pin *pin);
+	/* As pin(), for a whole memfd that peers may then map. False if the device gains nothing.
+	 */
+	bool (*pin_memfd)(struct transport *transport, void *base, size_t length, int fd,
+			  unsigned flags, struct pin *pin);
 	/* How much of a large message its receiver should read. The sender writes the rest. */
 	uint64_t (*share_to_read)(struct pipe *pipe, uint64_t length, bool in_stream);
 	/* Ends in pipe_transfer_ended(), but not inside this call. */

@@ -459,9 +459,9 @@ static void scribble_and_talk(struct peer *parent, void *inherited)
 	peer_signal(parent);
 }
 
-PAIR_TEST(a_forked_child_has_its_own_memory_and_endpoints)
+static void fork_and_go_on(struct node *a, struct node *b, enum memory_kind kind)
 {
-	const struct region region = region_make(a, REGISTERED, LARGE, READ_WRITE);
+	const struct region region = region_make(a, kind, LARGE, READ_WRITE);
 	const struct receive receive = receive_message(a, 1, LARGE);
 	void *copy = buffer_blank(LARGE);
 
@@ -477,6 +477,12 @@ PAIR_TEST(a_forked_child_has_its_own_memory_and_endpoints)
 	expect_done(b, send_message(b, 1, LARGE), 0);
 	expect_message(receive, 1, LARGE);
 	expect_no_event(a, 0);
+}
+
+PAIR_TEST(a_forked_child_has_its_own_memory_and_endpoints)
+{
+	for_each(kind, memory_kinds)
+		fork_and_go_on(a, b, *kind);
 }
 
 static void linger_until_told(struct peer *parent, void *argument)

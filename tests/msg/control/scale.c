@@ -78,12 +78,13 @@ static void expect_many_done(struct node *node, int status)
 }
 
 /* Work that grew with the square of these numbers would outlast any patience. */
-PAIR_TEST(many_receives_are_cancelled_newest_first)
+MSG_TEST(many_receives_are_cancelled_newest_first)
 {
+	struct node *a = node_open(NULL);
 	static adv_op ops[MANY];
 
 	for (uint64_t i = 0; i < MANY; i++)
-		ops[i] = must(adv_recv(a->ep, a->peer, i, NULL, 0, NULL,
+		ops[i] = must(adv_recv(a->ep, ADV_ANY_PEER, i, NULL, 0, NULL,
 				       ADV_OPTS(op, .deadline = adv_now() + 1000 * ADV_SEC)));
 	for (size_t i = MANY; i-- > 0;)
 		must(adv_cancel(a->ep, ops[i]));

@@ -43,16 +43,16 @@ void verbs_unpin(struct transport *transport, struct pin *pin, bool revoke)
 		cache_give_back(nic, pin->handle, revoke);
 }
 
-/* Peers of the built-in device on this host can map what it allocates. */
-void *verbs_allocate(struct transport *transport, size_t length, unsigned flags, struct pin *pin)
+bool verbs_pin_memfd(struct transport *transport, void *base, size_t length, int fd, unsigned flags,
+		     struct pin *pin)
 {
 	const struct nic *nic = &verbs_of(transport)->nic;
-	struct ibv_mr *mr = nic->built_in && !nic->is_gone
-				    ? adv_device_alloc_mr(nic->pd, length, access_for(flags))
-				    : NULL;
+	struct ibv_mr *mr =
+		nic->built_in && !nic->is_gone
+			? adv_device_reg_memfd(nic->pd, base, length, fd, access_for(flags))
+			: NULL;
 
-	if (!mr)
-		return NULL;
-	fill(pin, mr);
-	return mr->addr;
+	if (mr)
+		fill(pin, mr);
+	return mr != NULL;
 }

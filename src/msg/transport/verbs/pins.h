@@ -6,4 +6,5 @@
 int verbs_pin(struct transport *transport, void *base, size_t length, unsigned flags,
 	      struct pin *pin);
 void verbs_unpin(struct transport *transport, struct pin *pin, bool revoke);
-void *verbs_allocate(struct transport *transport, size_t length, unsigned flags, struct pin *pin);
+bool verbs_pin_memfd(struct transport *transport, void *base, size_t length, int fd, unsigned flags,
+		     struct pin *pin);

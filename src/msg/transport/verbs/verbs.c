@@ -115,7 +115,7 @@ static bool counter(struct transport *transport, unsigned i, const char **name, 
 static const struct rdma_ops rdma_ops = {
 	.pin = verbs_pin,
 	.unpin = verbs_unpin,
-	.allocate = verbs_allocate,
+	.pin_memfd = verbs_pin_memfd,
 	.share_to_read = bulk_share_to_read,
 	.start = bulk_start,
 	.abort = bulk_abort,
