@@ -70,6 +70,7 @@ msg_sources = {
     'wire/soundness.c',
     'wire/streams.c',
   ),
+  'computing': files('computing.c'),
   'large': files('large.c'),
 }
 
@@ -87,8 +88,63 @@ foreach name, sources : msg_sources
   }
 endforeach
 
+# The suites that need only the public API: on each transport, and then in other surroundings.
+msg_long = {'suite': 'long', 'timeout': 600}
+msg_udp = {'suite': 'udp', 'timeout': 600}
+foreach name : ['data', 'control']
+  program = msg_tests[name]
+  foreach transport : ['shm', 'tcp', 'adverb0']
+    test(
+      'msg-@0@-@1@'.format(name, transport),
+      program,
+      env: ['ADVERB_DEVICE=' + transport],
+      suite: ['msg', 'sanitize'],
+      timeout: 600,
+    )
+  endforeach
+  test(
+    'msg-@0@-system'.format(name),
+    adverb_program,
+    args: ['run', '--', program],
+    env: ['ADVERB_DEVICE=system'],
+    depends: preload_library,
+    kwargs: msg_long,
+  )
+  test('msg-@0@-xrc'.format(name), program, env: ['ADVERB_TUNE=sharing=xrc'], kwargs: msg_long)
+  test('msg-@0@-udp'.format(name), on_udp, args: program, kwargs: msg_udp)
+endforeach
+
+msg_data = msg_tests['data']
+test('msg-data-udp-loss', on_udp, args: [with_loss, msg_data], kwargs: msg_udp)
+test('msg-data-udp-lost-refusals', on_udp, args: ['--lose', 'refusals', msg_data], kwargs: msg_udp)
+foreach mode : ['bounce', 'cache']
+  test('msg-data-' + mode, msg_data, env: ['ADVERB_TUNE=registration=' + mode], kwargs: msg_long)
+endforeach
+# data/copy_paths.c checks that each of these runs takes the path that it is left.
+foreach path : ['ring', 'process_vm']
+  test('msg-data-' + path, msg_data, env: ['ADVERB_COPY=' + path], kwargs: msg_long)
+endforeach
+foreach transport : ['shm', 'adverb0']
+  test(
+    'msg-data-seccomp-' + transport,
+    without_process_vm,
+    args: msg_data,
+    env: ['ADVERB_DEVICE=' + transport],
+    kwargs: msg_long,
+  )
+endforeach
+
+test('msg-computing', msg_tests['computing'], priority: 1, kwargs: msg_long)
+test(
+  'msg-unloading',
+  executable('test_msg_unloading', 'unloading.c', dependencies: test_support),
+  env: {'LIBRARY': adverb_library.full_path()},
+  depends: adverb_library,
+  suite: 'msg',
+)
+
 msg_common = {'suite': ['msg'], 'timeout': 600}
-foreach name : ['data', 'control', 'devices', 'faults', 'wire']
+foreach name : ['devices', 'faults', 'wire']
   test('msg-' + name, msg_tests[name], suite: ['msg', 'sanitize'], timeout: 600)
   test(
     'msg-@0@-system'.format(name),
@@ -100,17 +156,8 @@ foreach name : ['data', 'control', 'devices', 'faults', 'wire']
   )
   test('msg-@0@-udp'.format(name), on_udp, args: msg_tests[name], suite: 'udp', timeout: 600)
 endforeach
-test('msg-data-udp-loss', on_udp, args: [with_loss, msg_tests['data']], suite: 'udp', timeout: 600)
-test(
-  'msg-data-udp-lost-refusals',
-  on_udp,
-  args: ['--lose', 'refusals', msg_tests['data']],
-  suite: 'udp',
-  timeout: 600,
-)
 
-# data/copy_paths.c checks that each of these runs takes the path that it is left.
-foreach name : ['data', 'faults']
+foreach name : ['faults']
   foreach path : ['ring', 'process_vm']
     test(
       'msg-@0@-@1@'.format(name, path),
@@ -126,11 +173,6 @@ foreach name : ['data', 'faults']
     kwargs: msg_common,
   )
 endforeach
-
-foreach tune : ['registration=bounce', 'registration=cache', 'sharing=xrc']
-  test('msg-data-' + tune.split('=')[1], msg_tests['data'], env: ['ADVERB_TUNE=' + tune], kwargs: msg_common)
-endforeach
-test('msg-control-xrc', msg_tests['control'], env: ['ADVERB_TUNE=sharing=xrc'], kwargs: msg_common)
 
 executable(
   'apart',
@@ -150,4 +192,4 @@ test('msg-soak', soak, args: '20', priority: 1, kwargs: msg_common)
 test('msg-soak-xrc', soak, args: '10', env: ['ADVERB_TUNE=sharing=xrc'], kwargs: msg_common)
 test('msg-soak-udp', on_udp, args: [soak, '10'], suite: 'udp', timeout: 600)
 
-test('msg-large', msg_tests['large'], suite: ['large'], is_parallel: false, timeout: 600)
+test('msg-large', msg_tests['large'], suite: 'long', timeout: 600)
