@@ -33,6 +33,7 @@ msg_sources = {
   ),
   'control': files(
     'control/connecting.c',
+    'control/counters.c',
     'control/credit.c',
     'control/ending.c',
     'control/fast_path.c',

@@ -9,11 +9,12 @@ foreach device, suite : {'shm': 'python', 'tcp': 'long', 'adverb0': 'long'}
     python,
     args: ['-B', '-m', 'pytest', '-q', meson.current_source_dir()],
     env: {
+      'ADVERB': adverb_program.full_path(),
       'ADVERB_DEVICE': device,
       'EXAMPLES': meson.project_build_root() / 'examples',
       'PYTHONPATH': meson.project_build_root() / 'python',
     },
-    depends: python_package + examples,
+    depends: [adverb_program] + python_package + examples,
     suite: suite,
     timeout: 300,
   )
