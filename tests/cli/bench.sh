@@ -11,22 +11,40 @@ expect_result() {
 	jq -e "$1" result >/dev/null || fail "$1 does not hold for $(<result)"
 }
 
-test_every_operation_verified() {
+# verify_every_operation ITERATIONS SIZE...
+verify_every_operation() {
 	local test op size
 	for test in latency stream; do
 		for op in send put get; do
-			for size in 0 13 9001 40001 300001; do
+			for size in "${@:2}"; do
 				expect_result ".test == \"$test\" and .op == \"$op\" and .size == $size and
-					.iterations == 70 and .verified and (.shared_memory | not)" \
-					"$test" --op "$op" --size "$size" --iterations 70 --verify
+					.iterations == $1 and .verified and (.shared_memory | not)" \
+					"$test" --op "$op" --size "$size" --iterations "$1" --verify
 			done
+		done
+	done
+}
+
+test_every_operation_verified() { verify_every_operation 10 40001; }
+
+long_test_every_operation_verified_at_each_size() { verify_every_operation 70 0 13 9001 300001; }
+
+long_test_every_operation_verified_on_the_other_transports() {
+	ADVERB_DEVICE=tcp verify_every_operation 10 40001
+	ADVERB_DEVICE=adverb0 verify_every_operation 10 40001
+}
+
+long_test_every_operation_in_shared_memory() {
+	local test op
+	for test in latency stream; do
+		for op in send put get; do
 			expect_result ".verified and .shared_memory" \
 				"$test" --op "$op" --size 70001 --iterations 70 --verify --shared-memory
 		done
 	done
 }
 
-test_every_operation_into_one_buffer() {
+long_test_every_operation_into_one_buffer() {
 	local test op
 	for test in latency stream; do
 		for op in send put get; do
@@ -51,7 +69,7 @@ test_sleeping_on_the_descriptor() {
 	done
 }
 
-test_fresh_data() {
+long_test_fresh_data() {
 	local test size
 	for test in latency stream; do
 		for size in 0 200 600001; do
@@ -86,7 +104,7 @@ test_deadline_and_duration() {
 	expect_result ".iterations > 0" latency --deadline --duration 1ms
 }
 
-test_verify_finds_one_missing_byte() {
+long_test_verify_finds_one_missing_byte() {
 	local test op
 	export ASAN_OPTIONS=verify_asan_link_order=0
 	for test in latency stream; do
@@ -102,8 +120,8 @@ test_figures_agree() {
 		near(.bytes_per_second; .messages_per_second * .size) and
 		near(.latency_us * .messages_per_second; 1e6) and .seconds > 0'
 	expect_result "$agree and .size == 8 and near(.latency_us; .seconds / .iterations / 2 * 1e6)" \
-		latency
-	expect_result "$agree and near(.messages_per_second; .iterations / .seconds)" stream
+		latency --duration 20ms
+	expect_result "$agree and near(.messages_per_second; .iterations / .seconds)" stream --duration 20ms
 }
 
 test_plain_report() {
@@ -141,7 +159,7 @@ start_separate_ends() {
 	await is_measuring "${pid_of[connector]}"
 }
 
-test_separate_end_killed() {
+long_test_separate_end_killed() {
 	local run
 	for run in "latency --deadline" stream "stream --size 8" "stream --op put"; do
 		read -ra arguments <<<"$run"
@@ -167,7 +185,7 @@ test_own_listener_killed() {
 	expect_failure bench "lost the listening end"
 }
 
-test_parent_killed() {
+long_test_parent_killed() {
 	start_both_ends
 	kill_hard bench
 	await has_ended "$child"
@@ -176,7 +194,7 @@ test_parent_killed() {
 
 cpus_of() { sed -n 's/^Cpus_allowed_list:\s*//p' "/proc/$1/status"; }
 
-test_cpus() {
+long_test_cpus() {
 	local allowed first last
 	allowed=$(cpus_of $$)
 	first=${allowed%%[,-]*} last=${allowed##*[,-]}
@@ -188,7 +206,7 @@ test_cpus() {
 	expect_refusal 1 "CPU 1023" "$ADVERB" bench latency --cpus "1023,$first"
 }
 
-test_port_in_use_then_nobody_listening() {
+long_test_port_in_use_then_nobody_listening() {
 	start_listening_end
 	expect_refusal 1 "$address.*in use" "$ADVERB" bench --listen "$address"
 	kill_hard listener

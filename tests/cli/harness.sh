@@ -25,9 +25,9 @@ await() {
 }
 
 has_ended() {
-	local state
-	state=$(ps -o state= -p "$1") || return 0
-	[[ $state == Z ]]
+	local stat
+	{ read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 0
+	[[ ${stat##*) } == Z* ]]
 }
 
 # start NAME COMMAND...: in the background, with its standard error in NAME.err.
@@ -98,11 +98,13 @@ end_background_jobs() {
 	wait 2>/dev/null
 }
 
-# run_tests [NAME]...: those that are named, or else all test_*. With --long, all long_test_*.
+# run_tests [NAME]...: those that are named, or else all test_*. With --long, all long_test_*;
+# with --all, both kinds.
 run_tests() {
 	local names=("$@") name folder started status failures=0
 	(($# > 0)) || mapfile -t names < <(compgen -A function test_)
 	[[ ${1:-} != --long ]] || mapfile -t names < <(compgen -A function long_test_)
+	[[ ${1:-} != --all ]] || mapfile -t names < <(compgen -A function | grep -E '^(long_)?test_')
 	for name in "${names[@]}"; do
 		started=$SECONDS
 		folder=$(mktemp -d)

@@ -16,7 +16,7 @@ expect_working_installation() {
 	grep -qx 'provider: adverb' providers
 }
 
-test_install() {
+long_test_install() {
 	run_make install PREFIX="$PWD/a prefix"
 	run_make install PREFIX=/opt/adverb DESTDIR="$PWD/stage"
 	run_make clean
@@ -39,7 +39,7 @@ test_install() {
 
 has_pmix() { grep -q HAVE_PMIX build/compile_commands.json; }
 
-test_an_optional_package_is_noticed_when_it_comes_and_goes() {
+long_test_an_optional_package_is_noticed_when_it_comes_and_goes() {
 	local folders folder pmix
 	pmix=$(pkg-config --variable pcfiledir pmix)/pmix.pc || skip "PMIx is not installed"
 	IFS=: read -ra folders <<<"${PKG_CONFIG_PATH:-}:$(pkg-config --variable pc_path pkg-config)"
@@ -92,7 +92,7 @@ test_includes_that_point_the_wrong_way_are_found() {
 	expect_bad_include api/a.c '"device/context.h"' "rest of src"
 }
 
-test_demo() {
+long_test_demo() {
 	"$SOURCE/scripts/demo.sh" "$ADVERB" >output
 	expect_equal "$(grep -c "The copy is identical" output)" 2
 	expect_equal "$(grep -cE '( us|messages/s).* over shm: ' output)" 3

@@ -12,28 +12,38 @@ cli_environment = {
   'VERSION': meson.project_version(),
 }
 
+cli_script = {
+  'depends': [adverb_program, preload_library, short_transfer] + examples,
+  'timeout': 900,
+  # Started last, these would leave the other cores idle.
+  'priority': 1,
+}
+
+# A name is the script, then "long" for its slow tests, or the device if it is not shm.
 foreach name, suites : {
   'bench': ['cli', 'sanitize'],
+  'bench_long': ['long', 'sanitize'],
   'cat': ['cli', 'sanitize'],
-  'cat_tcp': ['cli'],
-  'cat_adverb0': ['cli'],
+  'cat_tcp': ['long'],
+  'cat_adverb0': ['long'],
   'command': ['cli'],
   'examples': ['cli', 'sanitize'],
-  'large': ['large'],
+  'examples_tcp': ['cli'],
+  'examples_adverb0': ['cli'],
+  'large': ['long'],
   'make': ['cli'],
+  'make_long': ['long'],
   'operator': ['cli', 'sanitize'],
 }
-  # The script, then the device if it is not shm.
   words = name.split('_')
+  is_long = words.get(1, '') == 'long'
   test(
     'cli_' + name,
     find_program(words[0] + '.sh'),
-    env: cli_environment + {'ADVERB_DEVICE': words.get(1, 'shm')},
-    depends: [adverb_program, preload_library, short_transfer] + examples,
+    args: is_long ? '--long' : [],
+    env: cli_environment + {'ADVERB_DEVICE': is_long ? 'shm' : words.get(1, 'shm')},
     suite: suites,
-    timeout: 900,
-    # Started last, these long ones would leave the other cores idle.
-    priority: 1,
+    kwargs: cli_script,
   )
 endforeach
 

@@ -53,7 +53,7 @@ test_status_of_no_process() {
 # Each metric is one group of lines after its type, and no two samples have the same labels.
 expect_text_format() {
 	local label='[a-z_]+="([^"\\]|\\["\\n])*"'
-	expect_equal "$(grep -Ev "^(# (HELP|TYPE) .*|[a-z_0-9]+\{$label(,$label)*\} [0-9.]+)$" "$1")" ""
+	expect_equal "$(grep -Ev "^(# (HELP|TYPE) .*|[a-z_0-9]+\{$label(,$label)*\} [0-9.]+)$" "$1" || true)" ""
 	awk -F '[ {]' '$2 == "TYPE" { if (seen[name = $3]++ || ($4 == "counter") != (name ~ /_total$/)) exit 1 }
 		/^[^#]/ { if ($1 != name) exit 1; sub(/ [^ ]*$/, ""); if (seen[$0]++) exit 1 }' "$1"
 }

@@ -38,14 +38,14 @@ test_both_ends_share_one_file() {
 	expect_whole_conversation
 }
 
-test_one_end_captures_both_ways() {
+long_test_one_end_captures_both_ways() {
 	PINGS=3 serve_rping
 	PINGS=3 call_rping --pcap run.pcap
 	expect_whole_conversation
 }
 
 # Over UDP the two share QP1, so the client reads its own request and relays it.
-test_a_request_that_another_process_read_is_captured() {
+long_test_a_request_that_another_process_read_is_captured() {
 	PINGS=3 serve_rping --pcap run.pcap --log trace
 	await grep -q rdma_listen server.err
 	pkill -STOP --parent "${pid_of[server]}"
@@ -56,7 +56,7 @@ test_a_request_that_another_process_read_is_captured() {
 	expect_whole_conversation
 }
 
-test_a_capture_cut_short_is_readable() {
+long_test_a_capture_cut_short_is_readable() {
 	serve_rping --pcap run.pcap
 	call_rping --pcap run.pcap
 	await_pings 50

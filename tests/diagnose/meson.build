@@ -24,6 +24,7 @@ diagnose_script = {
 foreach name : ['bad_input', 'mistakes']
   test('diagnose-' + name, find_program(name + '.sh'), suite: ['diagnose', 'sanitize'], kwargs: diagnose_script)
 endforeach
+test('diagnose-mistakes-long', find_program('mistakes.sh'), args: '--long', suite: ['long', 'sanitize'], kwargs: diagnose_script)
 
 # The stock programs do not bring the runtime that a sanitized preload needs.
 if get_option('b_sanitize') != 'none'
@@ -31,9 +32,12 @@ if get_option('b_sanitize') != 'none'
 endif
 
 test('diagnose-stock-check', find_program('check.sh'), args: hasty_clock, suite: 'diagnose', kwargs: diagnose_script)
-foreach name : ['capture', 'faults', 'guide', 'status', 'valgrind']
-  test('diagnose-stock-' + name, find_program(name + '.sh'), suite: 'diagnose', kwargs: diagnose_script)
+foreach name, suite : {'capture': 'diagnose', 'faults': 'diagnose', 'guide': 'long', 'status': 'diagnose', 'valgrind': 'long'}
+  test('diagnose-stock-' + name, find_program(name + '.sh'), suite: suite, kwargs: diagnose_script)
+endforeach
+foreach name : ['capture', 'status']
+  test('diagnose-stock-@0@-long'.format(name), find_program(name + '.sh'), args: '--long', suite: 'long', kwargs: diagnose_script)
 endforeach
 foreach name : ['capture', 'faults', 'mistakes', 'status', 'valgrind']
-  test('diagnose-@0@-script-udp'.format(name), on_udp, args: files(name + '.sh'), suite: 'udp', kwargs: diagnose_script)
+  test('diagnose-@0@-script-udp'.format(name), on_udp, args: [files(name + '.sh'), '--all'], suite: 'udp', kwargs: diagnose_script)
 endforeach

@@ -89,7 +89,7 @@ test_every_program_has_its_sentence() {
 		"$("$MISTAKES" | sort)"
 }
 
-test_every_kind_of_finding_is_tried() {
+long_test_every_kind_of_finding_is_tried() {
 	[[ $ADVERB_LINK != udp ]] || skip "some of the programs are left out on this link"
 	local name
 	for name in "${!findings[@]}"; do
@@ -116,7 +116,7 @@ test_findings_in_a_child_fail_the_run() {
 	expect_status parent 122
 }
 
-test_each_finding_names_the_kind_that_suppresses_it() {
+long_test_each_finding_names_the_kind_that_suppresses_it() {
 	local name kinds
 	for name in "${!findings[@]}"; do
 		start found "$ADVERB" run --check -- "$MISTAKES" "$name"

@@ -22,7 +22,7 @@ test_a_busy_qp() {
 	expect_said all "QP 0x[0-9a-f]+ RC RTS, to QP 0x[0-9a-f]+ .*, link $ADVERB_LINK"
 }
 
-test_a_stopped_process_is_named() {
+long_test_a_stopped_process_is_named() {
 	serve_rping
 	call_rping
 	await_pings 3
@@ -51,7 +51,7 @@ test_messaging_connections() {
 		and .waiting == "receives wait for the peer to send" and (.details | length > 0)'
 }
 
-test_watch_goes_on() {
+long_test_watch_goes_on() {
 	serve_rping
 	start watch "$ADVERB" status --watch --json "${pid_of[server]}" >lines
 	await awk 'END { exit NR < 2 }' lines

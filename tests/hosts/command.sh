@@ -18,8 +18,9 @@ hosts() {
 	seq 1 1000000 >input
 }
 
-# start_cat HOST
+# start_cat HOST: over RoCEv2. Unless the device is named, messaging would take TCP.
 start_cat() {
+	export ADVERB_DEVICE=adverb0
 	start_listener receiver "${on1[@]}" "$ADVERB" cat --listen "$1:0" >output
 	start sender "${on2[@]}" "$ADVERB" cat "$address" <input
 }
@@ -45,13 +46,13 @@ test_cat_over_ipv6() {
 	carry_to "[${IPV6}1]"
 }
 
-test_cat_with_loss() {
+long_test_cat_with_loss() {
 	hosts 1500
 	lose 5 1 2
 	ADVERB_GSO=off carry_to "${IPV4}1"
 }
 
-test_cat_between_unequal_mtus() {
+long_test_cat_between_unequal_mtus() {
 	hosts 9000
 	ip -n host2 link set wire mtu 1500
 	filter 1 counter
@@ -59,24 +60,28 @@ test_cat_between_unequal_mtus() {
 }
 
 # Host 3 routes between the two, and answers what is too wide for it with ICMP.
-test_cat_through_a_narrow_router() {
+long_test_cat_through_a_narrow_router() {
 	hosts 9000 3
 	ip netns exec host3 sysctl -qw net.ipv4.ip_forward=1 net.ipv4.conf.{all,wire}.send_redirects=0
 	ip -n host3 route add "${IPV4}1" dev wire mtu 1500
 	ip -n host2 route add "${IPV4}1" via "${IPV4}3"
 	filter 1 counter
-	ADVERB_DEVICE=adverb0 carry_to "${IPV4}1"
+	carry_to "${IPV4}1"
 	[[ $(ip -n host2 route get "${IPV4}1") == *'mtu 1500'* ]]
 }
 
 test_bench() {
-	local op
+	local op pair
 	hosts 9000
-	for op in send put get; do
-		start_listener server "${on1[@]}" "$ADVERB" bench --listen "${IPV4}1:0"
-		"${on2[@]}" "$ADVERB" bench stream --op "$op" --size 100k --iterations 50 --verify \
-			--json --connect "$address" | jq -e '.verified and .bytes_per_second > 0' >/dev/null
-		expect_success server
+	for pair in :tcp adverb0:verbs; do
+		export ADVERB_DEVICE=${pair%:*}
+		for op in send put get; do
+			start_listener server "${on1[@]}" "$ADVERB" bench --listen "${IPV4}1:0"
+			"${on2[@]}" "$ADVERB" bench stream --op "$op" --size 100k --iterations 50 --verify \
+				--json --connect "$address" >result
+			jq -e ".verified and .bytes_per_second > 0 and .transport == \"${pair#*:}\"" result >/dev/null
+			expect_success server
+		done
 	done
 }
 
@@ -114,7 +119,7 @@ expect_cause() {
 	cat client.err server.err | grep -q "$1"
 }
 
-test_silent_firewall() {
+long_test_silent_firewall() {
 	hosts 1500
 	filter 1 drop
 	expect_cause 'never answered: UDP port 4791 may be blocked'
@@ -126,7 +131,7 @@ test_refusing_firewall() {
 	expect_cause 'refuses UDP port 4791'
 }
 
-test_unreachable_host() {
+long_test_unreachable_host() {
 	hosts 1500
 	filter 1 'reject with icmp type host-unreachable'
 	expect_cause "${IPV4}1 is unreachable"
@@ -141,7 +146,7 @@ with_adapter() {
 	ip netns exec host2 sh -c 'mount --bind net /sys/class/net && exec "$@"' sh "$@"
 }
 
-test_adapter_that_takes_the_port() {
+long_test_adapter_that_takes_the_port() {
 	local cause="adapter mlx5_0 has RoCE on, and takes UDP port 4791 at ${IPV4}2"
 	local on2=(with_adapter)
 	hosts 1500
@@ -154,7 +159,7 @@ test_adapter_that_takes_the_port() {
 		rdma_client -s "${IPV4}1" 2>&1) == *"$cause"* ]]
 }
 
-test_narrow_way() {
+long_test_narrow_way() {
 	hosts 9000
 	filter 1 'meta length > 1500 drop'
 	expect_cause 'too narrow for that path MTU' -m 4096

@@ -45,7 +45,7 @@ long_test_a_gibibyte_over_tcp() {
 	stream $((1 << 30)) 1 2
 }
 
-test_without_an_srq_and_with_moderation() {
+long_test_without_an_srq_and_with_moderation() {
 	start_nodes --tune srq=off,moderation=on,receives=511
 	make_noise
 	stream $((1 << 25)) 1 2
@@ -55,7 +55,7 @@ test_without_an_srq_and_with_moderation() {
 # shout TEXT: to the group, from node 1.
 shout() { echo "$1" | on 1 socat -u - UDP-DATAGRAM:224.1.2.3:5002,ip-multicast-if=10.9.0.1; }
 
-test_multicast_reaches_exactly_the_members() {
+long_test_multicast_reaches_exactly_the_members() {
 	make_network
 	for node in 1 2 3; do
 		! has_ipv6 || on "$node" sh -c 'echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6'
@@ -103,7 +103,7 @@ test_a_datagram_node_teaches_the_smaller_mtu() {
 	stream $((1 << 24)) 1 2
 }
 
-test_unequal_mtus_give_the_smaller() {
+long_test_unequal_mtus_give_the_smaller() {
 	make_network
 	start_node 1
 	start_node 2 --tune mtu=9000
@@ -111,7 +111,7 @@ test_unequal_mtus_give_the_smaller() {
 	on 1 ip route get 10.9.0.2 | grep -q 'mtu 9000'
 }
 
-test_a_restarted_node_is_back_and_the_others_go_on() {
+long_test_a_restarted_node_is_back_and_the_others_go_on() {
 	start_nodes
 	mkfifo input
 	exec 3<>input
@@ -145,20 +145,20 @@ long_test_a_stopped_node_holds_up_no_other() {
 	! on 1 ip link show ib0 2>/dev/null || fail "the interface is left behind"
 }
 
-test_a_gateway_is_used() {
+long_test_a_gateway_is_used() {
 	start_nodes
 	on 2 ip address add 10.77.0.1/32 dev lo
 	on 1 ip route add 10.77.0.0/24 via 10.9.0.2
 	await answers 1 10.77.0.1
 }
 
-test_an_address_added_later_is_answered() {
+long_test_an_address_added_later_is_answered() {
 	start_nodes
 	on 2 ip address add 10.9.0.22/24 dev ib0
 	await answers 1 10.9.0.22
 }
 
-test_partitions_do_not_meet() {
+long_test_partitions_do_not_meet() {
 	make_network
 	start_node 1 --pkey 0x8001
 	start_node 2 --pkey 1
@@ -167,7 +167,7 @@ test_partitions_do_not_meet() {
 	! answers 1 10.9.0.3 || fail "another partition answers"
 }
 
-test_idle_connections_are_closed_and_neighbours_asked_again() {
+long_test_idle_connections_are_closed_and_neighbours_asked_again() {
 	make_network
 	start_node 1 --tune idle=100ms,revalidate=50ms
 	start_node 2
@@ -177,7 +177,7 @@ test_idle_connections_are_closed_and_neighbours_asked_again() {
 	holds 1 '.connects >= 2 and .solicitations >= 2'
 }
 
-test_the_table_and_its_queues_are_bounded() {
+long_test_the_table_and_its_queues_are_bounded() {
 	make_network
 	start_node 1 --tune neighbours=32
 	start_node 2
@@ -226,7 +226,7 @@ long_test_each_step_of_connecting_may_fail() {
 	done
 }
 
-test_a_small_srq_will_do() {
+long_test_a_small_srq_will_do() {
 	make_network
 	ADVERB_FAULT=call=ibv_create_srq,count=4 start_node 1
 	start_node 2

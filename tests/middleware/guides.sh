@@ -39,7 +39,7 @@ test_readme() {
 	cmp README.md copy
 }
 
-test_running_programs() {
+long_test_running_programs() {
 	run_commands docs/running-programs.md 3
 	expect_equal "$(cat ./*.err | grep -c ': correct on 4 ranks')" 4
 }

@@ -26,7 +26,18 @@ foreach script : middleware_scripts + (open_mpi.found() ? ['guides'] : [])
     find_program(script + '.sh'),
     env: middleware_environment,
     depends: middleware_needs,
-    suite: 'middleware',
+    suite: script in ['libfabric', 'mpi'] ? 'long' : 'middleware',
     timeout: 900,
   )
 endforeach
+if open_mpi.found()
+  test(
+    'middleware_guides_long',
+    find_program('guides.sh'),
+    args: '--long',
+    env: middleware_environment,
+    depends: middleware_needs,
+    suite: 'long',
+    timeout: 900,
+  )
+endif
