@@ -86,6 +86,27 @@ MSG_TEST(memory_that_is_short_or_wrongly_sealed_ends_only_that_connection)
 	expect_connected(server, client);
 }
 
+MSG_TEST(a_caller_that_dies_as_it_passes_its_rings_harms_nobody)
+{
+	struct node *server = node_open(OVER_SHM), *client = node_join(server, OVER_SHM);
+	const int memory = make_memory(RINGS_SIZE, PROPER_SEALS);
+	int pair[2];
+
+	require(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) == 0, "socketpair: %m");
+	close(pair[0]);
+
+	const struct visitor visitor = visit(server, memory, pair[1]);
+
+	settle();
+	close(visitor.socket);
+	poll_until(node_counter(server, "refused_setup") == 1);
+	expect_no_event(server, 0);
+	expect_connected(server, client);
+	close(visitor.doorbell);
+	close(pair[1]);
+	close(memory);
+}
+
 enum damage { WRONG_STAMP, OVERLONG_BODY, UNKNOWN_TYPE, IMPOSSIBLE_POSITION, DAMAGES };
 
 /* Returns the words of the cause. */
