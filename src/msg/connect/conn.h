@@ -71,7 +71,8 @@ struct conn {
 	bool is_neighbour; /* its liveness can be seen from here */
 
 	struct control_socket socket;
-	bool is_greeted; /* the hellos have passed on this socket */
+	bool is_greeted;     /* the hellos have passed on this socket */
+	bool has_said_ready; /* of this pipe's QPs, so the peer can come up before we do */
 	struct socket_address seen;
 	struct dial dial;
 	struct outage outage;

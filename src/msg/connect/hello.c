@@ -189,6 +189,7 @@ static void start_pipe(struct conn *conn, const struct hello *theirs, struct tra
 	conn_stop_dialling(conn);
 	conn->phase = PHASE_STARTING;
 	conn->is_greeted = true;
+	conn->has_said_ready = false;
 	conn->is_neighbour = liveness_look(theirs->incarnation) == LIVENESS_ALIVE;
 	conn->peer.incarnation = theirs->incarnation;
 	conn->peer_token = theirs->token;

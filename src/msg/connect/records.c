@@ -12,6 +12,7 @@ void pipe_send_record(struct peer *peer, const struct record *record)
 {
 	struct conn *conn = conn_of(peer);
 
+	conn->has_said_ready |= record->type == RECORD_READY;
 	if (conn->is_greeted && control_socket_is_open(&conn->socket))
 		control_socket_send(&conn->socket, record);
 }

@@ -43,6 +43,13 @@ static void stall(struct conn *conn, int error)
 	conn->pipe->ops->socket_changed(conn->pipe, -1);
 }
 
+/* On verbs the dialler comes up first, and its CONFIRM may be lost with the socket. */
+static bool awaits_confirmation(const struct conn *conn)
+{
+	return conn->phase == PHASE_STARTING && conn->has_said_ready && !conn->pipe_is_unfit &&
+	       !conn_dials(conn);
+}
+
 static void await_dialler(struct conn *conn, int error)
 {
 	struct pipe *pipe = conn->pipe;
@@ -50,10 +57,11 @@ static void await_dialler(struct conn *conn, int error)
 	list_mark(&conn->connector->socketless, &conn->socketless);
 	if (conn->is_neighbour)
 		conn_back_off(conn, look_for_dialler);
-	else if (error == 0)
+	if (!conn->is_neighbour && error == 0)
 		outage_limit(conn, GRACE_AFTER_HANG_UP);
-	else if (error == ECONNRESET && pipe->ops->reads_socket &&
-		 !pipe->ops->has_delivered(pipe, false))
+	else if (awaits_confirmation(conn) ||
+		 (!conn->is_neighbour && error == ECONNRESET && pipe->ops->reads_socket &&
+		  !pipe->ops->has_delivered(pipe, false)))
 		outage_limit(conn, GRACE_AFTER_RESET);
 }
 
@@ -71,7 +79,7 @@ void resume_after_loss(struct conn *conn)
 		dial_again(conn);
 		return;
 	}
-	if (conn->phase != PHASE_ESTABLISHED)
+	if (conn->phase != PHASE_ESTABLISHED && !awaits_confirmation(conn))
 		peer_end(&conn->peer, -ECONNABORTED, FAREWELL_FAILED,
 			 "the peer hung up during set-up");
 	else if (!dials && resume_is_hopeless(conn))
@@ -125,6 +133,10 @@ void resume_take_hello(struct connector *connector, struct caller *caller,
 	/* The old socket may hold the last step of set-up, or a goodbye. */
 	if (conn && conn->socket.watch.ready)
 		conn->socket.watch.ready(&conn->socket.watch);
+	/* Only a dialler that has come up resumes. */
+	if (conn && !conn_is_ending(conn) && awaits_confirmation(conn))
+		conn->pipe->ops->take_record(conn->pipe,
+					     &(struct record){ .type = RECORD_CONFIRM });
 	if (!conn || conn->phase != PHASE_ESTABLISHED || conn_is_ending(conn)) {
 		error_point_at("it tried to resume a connection that has ended, or is not its own");
 		listener_refuse(caller, REFUSED_RESUME);

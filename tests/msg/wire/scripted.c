@@ -222,6 +222,24 @@ PAIR_TEST(a_wrong_record_after_the_hello_ends_that_set_up_only)
 	expect_unharmed(a, b);
 }
 
+/* On verbs the reset takes the last record of set-up with it. */
+MSG_TEST(a_connection_survives_a_reset_just_as_the_dialler_comes_up)
+{
+	struct node *server = node_open(TUNE("progress=off"));
+	struct node *client = node_open(TUNE("progress=off"));
+	const int64_t deadline = clock_after(TEST_PATIENCE);
+
+	node_dial(client, node_address(server), NULL);
+	while (!node_claim(client, EVENT(.type = ADV_EV_PEER_UP), NULL)) {
+		require(clock_now() < deadline, "it does not connect");
+		poll_by_turns(server, client, 2);
+	}
+	assert_int_equal(tcp_cut(server, CUT_AT_SERVER, CUT_BY_RESET), 1);
+	poll_until(node_counter(client, "redials") == 1);
+	server->peer = await_event(server, ADV_EV_PEER_UP).peer;
+	expect_connected(server, client);
+}
+
 static void expect_failure_to_connect(struct node *client, int fd, int status, const char *word)
 {
 	const struct adv_event down = await_event(client, 0);
