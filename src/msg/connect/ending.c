@@ -161,6 +161,16 @@ void pipe_closed(struct peer *peer)
 	peer_change(peer);
 }
 
+static void note_failed_caller(const struct conn *conn)
+{
+	const bool broke_protocol = conn->peer.farewell == FAREWELL_PROTOCOL;
+
+	if (!conn->is_known || (broke_protocol && !conn_dials(conn)))
+		refusals_add(&conn->connector->listener.refusals,
+			     broke_protocol ? REFUSED_PROTOCOL : REFUSED_SETUP, &conn->seen,
+			     conn->peer.reason);
+}
+
 static void report_down(struct conn *conn)
 {
 	struct peer *peer = &conn->peer;
@@ -176,10 +186,7 @@ static void report_down(struct conn *conn)
 	conn->down.body.len = peer_finish(peer);
 	conn->down.body.status = peer->status;
 	connector->open_count--;
-	if (!conn->is_known || (peer->is_deaf && !conn_dials(conn)))
-		refusals_add(&connector->listener.refusals,
-			     peer->is_deaf ? REFUSED_PROTOCOL : REFUSED_SETUP, &conn->seen,
-			     peer->reason);
+	note_failed_caller(conn);
 	if (!conn->is_known) {
 		conn_free(conn);
 		return;
