@@ -185,12 +185,21 @@ executable(
 soak = executable(
   'soak',
   'soak/main.c',
+  'soak/resets.c',
   'soak/worker.c',
+  'rig/transport.c',
   include_directories: msg_includes,
+  export_dynamic: true, # for soak/resets.c
   dependencies: [msg_dependencies, device],
 )
-test('msg-soak', soak, args: '20', priority: 1, kwargs: msg_common)
-test('msg-soak-xrc', soak, args: '10', env: ['ADVERB_TUNE=sharing=xrc'], kwargs: msg_common)
+foreach name : ['shm', 'tcp', 'adverb0']
+  soak_device = ['ADVERB_DEVICE=' + name]
+  test('msg-soak-' + name, soak, args: '3', env: soak_device, suite: ['msg', 'sanitize'], timeout: 600)
+  test('msg-soak-long-' + name, soak, args: '12', env: soak_device, suite: 'long', timeout: 600)
+endforeach
+test('msg-soak-xrc', soak, args: '8', env: ['ADVERB_TUNE=sharing=xrc'], suite: 'long', timeout: 600)
 test('msg-soak-udp', on_udp, args: [soak, '10'], suite: 'udp', timeout: 600)
+
+subdir('deploy')
 
 test('msg-large', msg_tests['large'], suite: 'long', timeout: 600)

@@ -18,7 +18,8 @@ struct board {
 	_Atomic uint32_t ports[WORKERS];
 	_Atomic uint32_t lives[WORKERS]; /* odd while that worker is being killed */
 	_Atomic bool is_half_time, is_over;
-	_Atomic uint64_t messages, bytes, stalls;
+	_Atomic uint64_t messages, bytes, stalls, starts;
+	_Atomic uint64_t resets; /* by the workers that lived to the end */
 	_Atomic uint32_t stream_count;
 	struct stream streams[STREAMS_MAX];
 };

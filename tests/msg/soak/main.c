@@ -1,7 +1,8 @@
 /*
  * Usage: soak SECONDS
- * Eight processes stream to each other while QPs break, ports flap, packets are lost, and all but
- * two of them are killed and restarted. What a flush has confirmed must have arrived.
+ * Eight processes stream to each other over $ADVERB_DEVICE. Their sockets are reset at random
+ * bytes, and all but two of them are killed and restarted. On verbs, QPs also break, ports flap and
+ * packets are lost. What a flush has confirmed must have arrived.
  */
 #include "soak/board.h"
 #include "support/prng.h"
@@ -62,9 +63,9 @@ int main(int argc, char **argv)
 	const uint64_t confirmed = check_streams(board);
 
 	printf("%" PRIu64 " messages (%" PRIu64 " MiB) on %u connections, %" PRIu64
-	       " confirmed and checked; %" PRIu64 " stalls, %u kills\n",
+	       " confirmed and checked; %" PRIu64 " stalls, %" PRIu64 " resets, %u kills\n",
 	       board->messages, board->bytes >> 20, board->stream_count, confirmed, board->stalls,
-	       kills);
-	require(confirmed > 0 && board->stalls > 0, "too little has happened");
+	       board->resets, kills);
+	require(confirmed > 0 && board->stalls > 0 && board->resets > 0, "too little has happened");
 	return EXIT_SUCCESS;
 }

@@ -1,5 +1,7 @@
 /* A worker dials each other one, streams to it, and checks the streams that come. */
+#include "rig/transport.h"
 #include "soak/board.h"
+#include "soak/resets.h"
 #include "support/census.h"
 #include "support/pattern.h"
 #include "support/prng.h"
@@ -14,6 +16,8 @@
 #include <stdlib.h>
 
 enum { PEERS_MAX = 256, WINDOW = 8, FLUSH_EVERY = 50, SIZE_BITS = 19 };
+/* The sockets of the other transports carry only records. */
+enum { TCP_RESET_BITS = 26, RESET_BITS = 18 };
 
 #define FAULTS \
 	"loss=0.5%; completion=RETRY_EXC_ERR,rate=0.02%; event=qp-fatal,after=900ms,every=2300ms;" \
@@ -48,11 +52,11 @@ static size_t length_of(uint64_t tag)
 	return (noise >> 8) % (UINT64_C(2) << noise % SIZE_BITS);
 }
 
-static struct task *task_new(struct task task, size_t length)
+static struct task *task_new(const struct task *task, size_t length)
 {
-	struct task *made = malloc(sizeof(task) + length);
+	struct task *made = malloc(sizeof(*task) + length);
 
-	*made = task;
+	*made = *task;
 	return made;
 }
 
@@ -85,7 +89,7 @@ static void dial(uint32_t target)
 static void send_next(struct link *link)
 {
 	const uint64_t tag = (uint64_t)link->stream << 32 | link->next;
-	struct task *task = task_new((struct task){ 0, TASK_SEND, link, tag }, length_of(tag));
+	struct task *task = task_new(&(struct task){ 0, TASK_SEND, link, tag }, length_of(tag));
 
 	pattern_fill(task->bytes, length_of(tag), tag, 0);
 
@@ -95,7 +99,7 @@ static void send_next(struct link *link)
 	link->awaits_ready = op < 0;
 	if (op < 0 || ++link->next % FLUSH_EVERY)
 		return;
-	task = task_new((struct task){ 0, TASK_FLUSH, link, link->next }, 0);
+	task = task_new(&(struct task){ 0, TASK_FLUSH, link, link->next }, 0);
 	track(task, adv_flush(ep, link->peer, task, NULL));
 }
 
@@ -123,7 +127,7 @@ static void take_message(struct link *link, const struct adv_event *event)
 	}
 
 	struct task *task =
-		task_new((struct task){ 0, TASK_RECEIVE, link, event->tag }, event->len);
+		task_new(&(struct task){ 0, TASK_RECEIVE, link, event->tag }, event->len);
 	const adv_op op = adv_msg_recv(ep, event->msg, &(struct iovec){ task->bytes, event->len },
 				       1, task, NULL);
 
@@ -227,6 +231,8 @@ static void open_endpoint(void)
 	adv_address(ep, address, sizeof(address));
 	board->ports[self] = (uint32_t)strtoul(strchr(address, ':') + 1, NULL, 10);
 	adv_serve(ep, ADV_ANY_PEER, 0, NULL, ADV_OPTS(op, .ignore = ADV_ANY_TAG));
+	if (!on_verbs())
+		return;
 	adv_device_seed(prng_seeded().state + self);
 	require(adv_device_fault(FAULTS) == 0, "%s", adv_device_last_error());
 }
@@ -244,6 +250,7 @@ static struct usage work_until(const _Atomic bool *time)
 		if (clock_now() < look_at)
 			continue;
 		look_at = clock_after(100 * MILLISECOND);
+		resets_strike(ep);
 		most.resident = max_u64(most.resident, resident_bytes());
 		most.descriptors = max_u64(most.descriptors, census_take().descriptors);
 	}
@@ -259,6 +266,8 @@ void worker_run(struct peer *parent, void *job)
 	(void)parent;
 	board = ((struct job *)job)->board;
 	self = ((struct job *)job)->number;
+	resets_start((struct prng){ prng_seeded().state ^ prng_scramble(board->starts++) },
+		     on_tcp() ? TCP_RESET_BITS : RESET_BITS);
 	open_endpoint();
 
 	const struct usage first = work_until(&board->is_half_time);
@@ -272,6 +281,7 @@ void worker_run(struct peer *parent, void *job)
 	take_events(0);
 	adv_close(ep, 0);
 	census_await(before);
+	board->resets += resets_count();
 	if (self >= LONG_LIVED)
 		return;
 	printf("worker %u held at most %" PRIu64 " and then %" PRIu64 " KiB, %" PRIu64
