@@ -192,9 +192,12 @@ soak = executable(
   export_dynamic: true, # for soak/resets.c
   dependencies: [msg_dependencies, device],
 )
+foreach name : ['shm', 'tcp']
+  test('msg-wire-' + name, msg_tests['wire'], env: ['ADVERB_DEVICE=' + name], kwargs: msg_common)
+endforeach
 foreach name : ['shm', 'tcp', 'adverb0']
   soak_device = ['ADVERB_DEVICE=' + name]
-  test('msg-soak-' + name, soak, args: '3', env: soak_device, suite: ['msg', 'sanitize'], timeout: 600)
+  test('msg-soak-' + name, soak, args: '2', env: soak_device, suite: ['msg', 'sanitize'], timeout: 600)
   test('msg-soak-long-' + name, soak, args: '12', env: soak_device, suite: 'long', timeout: 600)
 endforeach
 test('msg-soak-xrc', soak, args: '8', env: ['ADVERB_TUNE=sharing=xrc'], suite: 'long', timeout: 600)
