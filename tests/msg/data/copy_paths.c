@@ -57,6 +57,9 @@ static const char *counter_for_plain_memory(void)
 
 static void skip_without_copy_paths(struct node *node)
 {
+	const char *tune = getenv("ADVERB_TUNE");
+
+	skip_unless(!tune || !strstr(tune, "bounce"), "registration=bounce uses no RDMA");
 	skip_unless(on_shm() || strstr(node_peer_info(node).device, "adverb"),
 		    "only shared memory and the software device have several paths");
 }
