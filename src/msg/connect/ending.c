@@ -79,14 +79,16 @@ static void lingered(struct timer *timer)
 	stop_lingering(container_of(timer, struct conn, linger), -ETIMEDOUT);
 }
 
-/* Replies count too: the peer's large send may wait for one. */
+/* Replies count too: the peer's large send may wait for one. A goodbye stands in for credit. */
 static bool has_delivered_all(const struct conn *conn)
 {
 	const struct peer *peer = &conn->peer;
+	const enum packet_scope scope =
+		control_socket_is_open(&conn->socket) ? SCOPE_ALL_BUT_FLOW_CONTROL : SCOPE_ALL;
 
 	return (conn->closing_ping && peer->credit.pings_answered >= conn->closing_ping) ||
 	       (backlog_is_empty(&peer->backlog) &&
-		(!peer->pipe || peer->pipe->ops->has_delivered(peer->pipe, false)));
+		(!peer->pipe || peer->pipe->ops->has_delivered(peer->pipe, scope)));
 }
 
 void ending_disconnect(struct conn *conn, int64_t linger)

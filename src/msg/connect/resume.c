@@ -61,7 +61,7 @@ static void await_dialler(struct conn *conn, int error)
 		outage_limit(conn, GRACE_AFTER_HANG_UP);
 	else if (awaits_confirmation(conn) ||
 		 (!conn->is_neighbour && error == ECONNRESET && pipe->ops->reads_socket &&
-		  !pipe->ops->has_delivered(pipe, false)))
+		  !pipe->ops->has_delivered(pipe, SCOPE_ALL)))
 		outage_limit(conn, GRACE_AFTER_RESET);
 }
 

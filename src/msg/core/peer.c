@@ -68,7 +68,7 @@ bool peer_has_unconfirmed_sends(const struct peer *peer)
 {
 	return peer->credit.confirmed != peer->credit.sent.messages &&
 	       (peer->backlog.messages > 0 || !peer->pipe ||
-		!peer->pipe->ops->has_delivered(peer->pipe, true));
+		!peer->pipe->ops->has_delivered(peer->pipe, SCOPE_MESSAGES));
 }
 
 void peer_leave_pipe(struct peer *peer)

@@ -122,6 +122,10 @@ static uint8_t *add_frame(struct replay *replay, struct packet packet, size_t st
 	frame_encode(header, &(struct frame){ packet, .sequence = written->sequence++,
 					      .ack = tell_received(replay) });
 	written->at += FRAME_HEADER + stored;
+	if (packet.type < PACKET_CREDIT || packet.type > PACKET_SCALE) {
+		replay->after_work = written->sequence;
+		replay->has_work = true;
+	}
 	return header;
 }
 
@@ -202,6 +206,8 @@ NOINLINE static void acknowledge(struct replay *replay, uint32_t sequence)
 	}
 	if (!serial_before(sequence, replay->after_message))
 		replay->has_message = false;
+	if (!serial_before(sequence, replay->after_work))
+		replay->has_work = false;
 	cross_chunks(&replay->sent);
 	cross_chunks(&replay->acknowledged);
 	while (replay->chunks.first != &replay->acknowledged.chunk->node)

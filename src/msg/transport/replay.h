@@ -7,6 +7,7 @@
 
 #include "msg/base/text.h"
 #include "msg/transport/chunks.h"
+#include "msg/transport/transport.h"
 #include "msg/wire/frame.h"
 
 /* A place between two frames. The counts wrap. */
@@ -21,12 +22,13 @@ struct replay {
 	struct replay_cursor acknowledged, sent, written;
 	struct chunk_pool *pool;
 	struct list chunks;
-	uint32_t limit;		/* of retained bytes */
-	uint32_t ack_every;	/* bytes */
-	uint32_t ack_asked_at;	/* written.bytes then */
-	uint32_t after_message; /* the sequence that follows the latest message */
-	bool has_message;	/* one is unacknowledged */
-	bool checksum_agreed;	/* both ends must seal their frames */
+	uint32_t limit;		    /* of retained bytes */
+	uint32_t ack_every;	    /* bytes */
+	uint32_t ack_asked_at;	    /* written.bytes then */
+	uint32_t after_message;	    /* the sequence that follows the latest message */
+	uint32_t after_work;	    /* the same for any packet that is not flow control */
+	bool has_message, has_work; /* one is unacknowledged */
+	bool checksum_agreed;	    /* both ends must seal their frames */
 
 	uint32_t received, received_told;
 	bool ack_is_urgent;
@@ -82,9 +84,11 @@ static inline bool replay_is_empty(const struct replay *replay)
 	return replay->acknowledged.sequence == replay->written.sequence;
 }
 
-static inline bool replay_has_delivered(const struct replay *replay, bool messages_only)
+static inline bool replay_has_delivered(const struct replay *replay, enum packet_scope scope)
 {
-	return messages_only ? !replay->has_message : replay_is_empty(replay);
+	if (scope == SCOPE_ALL)
+		return replay_is_empty(replay);
+	return scope == SCOPE_MESSAGES ? !replay->has_message : !replay->has_work;
 }
 
 static inline bool replay_owes_ack(const struct replay *replay)

@@ -77,6 +77,9 @@ struct pipe_figures {
 	uint64_t qp, sent, unacknowledged, received;
 };
 
+/* Some of a pipe's packets. Each kind includes those before it. */
+enum packet_scope { SCOPE_MESSAGES, SCOPE_ALL_BUT_FLOW_CONTROL, SCOPE_ALL };
+
 struct pipe_ops {
 	/* It reads the connection's socket itself, and passes the records on. */
 	bool reads_socket;
@@ -103,8 +106,8 @@ struct pipe_ops {
 	/* Stops reading the bodies from `lender`, of which the latest has this mark. */
 	void (*recall)(struct pipe *pipe, const void *lender, uint32_t mark);
 
-	/* Whether the peer is sure to get every packet so far, or every message among them. */
-	bool (*has_delivered)(struct pipe *pipe, bool messages_only);
+	/* Whether the peer is sure to get every such packet so far. */
+	bool (*has_delivered)(struct pipe *pipe, enum packet_scope scope);
 	/* Takes all that has arrived, since the connection may end next. */
 	void (*drain)(struct pipe *pipe);
 	/* The connection has lost its socket (-1), or has a new one. pipe_up() follows that. */

@@ -25,9 +25,9 @@ static struct shm *shm_of(struct transport *transport)
 }
 
 /* A peer that has mapped the rings empties them before it reports the connection's end. */
-static bool has_delivered(struct pipe *base, bool messages_only)
+static bool has_delivered(struct pipe *base, enum packet_scope scope)
 {
-	(void)messages_only;
+	(void)scope;
 	return shm_pipe_of(base)->is_up;
 }
 

@@ -207,9 +207,9 @@ static void recall(struct pipe *base, const void *lender, uint32_t mark)
 	pipe_failed(base->peer, fail(ENOMEM, "no memory to keep the rest of a stopped send"));
 }
 
-static bool has_delivered(struct pipe *base, bool messages_only)
+static bool has_delivered(struct pipe *base, enum packet_scope scope)
 {
-	return replay_has_delivered(&tcp_pipe_of(base)->replay, messages_only);
+	return replay_has_delivered(&tcp_pipe_of(base)->replay, scope);
 }
 
 /* ---- Sockets ---- */

@@ -123,9 +123,9 @@ static void start(struct pipe *base)
 	lane_offer(&pipe->lanes[LANE_CONTROL]);
 }
 
-static bool has_delivered(struct pipe *base, bool messages_only)
+static bool has_delivered(struct pipe *base, enum packet_scope scope)
 {
-	return replay_has_delivered(&verbs_pipe_of(base)->replay, messages_only);
+	return replay_has_delivered(&verbs_pipe_of(base)->replay, scope);
 }
 
 static void drain(struct pipe *base)
