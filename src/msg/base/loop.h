@@ -13,7 +13,8 @@ struct link_counters {
 	uint64_t queue_pairs; /* that exist now */
 	uint64_t links_replaced, packets_replayed, acks_sent, bundles_sent;
 	uint64_t frames_truncated; /* by the loss of their socket */
-	uint64_t cache_hits, cache_misses, cached_bytes;
+	uint64_t cache_hits, cache_misses;
+	_Atomic uint64_t cached_bytes; /* another endpoint may empty the cache */
 	uint64_t bytes_ring;
 };
 

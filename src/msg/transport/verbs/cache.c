@@ -3,13 +3,13 @@
 #include "msg/transport/verbs/nic.h"
 #include "msg/transport/verbs/unmaps.h"
 
-#include <stdatomic.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 enum {
-	CACHE_ENTRIES = 256, /* few enough to search in a fraction of a registration's time */
+	CACHE_ENTRIES = 256,	 /* few enough to search in a fraction of a registration's time */
 	LOCKED_MEMORY_SHARE = 4, /* all of a process's caches keep a quarter at most */
 	REMOTE_RIGHTS = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
 };
@@ -22,7 +22,30 @@ struct cached {
 	bool is_stale; /* it goes with its last user */
 };
 
-static _Atomic uint64_t pinned_by_caches;
+/* Any endpoint may empty the cache of any other, so one lock guards them all. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct list caches;
+static uint64_t pinned_by_caches;
+
+static void forget_in_child(void)
+{
+	mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	caches = (struct list){ 0 };
+	pinned_by_caches = 0;
+}
+
+static void prepare_for_fork(void)
+{
+	pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+static void lock(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, prepare_for_fork);
+	pthread_mutex_lock(&mutex);
+}
 
 static void account(struct nic *nic, uint64_t change)
 {
@@ -56,6 +79,9 @@ int cache_start(struct nic *nic, uint64_t limit)
 	}
 	for (size_t i = 0; i < CACHE_ENTRIES; i++)
 		list_append(&cache->spare, &cache->entries[i].node);
+	lock();
+	list_append(&caches, &cache->in_process);
+	pthread_mutex_unlock(&mutex);
 	return 0;
 }
 
@@ -67,7 +93,7 @@ static void drop(struct nic *nic, struct cached *entry)
 	list_append(&nic->cache.spare, &entry->node);
 }
 
-bool cache_flush(struct nic *nic)
+static bool flush(struct nic *nic)
 {
 	const uint64_t before = nic->cache.bytes;
 
@@ -77,11 +103,27 @@ bool cache_flush(struct nic *nic)
 	return nic->cache.bytes < before;
 }
 
+bool caches_flush(void)
+{
+	const int error = errno;
+	bool any = false;
+
+	lock();
+	list_for_each(struct nic, nic, &caches, cache.in_process)
+		any |= flush(nic);
+	pthread_mutex_unlock(&mutex);
+	errno = error;
+	return any;
+}
+
 void cache_stop(struct nic *nic)
 {
 	if (!nic->cache.entries)
 		return;
-	cache_flush(nic);
+	lock();
+	flush(nic);
+	list_remove(&caches, &nic->cache.in_process);
+	pthread_mutex_unlock(&mutex);
 	unmaps_release();
 	free(nic->cache.entries);
 }
@@ -124,53 +166,84 @@ static bool make_room(struct nic *nic, uint64_t length)
 	return has_room_for(nic, length);
 }
 
-struct ibv_mr *cache_take(struct nic *nic, void *address, size_t length, unsigned access)
+static struct ibv_mr *look_up(struct nic *nic, struct span span, unsigned access)
 {
-	const struct span span = { (uintptr_t)address, (uintptr_t)address + length };
-	struct cache *cache = &nic->cache;
-
-	if (!cache->entries)
-		return nic_register(nic, address, length, access);
 	drop_the_unmapped(nic);
-	for (struct cached *entry = older(cache->used.last); entry;
+	for (struct cached *entry = older(nic->cache.used.last); entry;
 	     entry = older(entry->node.prev)) {
 		if (serves(entry, span, access)) {
-			nic->loop->counters.cache_hits++;
 			entry->users++;
 			return entry->mr;
 		}
 	}
+	return NULL;
+}
+
+/* The memory is the operation's, so nobody has unmapped it since it was registered. */
+static void keep(struct nic *nic, struct ibv_mr *mr, struct span span, unsigned access)
+{
+	struct cache *cache = &nic->cache;
+
+	if (!make_room(nic, span.end - span.start) || !unmaps_watch(span))
+		return;
+
+	struct cached *entry = list_first(&cache->spare, struct cached, node);
+
+	list_remove(&cache->spare, &entry->node);
+	*entry = (struct cached){ .mr = mr, .span = span, .access = access, .users = 1 };
+	list_append(&cache->used, &entry->node);
+	account(nic, span.end - span.start);
+}
+
+struct ibv_mr *cache_take(struct nic *nic, void *address, size_t length, unsigned access)
+{
+	const struct span span = { (uintptr_t)address, (uintptr_t)address + length };
+
+	if (!nic->cache.entries)
+		return nic_register(nic, address, length, access);
+	lock();
+
+	struct ibv_mr *mr = look_up(nic, span, access);
+
+	pthread_mutex_unlock(&mutex);
+	if (mr) {
+		nic->loop->counters.cache_hits++;
+		return mr;
+	}
 	nic->loop->counters.cache_misses++;
-
-	const bool has_room = make_room(nic, length);
-	struct ibv_mr *mr = nic_register(nic, address, length, access);
-
-	/* The memory is the operation's, so nobody unmaps it between these two steps. */
-	if (mr && has_room && unmaps_watch(span)) {
-		struct cached *entry = list_first(&cache->spare, struct cached, node);
-
-		list_remove(&cache->spare, &entry->node);
-		*entry = (struct cached){ .mr = mr, .span = span, .access = access, .users = 1 };
-		list_append(&cache->used, &entry->node);
-		account(nic, length);
+	mr = nic_register(nic, address, length, access);
+	if (mr) {
+		lock();
+		keep(nic, mr, span, access);
+		pthread_mutex_unlock(&mutex);
 	}
 	return mr;
 }
 
-void cache_give_back(struct nic *nic, struct ibv_mr *mr, bool revoke)
+/* Returns whether the registration is the cache's. */
+static bool let_go(struct nic *nic, const struct ibv_mr *mr, bool revoke)
 {
 	struct cache *cache = &nic->cache;
+
+	lock();
+
 	struct cached *entry = older(cache->used.last);
 
 	while (entry && entry->mr != mr)
 		entry = older(entry->node.prev);
-	if (!entry) {
-		nic->verbs->dereg_mr(mr);
-	} else if (--entry->users == 0 &&
-		   (entry->is_stale || (revoke && entry->access & REMOTE_RIGHTS))) {
+	if (entry && --entry->users == 0 &&
+	    (entry->is_stale || (revoke && entry->access & REMOTE_RIGHTS))) {
 		drop(nic, entry);
-	} else {
+	} else if (entry) {
 		list_remove(&cache->used, &entry->node);
 		list_append(&cache->used, &entry->node);
 	}
+	pthread_mutex_unlock(&mutex);
+	return entry != NULL;
+}
+
+void cache_give_back(struct nic *nic, struct ibv_mr *mr, bool revoke)
+{
+	if (!nic->cache.entries || !let_go(nic, mr, revoke))
+		nic->verbs->dereg_mr(mr);
 }

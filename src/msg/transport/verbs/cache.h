@@ -1,5 +1,4 @@
-/* Registrations of the program's buffers, kept for the next transfer where that pays and is safe.
- */
+/* With `registration=cache`, keeps the program's buffers registered for their next transfer. */
 #pragma once
 
 #include "util/list.h"
@@ -13,6 +12,7 @@ struct cache {
 	struct list used, spare; /* the first of `used` has been idle longest */
 	uint64_t bytes, limit;
 	uint64_t cursor; /* in the log of unmappings */
+	struct list_node in_process;
 };
 
 /* Returns 0, or an errno if unmappings cannot be seen here; the cache is then off. */
@@ -24,5 +24,5 @@ void cache_stop(struct nic *nic);
 struct ibv_mr *cache_take(struct nic *nic, void *address, size_t length, unsigned access);
 /* With `revoke`, a peer that has been given its key cannot use it afterwards. */
 void cache_give_back(struct nic *nic, struct ibv_mr *mr, bool revoke);
-/* Deregisters what is idle, and returns whether there was any. */
-bool cache_flush(struct nic *nic);
+/* Deregisters what is idle in all caches of the process, and returns whether there was any. */
+bool caches_flush(void);

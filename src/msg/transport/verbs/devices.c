@@ -42,8 +42,8 @@ struct transport *verbs_open_named(const char *name, const struct verbs_settings
 	struct transport *transport = NULL;
 	int error = 0;
 
-	if (!devices && built_in && errno == EINVAL) /* one of its variables is wrong */
-		return fail_null(EINVAL, "%s", adv_device_last_error());
+	if (!devices && built_in)
+		return fail_null(errno, "%s", adv_device_last_error());
 	for (size_t i = 0; devices && devices[i] && !transport; i++) {
 		if (!wanted || strcasecmp(devices[i]->name, wanted) == 0) {
 			transport = open_and_start(calls, devices[i], settings);

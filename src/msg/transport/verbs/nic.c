@@ -60,8 +60,8 @@ static int read_gids(struct nic *nic, const struct ibv_port_attr *port)
 		gids->count += ret == 0 && (!ethernet || entry->gid_type == IBV_GID_TYPE_ROCE_V2);
 	}
 	return gids->count ? 0
-			  : fail(ENETDOWN, "port %u of %s has no GID of InfiniBand or RoCEv2",
-				 nic->port, nic_name(nic));
+			   : fail(ENETDOWN, "port %u of %s has no GID of InfiniBand or RoCEv2",
+				  nic->port, nic_name(nic));
 }
 
 /* Membership, the top bit, need not match. */
@@ -78,8 +78,9 @@ static int find_pkey(struct nic *nic, const struct ibv_port_attr *port)
 			return 0;
 		}
 	}
-	return nic->loop->tune.pkey ? fail(ENETDOWN, "port %u of %s has no P_Key %#x (pkey)", nic->port,
-			     nic_name(nic), (unsigned)nic->loop->tune.pkey) : 0;
+	return nic->loop->tune.pkey ? fail(ENETDOWN, "port %u of %s has no P_Key %#x (pkey)",
+					   nic->port, nic_name(nic), (unsigned)nic->loop->tune.pkey)
+				    : 0;
 }
 
 /* The device has checked its variables. */
@@ -285,8 +286,9 @@ int nic_start(struct nic *nic, uint32_t completions)
 	const bool shares = tune->sharing == SHARING_XRC;
 	const uint32_t most_slots = min_u32((uint32_t)nic->limits.max_srq_wr,
 					    (uint32_t)nic->limits.max_cqe / (shares ? 4 : 2));
-	const int ret = make_queues(
-		nic, &(struct nic_needs){ min_u32((uint32_t)tune->slots, most_slots), completions, shares });
+	const int ret =
+		make_queues(nic, &(struct nic_needs){ min_u32((uint32_t)tune->slots, most_slots),
+						      completions, shares });
 
 	/* Without either of these, each transfer registers its buffer. */
 	if (ret == 0 && tune->registration == REGISTRATION_CACHE && tune->cache > 0)
@@ -324,6 +326,7 @@ void nic_stop(struct nic *nic)
 	nic->slot_memory = NULL;
 	nic->slots = NULL;
 	nic->spent = NULL;
+	nic->spent_count = 0;
 	nic->cq = NULL;
 	nic->channel = NULL;
 	nic->pd = NULL;
@@ -363,7 +366,7 @@ struct ibv_mr *nic_register(struct nic *nic, void *address, size_t length, unsig
 		mr = nic->verbs->reg_mr_iova2(
 			nic->pd, address, length, (uintptr_t)address,
 			access | (nic_is_software(nic) ? ADV_ACCESS_UNCHECKED : 0));
-	while (!mr && errno == ENOMEM && cache_flush(nic));
+	while (!mr && errno == ENOMEM && caches_flush());
 	if (!mr)
 		error_describe(errno ? errno : EIO, "cannot register %zu bytes on %s: %m%s", length,
 			       nic_name(nic),

@@ -51,8 +51,11 @@ struct ibv_qp *nic_create_qp(struct nic *nic, enum lane_kind kind, uint32_t dept
 		.qp_type = IBV_QPT_RC,
 	};
 	const struct ibv_qp_cap asked = init.cap;
-	struct ibv_qp *qp = nic->verbs->create_qp(nic->pd, &init);
+	struct ibv_qp *qp;
 
+	do /* an adapter's queues are locked memory too */
+		qp = nic->verbs->create_qp(nic->pd, &init);
+	while (!qp && errno == ENOMEM && caches_flush());
 	if (!qp) {
 		nic_fail(nic, errno, "create a QP");
 		return NULL;

@@ -186,13 +186,17 @@ static int make_queues(struct verbs *verbs)
 
 int verbs_start(struct verbs *verbs)
 {
-	const int ret = verbs->is_started ? 0 : make_queues(verbs);
+	while (!verbs->is_started) {
+		const int ret = make_queues(verbs);
 
-	if (ret) {
+		verbs->is_started = verbs->transport.in_use = ret == 0;
+		if (ret == 0)
+			break;
 		stop(verbs);
-		errno = -ret;
-		return ret;
+		if (ret != -ENOMEM || !caches_flush()) {
+			errno = -ret;
+			return ret;
+		}
 	}
-	verbs->is_started = verbs->transport.in_use = true;
 	return 0;
 }
