@@ -44,7 +44,7 @@ boot_guest() {
 		-accel tcg -cpu max -m 768M -nodefaults -display none -no-reboot \
 		-kernel "$1/vmlinuz" -initrd initrd.cpio -serial file:console \
 		-append "console=ttyS0 loglevel=5 panic=-1 mitigations=off no_timer_check \
-			cryptomgr.notests ipv4=${IPV4}2/24 ipv6=${IPV6}2/64 mtu=$2" \
+			cryptomgr.notests secretmem.enable=1 ipv4=${IPV4}2/24 ipv6=${IPV6}2/64 mtu=$2" \
 		-nic tap,ifname=wire,script=no,downscript=no,model=virtio-net-pci \
 		-virtfs local,path=/,mount_tag=root,security_model=none,multidevs=remap,readonly=on \
 		-device virtio-serial -chardev stdio,id=orders,signal=off \

@@ -13,7 +13,7 @@ for module in /modules/*; do insmod "$module"; done
 mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,ro,cache=loose root /host
 for folder in proc sys dev; do mount -o bind "/$folder" "/host/$folder"; done
 # Not over /tmp, where the build may be.
-mkdir /dev/scratch
+mkdir -m 1777 /dev/scratch
 cp /side.sh /dev/scratch
 
 echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad

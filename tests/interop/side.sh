@@ -13,6 +13,14 @@ launch_for() {
 
 launch() { launch_for "$PROGRAM_PATIENCE_SECONDS" "$@"; }
 
+# launch_unprivileged SECONDS COMMAND...: as nobody, who may lock 8 MiB. It keeps the right to read
+# any file, since the build may be in a private folder.
+launch_unprivileged() {
+	chmod a+rw /dev/infiniband/*
+	launch_for "$1" prlimit --memlock=$((8 << 20)) setpriv --reuid 65534 --regid 65534 \
+		--clear-groups --inh-caps +dac_read_search --ambient-caps +dac_read_search "${@:2}"
+}
+
 # Waits for the program, prints its output, and returns its status.
 conclude() {
 	local status=0

@@ -103,12 +103,13 @@ perftest() {
 
 # messaging_in_guest PROGRAM PATTERN: tests of the library, with both ends on the kernel's device.
 messaging_in_guest() {
-	local title="messaging on rxe: $*"
+	local title="messaging on rxe: $*" launcher=launch_for began=$SECONDS
 	[[ $title =~ $wanted ]] || return 0
 	runs=$((runs + 1))
-	in_guest launch_for 500 env ADVERB_DEVICE=system "$messaging/test_msg_$1" "${@:2}"
+	[[ $1 != adapter ]] || launcher=launch_unprivileged
+	in_guest "$launcher" 500 env ADVERB_DEVICE=system "$messaging/test_msg_$1" "${@:2}"
 	if in_guest conclude >guest; then
-		echo "ok      $title: $(grep -a PASSED guest)"
+		echo "ok      $title: $(grep -a PASSED guest) in $((SECONDS - began)) s"
 	else
 		echo "FAILED  $title"
 		grep -av 'RUN  \|  OK ' guest
@@ -138,6 +139,7 @@ done
 flood="env ADVERB_TEST_SEED=$RANDOM ADVERB_FAULT=completion=RETRY_EXC_ERR,nth=100,count=3,rate=2%"
 flood+=" ADVERB_DEVICE=system $messaging/apart"
 both_ways tcp "$flood listen SERVER" "$flood dial SERVER" 'flood has passed .* [1-9][0-9]* links'
+messaging_in_guest adapter '*'
 messaging_in_guest data "${GUEST_TESTS:-*}"
 messaging_in_guest control "${GUEST_TESTS:-*}"
 

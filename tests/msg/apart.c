@@ -1,11 +1,12 @@
 /*
  * Usage: apart listen|dial HOST -p PORT
- * One end of a two-way flood with atomics, for two hosts. Both need the same ADVERB_TEST_SEED.
+ * One end of a two-way flood with atomics and a huge message, for two hosts. Both need the same
+ * ADVERB_TEST_SEED.
  */
 #include "rig/rig.h"
 #include "rig/traffic.h"
 
-enum { MESSAGES = 300, TAG_KEY = 1000, TAG_END };
+enum { MESSAGES = 300, ATOMICS = 20, HUGE = 32 * MIB, TAG_KEY = 1000, TAG_HUGE, TAG_END };
 
 static void exchange(struct node *node, uint64_t tag, const void *ours, void *theirs, size_t size)
 {
@@ -16,21 +17,32 @@ static void exchange(struct node *node, uint64_t tag, const void *ours, void *th
 	expect_done(node, receive, 0);
 }
 
-/* One that meets a broken link may have happened or not, so they go on until two in a row work. */
 static void try_atomics(struct node *node)
 {
 	const struct region word = region_make(node, REGISTERED, 8, ADV_REMOTE_ATOMIC);
-	struct adv_event first, second;
 	struct adv_key key;
+	uint64_t first = 0;
 
 	exchange(node, TAG_KEY, &word.key, &key, sizeof(key));
-	do {
-		first = await_done(node,
-				   adv_fetch_add(node->ep, node->peer, &key, 0, 5, NULL, NULL));
-		second = await_done(node,
-				    adv_fetch_add(node->ep, node->peer, &key, 0, 0, NULL, NULL));
-	} while (first.status == -ECOMM || second.status == -ECOMM);
-	assert_true(first.status == 0 && second.status == 0 && second.old == first.old + 5);
+	for (uint64_t i = 0; i < ATOMICS; i++) {
+		const adv_op add = adv_fetch_add(node->ep, node->peer, &key, 0, 1, NULL, NULL);
+		const uint64_t old = expect_done(node, add, 0).old;
+
+		first = i == 0 ? old : first;
+		assert_int_equal(old, first + i);
+	}
+	exchange(node, TAG_END, NULL, NULL, 0);
+}
+
+/* An adapter that read this whole would overrun the software device's socket. */
+static void swap_huge_messages(struct node *node)
+{
+	const int64_t start = adv_now();
+	const struct receive receive = receive_message(node, TAG_HUGE, HUGE);
+
+	expect_done(node, send_message(node, TAG_HUGE, HUGE), 0);
+	expect_message(receive, TAG_HUGE, HUGE);
+	printf("32 MiB went each way in %" PRId64 " ms\n", (adv_now() - start) / ADV_MS);
 	exchange(node, TAG_END, NULL, NULL, 0);
 }
 
@@ -49,6 +61,7 @@ int main(int argc, char **argv)
 		node_dial(node, address, NULL);
 	node->peer = await_event(node, ADV_EV_PEER_UP).peer;
 	try_atomics(node);
+	swap_huge_messages(node);
 	traffic_run(traffic_start(node, (struct traffic_plan){ MESSAGES, .largest = LARGE }), NULL);
 	printf("the flood has passed on %s, and %" PRIu64 " links were replaced\n",
 	       node_peer_info(node).device, node_counter(node, "links_replaced"));
