@@ -51,6 +51,7 @@ msg_sources = {
     'faults/bundles.c',
     'faults/failing_verbs.c',
     'faults/late_polls.c',
+    'faults/pinning.c',
     'faults/processes.c',
     'faults/redials.c',
     'faults/socket_spy.c',
@@ -62,6 +63,7 @@ msg_sources = {
     'devices/registration.c',
     'devices/sharing.c',
     'devices/simulation.c',
+    'faults/socket_spy.c',
   ),
   'wire': msg_wire_sources + files(
     'wire/by_hand.c',
@@ -73,6 +75,11 @@ msg_sources = {
   ),
   'computing': files('computing.c'),
   'large': files('large.c'),
+  'adapter': files( # for the Soft-RoCE guest
+    '../interop/adapter/adapter.c',
+    '../interop/adapter/pinning.c',
+    '../interop/adapter/replaced_pages.c',
+  ),
 }
 
 msg_tests = {}

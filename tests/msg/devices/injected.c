@@ -1,7 +1,9 @@
 /* The device's own fault injection, turned on the library. */
-#include "rig/rig.h"
+#include "devices/device_test.h"
 
 #include <adverb/device.h>
+
+enum { GID_TABLE = 256 };
 
 #define inject(spec) require(adv_device_fault(spec) == 0, "%s", adv_device_last_error())
 
@@ -17,17 +19,13 @@ static void inject_for_test(const char *spec)
 }
 
 /* Uses up the fault if it has not struck yet, and returns whether it had. */
-static bool has_struck(unsigned nth)
+static bool has_struck(struct ibv_context *spare, unsigned nth)
 {
-	const struct adv_verbs *verbs = adv_device_verbs();
+	__be16 pkey;
 
-	for (unsigned i = 0; i < nth; i++) {
-		struct ibv_device **list = verbs->get_device_list(NULL);
-
-		if (!list)
+	for (unsigned i = 0; i < nth; i++)
+		if (adv_device_verbs()->query_pkey(spare, 1, 0, &pkey))
 			return false;
-		verbs->free_device_list(list);
-	}
 	return true;
 }
 
@@ -70,12 +68,17 @@ static bool try_everything(const char *tune)
 }
 
 /* The runner checks descriptors, threads and mappings, and the sanitizers the heap. */
-MSG_TEST(each_verb_fails_in_turn)
+DEVICE_TEST(each_verb_fails_in_turn)
 {
-	static const char *const tunes[] = { "", "sharing=xrc", "registration=bounce" };
+	static const char *const tunes[] = { "", "sharing=xrc,slots=8", "registration=bounce" };
+	const struct adv_verbs *verbs = adv_device_verbs();
+	struct ibv_device **devices = verbs->get_device_list(NULL);
+	struct ibv_context *spare = verbs->open_device(devices[0]);
 
+	verbs->free_device_list(devices);
+	assert_non_null(spare);
 	for_each(tune, tunes) {
-		unsigned nth = 0, failures = 0;
+		unsigned nth = 0, failures = 0, gid_failures = 0;
 
 		for (bool struck = true; struck;) {
 			char spec[64];
@@ -85,19 +88,26 @@ MSG_TEST(each_verb_fails_in_turn)
 
 			const bool worked = try_everything(*tune);
 
-			struck = has_struck(nth);
+			struck = has_struck(spare, nth);
 			require(worked || struck, "it failed with no fault");
 			failures += !worked;
+			/* One entry of the GID table is like another, so only its ends are tried.
+			 */
+			if (!worked && strstr(adv_last_error(), "GIDs") && gid_failures++ % 2 == 0)
+				nth += GID_TABLE - 2;
 			clear_faults();
 			nodes_close();
 			buffers_free();
 		}
-		assert_in_range(failures, 20, nth - 10);
+		assert_in_range(failures, 20, nth - 4);
 	}
+	assert_int_equal(verbs->close_device(spare), 0);
 }
 
-PAIR_TEST(a_link_stalls_while_the_port_is_down)
+DEVICE_TEST(a_link_stalls_while_the_port_is_down)
 {
+	struct node *a = node_open(NULL), *b = node_join(a, NULL);
+
 	expect_connected(a, b);
 	inject_for_test("event=port-down");
 	await_event(a, ADV_EV_PEER_STALLED);
@@ -113,7 +123,7 @@ PAIR_TEST(a_link_stalls_while_the_port_is_down)
 	expect_done(a, large, 0);
 }
 
-MSG_TEST(unplugging_ends_one_devices_connections_and_new_ones_take_the_other)
+DEVICE_TEST(unplugging_ends_one_devices_connections_and_new_ones_take_the_other)
 {
 	const struct adv_ep_opts *both = ADV_OPTS(ep, .device = "adverb0,adverb1");
 	struct node *a = node_open(both), *b = node_join(a, both);

@@ -1,5 +1,5 @@
 /* The registration cache and the bounce buffers. */
-#include "rig/rig.h"
+#include "devices/device_test.h"
 #include "rig/traffic.h"
 
 #include <adverb/device.h>
@@ -31,25 +31,18 @@ static bool send_from(struct node *from, struct node *to, uint8_t *bytes, size_t
 	return node_counter(from, "cache_hits") > hits;
 }
 
-/* NULL where the kernel allows no userfaultfd, and so no cache. */
 static struct node *join_with_cache(struct node *server, const char *tune)
 {
 	struct node *node = node_join(server, TUNE(tune));
 
 	pass_message(node, server, SIZE);
-	if (node_counter(node, "cache_misses") > 0)
-		return node;
-	puts("there is no cache here");
-	return NULL;
+	skip_unless(node_counter(node, "cache_misses") > 0, "the kernel allows no userfaultfd");
+	return node;
 }
 
-MSG_TEST(the_cache_serves_a_buffer_until_its_pages_go)
+DEVICE_TEST(the_cache_serves_a_buffer_until_its_pages_go)
 {
 	struct node *to = node_open(NULL), *from = join_with_cache(to, "registration=cache");
-
-	if (!from)
-		return;
-
 	uint8_t *bytes = map_at(NULL, MAP_PRIVATE), *elsewhere = map_at(NULL, MAP_PRIVATE);
 
 	assert_false(send_from(from, to, bytes, SIZE));
@@ -71,14 +64,12 @@ MSG_TEST(the_cache_serves_a_buffer_until_its_pages_go)
 	munmap(bytes, SIZE);
 }
 
-MSG_TEST(the_cache_is_bounded_and_evicts_the_oldest)
+DEVICE_TEST(the_cache_is_bounded_and_evicts_the_oldest)
 {
 	struct node *to = node_open(NULL);
 	struct node *from = join_with_cache(to, "registration=cache,cache=512k");
 	uint8_t *buffers[3];
 
-	if (!from)
-		return;
 	for_each(bytes, buffers) {
 		*bytes = map_at(NULL, MAP_PRIVATE);
 		assert_false(send_from(from, to, *bytes, SIZE));
@@ -91,13 +82,9 @@ MSG_TEST(the_cache_is_bounded_and_evicts_the_oldest)
 		munmap(*bytes, SIZE);
 }
 
-MSG_TEST(a_cancel_takes_the_key_out_of_the_cache)
+DEVICE_TEST(a_cancel_takes_the_key_out_of_the_cache)
 {
 	struct node *to = node_open(NULL), *from = join_with_cache(to, "registration=cache");
-
-	if (!from)
-		return;
-
 	uint8_t *bytes = map_at(NULL, MAP_PRIVATE);
 
 	assert_false(send_from(from, to, bytes, SIZE));
@@ -107,7 +94,18 @@ MSG_TEST(a_cancel_takes_the_key_out_of_the_cache)
 	munmap(bytes, SIZE);
 }
 
-MSG_TEST(any_two_ways_of_registering_work_together)
+DEVICE_TEST(a_cache_gives_way_to_another_endpoint_that_needs_the_memory)
+{
+	struct node *to = node_open(NULL), *from = join_with_cache(to, "registration=cache");
+
+	assert_true(node_counter(from, "cached_bytes") >= SIZE);
+	assert_int_equal(adv_device_fault("call=ibv_reg_mr,nth=1,errno=ENOMEM"), 0);
+	node_open(NULL);
+	assert_int_equal(node_counter(from, "cached_bytes"), 0);
+	expect_connected(to, from);
+}
+
+DEVICE_TEST(any_two_ways_of_registering_work_together)
 {
 	static const char *const tunes[] = { "registration=each", "registration=cache",
 					     "registration=bounce" };
@@ -122,8 +120,10 @@ MSG_TEST(any_two_ways_of_registering_work_together)
 	}
 }
 
-PAIR_TEST(a_buffer_that_cannot_be_pinned_is_bounced)
+DEVICE_TEST(a_buffer_that_cannot_be_pinned_is_bounced)
 {
+	struct node *a = node_open(NULL), *b = node_join(a, NULL);
+
 	expect_connected(a, b);
 	assert_int_equal(adv_device_fault("call=ibv_reg_mr,nth=1,errno=ENOMEM"), 0);
 	pass_message(a, b, LARGE);

@@ -1,5 +1,5 @@
 /* Connections to one host share an XRC send QP. */
-#include "rig/rig.h"
+#include "devices/device_test.h"
 #include "rig/tcp.h"
 
 #include <adverb/device.h>
@@ -7,7 +7,8 @@
 
 enum { SERVERS = 8 };
 
-#define SHARING TUNE("sharing=xrc")
+/* With no progress threads, a test decides how far each set-up gets. */
+#define SHARING TUNE("sharing=xrc,progress=off")
 
 struct star {
 	struct node *hub, *servers[SERVERS];
@@ -17,7 +18,7 @@ struct star {
 /* The hub is a host of its own. It dials all at once. */
 static struct star dial_star(void)
 {
-	struct star star = { .hub = node_open(TUNE("sharing=xrc,domain=private")) };
+	struct star star = { .hub = node_open(TUNE("sharing=xrc,domain=private,progress=off")) };
 
 	for (size_t i = 0; i < SERVERS; i++) {
 		star.servers[i] = node_open(SHARING);
@@ -39,7 +40,7 @@ static void expect_served(const struct star *star, size_t first)
 	expect_no_event(star->hub, ADV_EV_PEER_DOWN);
 }
 
-MSG_TEST(eight_at_once_make_one_send_qp_and_the_last_destroys_it)
+DEVICE_TEST(eight_at_once_make_one_send_qp_and_the_last_destroys_it)
 {
 	const struct star star = dial_star();
 	uint64_t at_servers = 0;
@@ -74,7 +75,7 @@ static void stall_the_leader(const struct star *star)
 	settle();
 }
 
-MSG_TEST(a_leader_that_closes_midway_strands_no_other)
+DEVICE_TEST(a_leader_that_closes_midway_strands_no_other)
 {
 	const struct star star = dial_star();
 
@@ -85,7 +86,7 @@ MSG_TEST(a_leader_that_closes_midway_strands_no_other)
 	expect_served(&star, 1);
 }
 
-MSG_TEST(a_leader_that_does_not_poll_loses_its_turn)
+DEVICE_TEST(a_leader_that_does_not_poll_loses_its_turn)
 {
 	const struct star star = dial_star();
 
@@ -95,7 +96,7 @@ MSG_TEST(a_leader_that_does_not_poll_loses_its_turn)
 	expect_served(&star, 0);
 }
 
-MSG_TEST(the_others_outlive_the_maker_of_their_target)
+DEVICE_TEST(the_others_outlive_the_maker_of_their_target)
 {
 	const struct star star = dial_star();
 
@@ -109,7 +110,7 @@ MSG_TEST(the_others_outlive_the_maker_of_their_target)
 	}
 }
 
-MSG_TEST(a_cut_socket_leaves_the_shared_qp_alone)
+DEVICE_TEST(a_cut_socket_leaves_the_shared_qp_alone)
 {
 	const struct star star = dial_star();
 
@@ -121,7 +122,7 @@ MSG_TEST(a_cut_socket_leaves_the_shared_qp_alone)
 	assert_int_equal(node_counter(star.hub, "queue_pairs"), 1 + SERVERS);
 }
 
-MSG_TEST(a_peer_that_does_not_share_gets_qps_of_its_own)
+DEVICE_TEST(a_peer_that_does_not_share_gets_qps_of_its_own)
 {
 	struct node *server = node_open(SHARING), *plain = node_join(server, TUNE("sharing=none"));
 
@@ -130,7 +131,7 @@ MSG_TEST(a_peer_that_does_not_share_gets_qps_of_its_own)
 	expect_connected(server, node_join(server, SHARING));
 }
 
-MSG_TEST(the_domains_file_is_this_users_alone)
+DEVICE_TEST(the_domains_file_is_this_users_alone)
 {
 	char folder[] = "/tmp/adverb-test-XXXXXX", path[64], tune[96];
 	struct adv_ep *ep;

@@ -9,6 +9,7 @@ static struct damage {
 	size_t offset;
 	uint8_t flipped_bits;
 } damage;
+static uint8_t *spoiled_byte; /* in the copy of the frame that its sender keeps */
 
 enum { TYPE = 2, FLAGS = 3, LENGTH = 4, TOKEN = 8, CHECKSUM = 12, SEQUENCE = 16, ACK = 20 };
 enum { TAG = 24, BODY = FRAME_HEADER };
@@ -18,7 +19,8 @@ static void spoil_frame(uint8_t *frame, size_t length)
 	if (frame_peek(frame).packet.type != damage.victim)
 		return;
 	assert_in_range(damage.offset, 0, length - 1);
-	frame[damage.offset] ^= damage.flipped_bits;
+	spoiled_byte = &frame[damage.offset];
+	*spoiled_byte ^= damage.flipped_bits;
 	damage.victim = 0;
 }
 
@@ -62,6 +64,11 @@ static void expect_bad_frame(struct node *server, const char *tune, size_t offse
 	assert_int_equal(send_with(client, 1, SMALL, NULL), 0);
 	if (on_tcp() && offset >= LENGTH && offset < TOKEN)
 		send_enough_to_fill_a_frame(client);
+	/* The sender trusts its copy, so that is mended before it polls again. */
+	client->paused = true;
+	poll_until(node_has(server, EVENT(.type = ADV_EV_PEER_DOWN, .peer = server->peer)));
+	*spoiled_byte ^= bits;
+	client->paused = false;
 	expect_both_down(server, client);
 	expect_done(server, receive.op, -ECONNRESET);
 	expect_pieces(receive.room, 0, 0);
@@ -101,7 +108,9 @@ MSG_TEST(without_checksums_each_field_of_a_frame_is_checked)
 		{ LENGTH + 2, 2 },   /* longer than any */
 		{ TOKEN, 1 },	     /* the bystander's place */
 		{ TOKEN + 3, 0x80 }, /* another incarnation */
-		{ CHECKSUM, 1 },     { SEQUENCE, 1 }, { ACK + 1, 1 },
+		{ CHECKSUM, 1 },
+		{ SEQUENCE, 1 },
+		{ ACK + 1, 1 },
 	};
 
 	skip_unless(!on_shm(), "shared memory has no frames");
@@ -184,6 +193,7 @@ MSG_TEST(the_notice_of_an_rdma_write_is_checked)
 
 	expect_bad_packet(server, "registration=each",
 			  (struct damage){ PACKET_WRITTEN, TAG + 2, 1 });
-	expect_bad_packet(server, "registration=each",
-			  (struct damage){ PACKET_WRITTEN, TYPE, PACKET_WRITTEN ^ PACKET_FINISHED });
+	expect_bad_packet(
+		server, "registration=each",
+		(struct damage){ PACKET_WRITTEN, TYPE, PACKET_WRITTEN ^ PACKET_FINISHED });
 }

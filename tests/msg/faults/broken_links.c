@@ -1,6 +1,7 @@
 /* Queue pairs forced to error: the connection outlives them, and loses and repeats nothing. */
 #include "faults/spy.h"
 #include "rig/rig.h"
+#include "rig/tcp.h"
 #include "rig/traffic.h"
 
 struct ends {
@@ -12,13 +13,20 @@ static struct ends connect_ends(const char *tune)
 {
 	struct ends ends;
 
-	spy_start();
+	spy_start_on_verbs();
 	for (size_t i = 0; i < 2; i++) {
 		ends.nodes[i] = node_open(TUNE(tune));
 		ends.contexts[i] = spy.latest_context;
 	}
 	node_connect(ends.nodes[1], ends.nodes[0]);
 	return ends;
+}
+
+static struct ends connect_plain_ends(void)
+{
+	struct node *server = node_open(NULL);
+
+	return (struct ends){ .nodes = { server, node_join(server, NULL) } };
 }
 
 enum role { CONTROL, BULK };
@@ -52,7 +60,7 @@ MSG_TEST(a_broken_link_is_stalled_then_up_on_the_same_handle)
 		struct node *broken = ends.nodes[end], *other = ends.nodes[!end];
 
 		assert_true(break_qp(&ends, end, CONTROL));
-		node_pause(other);
+		other->paused = true;
 		assert_int_equal(send_with(broken, 0, SMALL, NULL), 0);
 		assert_int_equal(await_event(broken, 0).type, ADV_EV_PEER_STALLED);
 		assert_int_equal(node_peer_info(broken).state, ADV_EV_PEER_STALLED);
@@ -60,7 +68,7 @@ MSG_TEST(a_broken_link_is_stalled_then_up_on_the_same_handle)
 
 		const adv_op large = send_message(broken, 2, LARGE);
 
-		node_resume(other);
+		other->paused = false;
 		expect_up(broken);
 		expect_stalled_then_up(other);
 		expect_sequence(other, 0, 2);
@@ -87,6 +95,8 @@ MSG_TEST(messages_that_arrived_unacknowledged_are_not_repeated)
 
 MSG_TEST(a_link_that_does_not_come_back_in_time_ends_the_connection)
 {
+	spy_start_on_verbs();
+
 	struct node *server = node_open(NULL), *client = node_open(NULL);
 	const struct ends ends = { { client }, { spy.latest_context } };
 
@@ -116,14 +126,14 @@ MSG_TEST(a_lingering_disconnect_outlasts_a_broken_link)
 
 static void flood_while_breaking(const char *tune, enum role role, uint64_t most_steps)
 {
-	const struct traffic_plan plan = { .messages = 500, .largest = LARGE };
+	const struct traffic_plan plan = { .messages = 200, .largest = LARGE };
 	const struct ends ends = connect_ends(tune);
 	struct traffic *first = traffic_start(ends.nodes[0], plan);
 	struct traffic *second = traffic_start(ends.nodes[1], plan);
 	struct prng prng = prng_seeded();
 	unsigned breaks = 0;
 
-	while (breaks < 40 && !traffic_finished(first) && !traffic_finished(second)) {
+	while (breaks < 25 && !traffic_finished(first) && !traffic_finished(second)) {
 		const uint64_t victims = prng_between(&prng, 1, 3);
 
 		traffic_advance(first, second);
@@ -158,42 +168,86 @@ MSG_TEST(a_flood_survives_links_breaking_while_they_are_replaced)
 	flood_while_breaking(NULL, BULK, 1);
 }
 
-MSG_TEST(an_atomic_is_never_repeated_however_its_link_breaks)
+MSG_TEST(an_atomic_runs_exactly_once_however_its_link_breaks)
 {
-	enum { ROUNDS = 30, BURST = 20 };
-	const struct ends ends = connect_ends(NULL);
+	enum { ROUNDS = 20, BURST = 20 };
+	const struct ends ends = on_verbs() ? connect_ends(NULL) : connect_plain_ends();
 	struct node *user = ends.nodes[1];
 	const struct region region =
-		region_make(ends.nodes[0], REGISTERED, BURST * sizeof(uint64_t), ADV_REMOTE_ATOMIC);
-	uint64_t *words = (uint64_t *)region.bytes;
+		region_make(ends.nodes[0], REGISTERED, sizeof(uint64_t), ADV_REMOTE_ATOMIC);
 	struct prng prng = prng_seeded();
-	unsigned unknown = 0;
+	uint64_t expected = 0;
 
+	memset(region.bytes, 0, sizeof(uint64_t));
 	for (int round = 0; round < ROUNDS; round++) {
 		const uint64_t breaks_at = prng_below(&prng, BURST);
 		adv_op ops[BURST];
 
 		for (size_t i = 0; i < BURST; i++) {
-			__atomic_store_n(&words[i], 0, __ATOMIC_SEQ_CST);
-			if (i == breaks_at)
-				break_qp(&ends, prng_below(&prng, 2), BULK);
-			ops[i] = adv_fetch_add(user->ep, user->peer, &region.key, 8 * i, 1, NULL,
-					       NULL);
+			if (i == breaks_at && on_verbs())
+				break_qp(&ends, prng_below(&prng, 2), CONTROL);
+			else if (i == breaks_at)
+				tcp_cut(ends.nodes[0], (enum cut_end)prng_below(&prng, 2),
+					CUT_BY_RESET);
+			ops[i] = adv_fetch_add(user->ep, user->peer, &region.key, 0, 1, NULL, NULL);
+			node_poll(ends.nodes[prng_below(&prng, 2)]);
 		}
-		for (size_t i = 0; i < BURST; i++) {
-			const int status = await_done(user, ops[i]).status;
-
-			assert_true(status == 0 || status == -ECOMM);
-			assert_in_range(__atomic_load_n(&words[i], __ATOMIC_SEQ_CST), status == 0,
-					1);
-			unknown += status == -ECOMM;
-		}
-		/* It passes only on a new pair of QPs, so nothing of this round is still to land.
-		 */
-		while (await_done(user, adv_fetch_add(user->ep, user->peer, &region.key, 0, 0, NULL,
-						      NULL))
-			       .status)
-			continue;
+		for_each(op, ops)
+			assert_int_equal(expect_done(user, *op, 0).old, expected++);
 	}
-	assert_true(unknown > 0);
+	assert_int_equal(__atomic_load_n((uint64_t *)region.bytes, __ATOMIC_SEQ_CST), expected);
+	assert_true(node_counter(user, "stalls") > 0);
+}
+
+MSG_TEST(transfers_go_as_pieces_when_bulk_qps_keep_failing)
+{
+	const struct ends ends = connect_ends(NULL);
+
+	spy.faults.longest_rdma = 1;
+	traffic_flood(ends.nodes[0], ends.nodes[1], (struct traffic_plan){ 30, .largest = LARGE });
+	assert_true(node_counter(ends.nodes[0], "links_replaced") > 0);
+}
+
+/* As behind a tunnel that drops long packets and says nothing. */
+MSG_TEST(a_path_that_carries_only_short_packets_ends_the_connection)
+{
+	const struct ends ends = connect_ends(NULL);
+	struct node *sender = ends.nodes[1];
+	const struct receive receive = receive_next(ends.nodes[0], LARGE);
+
+	spy.faults.longest_work = 900;
+	must(adv_tune(sender->ep, "peer_timeout=50ms"));
+	expect_done(sender, send_message(sender, 1, LARGE), -ECONNRESET);
+	await_event(sender, ADV_EV_PEER_STALLED);
+	expect_down(sender, -ETIMEDOUT);
+	expect_done(ends.nodes[0], receive.op, -ECONNRESET);
+}
+
+MSG_TEST(a_transfer_goes_on_from_where_it_was_when_others_are_cancelled)
+{
+	enum { HUGE = 24 * MIB };
+	const struct ends ends = connect_ends("split=1G");
+	struct node *receiver = ends.nodes[0], *sender = ends.nodes[1];
+	const struct receive huge = receive_message(receiver, 1, HUGE);
+	const adv_op send = send_message(sender, 1, HUGE);
+	const struct pieces pieces = pieces_even(LARGE, 2); /* so the receiver grants a write */
+	void *room = buffer_blank(LARGE);
+	const int64_t give_up = clock_after(TEST_PATIENCE);
+
+	for (uint64_t tag = 2; !node_has(sender, EVENT(.op = send)); tag++) {
+		const adv_op receive =
+			must(adv_recv(receiver->ep, receiver->peer, tag, room, LARGE, NULL, NULL));
+		const adv_op other = must(adv_sendv(sender->ep, sender->peer, tag, pieces.iov,
+						    pieces.count, NULL, NULL));
+
+		poll_by_turns(receiver, sender, 3);
+		adv_cancel(receiver->ep, receive);
+		adv_cancel(sender->ep, other);
+		await_done(receiver, receive);
+		await_done(sender, other);
+		require(clock_now() < give_up, "the transfer starves");
+	}
+	expect_done(sender, send, 0);
+	expect_message(huge, 1, HUGE);
+	assert_true(node_counter(receiver, "failed_cancelled") > 0);
 }

@@ -4,7 +4,7 @@
 
 static void fail_call(unsigned number)
 {
-	spy_start();
+	spy_start_on_verbs();
 	spy.faults.failing_call = number;
 }
 
@@ -29,7 +29,9 @@ MSG_TEST(each_verb_of_start_up_may_fail)
 		if (ret == 0) {
 			must(adv_close(ep, 0));
 		} else {
-			expect_refusal(ret, number == 1 ? -ENODEV : -ENOMEM, ""); /* the list */
+			const bool lists_none = number == 1 && strcmp(run_device(), "system") == 0;
+
+			expect_refusal(ret, lists_none ? -ENODEV : -ENOMEM, "");
 			assert_null(ep);
 			refusals++;
 		}
@@ -42,7 +44,7 @@ MSG_TEST(no_device_a_port_that_is_down_and_a_short_cq_fail_start_up)
 {
 	struct adv_ep *ep;
 
-	spy_start();
+	spy_start_on_verbs();
 	spy.faults = (struct spy_faults){ .no_device = true };
 	expect_refusal(adv_open(NULL, NULL, &ep), -ENODEV, "device");
 	spy.faults = (struct spy_faults){ .port_down = true };
@@ -101,12 +103,13 @@ MSG_TEST(each_verb_of_set_up_and_a_transfer_may_fail_and_costs_no_other_connecti
 	assert_true(failures >= 4);
 }
 
-PAIR_TEST(a_short_send_queue_fails_that_connection_only)
+MSG_TEST(a_short_send_queue_fails_that_connection_only)
 {
-	struct node *client = node_open(NULL);
+	spy_start_on_verbs();
+
+	struct node *a = node_open(NULL), *b = node_join(a, NULL), *client = node_open(NULL);
 
 	expect_connected(a, b);
-	spy_start();
 	spy.faults.short_send_queue = true;
 	assert_false(try_transfer(a, client));
 	expect_connected(a, b);
@@ -116,11 +119,12 @@ PAIR_TEST(a_short_send_queue_fails_that_connection_only)
 
 MSG_TEST(a_cq_that_cannot_grow_turns_away_the_new_peer_only)
 {
+	spy_start_on_verbs();
+
 	struct node *server = node_open(NULL), *first = node_join(server, NULL);
 	struct node *late = node_open(NULL);
 	const adv_peer to_first = server->peer;
 
-	spy_start();
 	spy.faults.fixed_cq = true;
 	do
 		node_dial(late, node_address(server), NULL);
@@ -135,26 +139,11 @@ MSG_TEST(a_cq_that_cannot_grow_turns_away_the_new_peer_only)
 	expect_connected(server, late);
 }
 
-PAIR_TEST(a_failed_registration_is_reported_once_and_costs_no_connection)
+MSG_TEST(queue_pairs_have_the_documented_settings_and_random_psns)
 {
-	const struct region region = region_make(b, REGISTERED, LARGE, READ_WRITE);
-	void *bytes = buffer_patterned(LARGE, 1);
-	struct adv_mem *mem;
+	spy_start_on_verbs();
 
-	expect_connected(a, b);
-	fail_call(1);
-	expect_refusal(adv_mem_register(a->ep, bytes, LARGE, READ_WRITE, &mem), -ENOMEM, "regist");
-	assert_int_equal(spy.calls, 1);
-	spy.faults.no_locked_memory = true;
-	assert_int_equal(adv_wait(a->ep, put_bytes(a, &region.key, 0, bytes, LARGE), NULL),
-			 -ENOMEM);
-	spy.faults.no_locked_memory = false;
-	expect_connected(a, b);
-	assert_true(buffer_is_blank(region.bytes, LARGE));
-}
-
-PAIR_TEST(queue_pairs_have_the_documented_settings_and_random_psns)
-{
+	struct node *a = node_open(NULL), *b = node_join(a, NULL);
 	struct ibv_port_attr port;
 	bool psns_differ = false;
 
@@ -175,26 +164,23 @@ PAIR_TEST(queue_pairs_have_the_documented_settings_and_random_psns)
 	assert_true(psns_differ);
 }
 
-MSG_TEST(read_only_memory_is_registered_for_reading_alone)
+MSG_TEST(the_fabric_settings_reach_each_queue_pair)
 {
-	static const char text[] = "constant";
-	char copy[sizeof(text)] = "";
-	struct adv_mem *mem;
-	struct adv_key key;
+	struct adv_ep *ep;
 
-	spy_start();
-	spy.faults.read_only = text;
+	spy_start_on_verbs();
 
-	struct node *owner = node_open(NULL), *reader = node_join(owner, NULL);
+	const struct adv_ep_opts *opts = TUNE("traffic_class=0x6a, service_level=3, pkey=0x7fff");
+	struct node *a = node_open(opts);
 
-	assert_int_equal(
-		adv_mem_register(owner->ep, (void *)text, sizeof(text), ADV_REMOTE_WRITE, &mem),
-		-EFAULT);
-	must(adv_mem_register(owner->ep, (void *)text, sizeof(text), ADV_REMOTE_READ, &mem));
-	must(adv_mem_key(mem, &key));
-	expect_done(reader,
-		    adv_get(reader->ep, reader->peer, &key, 0,
-			    &(struct iovec){ copy, sizeof(copy) }, 1, NULL, NULL),
-		    0);
-	assert_string_equal(copy, text);
+	expect_connected(a, node_join(a, opts));
+	assert_int_equal(spy.qp_count, 4);
+	for (size_t i = 0; i < spy.qp_count; i++) {
+		const struct ibv_qp_attr attr = spy_query(spy.qps[i]);
+
+		assert_int_equal(attr.ah_attr.grh.traffic_class, 0x6a);
+		assert_int_equal(attr.ah_attr.sl, 3);
+		assert_int_equal(attr.pkey_index, 0);
+	}
+	expect_refusal(adv_open(NULL, TUNE("pkey=0x8001"), &ep), -ENETDOWN, "P_Key 0x8001");
 }

@@ -5,16 +5,26 @@
 #include <pthread.h>
 #include <sys/resource.h>
 
+/* The server is paused, so each message stays in a slot. With none left, its device refuses. */
+static void fill_slots(struct node *sender, uint64_t count)
+{
+	for (uint64_t tag = 0; tag < count; tag++)
+		assert_int_equal(send_with(sender, tag, SMALL, NULL), 0);
+	settle();
+}
+
 MSG_TEST(an_eviction_gives_back_its_receive_slots_however_late_the_next_poll)
 {
 	enum { SLOTS = 100, MOST = 80 };
+
+	skip_unless(on_verbs(), "only verbs has receive slots");
+
 	struct node *server = node_open(TUNE("slots=100"));
 	struct node *evicted = node_join(server, TUNE("bundle=0"));
 
 	node_pause(server);
-	for (uint64_t tag = 0; tag < SLOTS - 4; tag++) /* the rest are for acknowledgements */
-		assert_int_equal(send_with(evicted, tag, SMALL, NULL), 0);
-	assert_int_equal(node_close(evicted, ADV_FOREVER), 0); /* so the slots are full */
+	fill_slots(evicted, SLOTS - 4); /* the rest are for acknowledgements */
+	node_close(evicted, 0);
 	must(adv_disconnect(server->ep, server->peer, 0));
 	pause_for(1100 * MILLISECOND); /* longer than a QP is given to drain */
 	node_resume(server);
@@ -23,9 +33,10 @@ MSG_TEST(an_eviction_gives_back_its_receive_slots_however_late_the_next_poll)
 	struct node *next = node_join(server, TUNE("bundle=0"));
 
 	node_pause(server);
-	for (uint64_t tag = 0; tag < MOST; tag++)
-		assert_int_equal(send_with(next, tag, SMALL, NULL), 0);
-	assert_int_equal(node_close(next, TEST_PATIENCE), 0);
+	fill_slots(next, MOST);
+	assert_int_equal(node_counter(next, "rnr_retries"), 0);
+	node_resume(server);
+	expect_sequence(server, 0, MOST);
 }
 
 MSG_TEST(a_flush_succeeds_if_the_peer_took_everything_and_closed)
@@ -39,7 +50,8 @@ MSG_TEST(a_flush_succeeds_if_the_peer_took_everything_and_closed)
 		adv_op flush = posted_late ? 0 : adv_flush(client->ep, client->peer, NULL, NULL);
 
 		expect_message(receive_next(server, SMALL), 1, SMALL);
-		assert_int_equal(node_close(server, TEST_PATIENCE), 0);
+		/* It has only reports of credit on their way, and does not linger for those. */
+		assert_int_equal(node_close(server, ADV_FOREVER), 0);
 		if (posted_late)
 			flush = adv_flush(client->ep, client->peer, NULL, NULL);
 		node_resume(client);

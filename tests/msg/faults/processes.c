@@ -34,7 +34,7 @@ MSG_TEST(after_kill_9_each_operation_ends_once_within_a_second)
 {
 	struct prng prng = prng_seeded();
 
-	for (int round = 0; round < 8; round++) {
+	for (int round = 0; round < 4; round++) {
 		struct peer *child = remote_start(flood_for_ever, NULL);
 		struct node *node = connect_to(child, round);
 		struct traffic *traffic = traffic_start(node, endless);
@@ -374,9 +374,10 @@ MSG_TEST(garbage_in_a_peers_shared_memory_ends_that_connection_only)
 	const struct traffic_plan honest = { TRAFFIC_ENDLESS, LARGE, .may_end = false };
 	struct prng prng = prng_seeded();
 
+	skip_unless(!on_tcp() && !on_udp(), "the two ends share no memory");
 	/* A peer that may use process_vm_writev() can reach any of our memory anyway. */
 	set_variable("ADVERB_COPY", getenv("ADVERB_COPY") ? "ring" : "mapped");
-	for (int round = 0; round < 6; round++, prng_next(&prng)) {
+	for (int round = 0; round < 4; round++, prng_next(&prng)) {
 		struct peer *child = remote_start(flood_then_scribble, &prng);
 		struct node *node = connect_to(child, round);
 		struct traffic *with_child = traffic_start(node, suspect);

@@ -24,7 +24,7 @@ PAIR_TEST(a_cut_socket_is_redialled_and_the_handle_lives_on)
 		expect_stalled_then_up(b);
 		expect_connected(a, b);
 		assert_int_equal(node_counter(a, "redials"), round + 1);
-		assert_int_equal(node_counter(a, "queue_pairs"), 2);
+		assert_int_equal(node_counter(a, "queue_pairs"), on_verbs() ? 2 : 0);
 	}
 }
 
@@ -62,7 +62,8 @@ PAIR_TEST(a_lingering_disconnect_outlasts_a_cut_socket)
 	must(adv_disconnect(a->ep, a->peer, ADV_FOREVER));
 	node_resume(b);
 	expect_down(a, 0);
-	assert_int_equal(expect_down(b, 0).len, 1);
+	/* A message in a ring has arrived, so `a` leaves at once, with no socket for a goodbye. */
+	assert_int_equal(expect_down(b, on_shm() ? -ECONNRESET : 0).len, 1);
 	expect_sequence(b, 0, 1);
 }
 
@@ -79,7 +80,9 @@ PAIR_TEST(a_dialler_that_comes_back_too_late_is_told_so)
 
 	assert_int_equal(length, strlen(dump));
 	assert_non_null(strstr(dump, "stalled, no socket"));
-	assert_non_null(strstr(dump, "1 unacknowledged, 1 unposted"));
+	require(on_shm() ||
+			strstr(dump, on_tcp() ? "1 packets wait" : "1 unacknowledged, 1 unposted"),
+		"%s", dump);
 	assert_int_equal(adv_peer_dump(a->ep, a->peer, dump, 5), length);
 	assert_string_equal(dump, "peer");
 

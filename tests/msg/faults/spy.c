@@ -8,6 +8,7 @@ struct spy spy;
 
 static _Atomic bool is_on;
 static struct adv_verbs real;
+static struct ibv_mr *open_regions[256];
 static int (*real_post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 
 static void stop(void)
@@ -29,6 +30,12 @@ void spy_start(void)
 	set_variable("ADVERB_TUNE", without_threads + (tune ? 0 : 1));
 	at_test_end(stop);
 	is_on = true;
+}
+
+void spy_start_on_verbs(void)
+{
+	skip_unless(on_verbs(), "it tests the use of a verbs device");
+	spy_start();
 }
 
 struct ibv_qp_attr spy_query(struct ibv_qp *qp)
@@ -155,7 +162,10 @@ static int query_device(struct ibv_context *context, struct ibv_device_attr *att
 static int query_gid_ex(struct ibv_context *context, uint32_t port, uint32_t index,
 			struct ibv_gid_entry *entry, uint32_t flags)
 {
-	return CALL(query_gid_ex, context, port, index, entry, flags);
+	const int ret = real.query_gid_ex(context, port, index, entry, flags);
+
+	/* Most of the table is empty, and one such entry is like another. */
+	return ret == 0 && fails("query_gid_ex") ? ENOMEM : ret;
 }
 
 static struct ibv_pd *alloc_pd(struct ibv_context *context)
@@ -175,7 +185,8 @@ static struct ibv_mr *reg_mr_iova2(struct ibv_pd *pd, void *address, size_t leng
 		errno = ENOMEM;
 		return NULL;
 	}
-	if (address == spy.faults.read_only && access & IBV_ACCESS_LOCAL_WRITE) {
+	if (address && (address == spy.faults.unpinnable ||
+			(address == spy.faults.read_only && access & IBV_ACCESS_LOCAL_WRITE))) {
 		errno = EFAULT;
 		return NULL;
 	}
@@ -184,7 +195,10 @@ static struct ibv_mr *reg_mr_iova2(struct ibv_pd *pd, void *address, size_t leng
 		fails("reg_mr") ? NULL : real.reg_mr_iova2(pd, address, length, iova, access);
 
 	if (mr && is_on) {
-		spy.registrations++;
+		if (access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) {
+			require(spy.remote_keys < ARRAY_SIZE(open_regions), "keys are piling up");
+			open_regions[spy.remote_keys++] = mr;
+		}
 		spy.all_access |= access;
 	}
 	return mr;
@@ -192,8 +206,9 @@ static struct ibv_mr *reg_mr_iova2(struct ibv_pd *pd, void *address, size_t leng
 
 static int dereg_mr(struct ibv_mr *mr)
 {
-	if (is_on)
-		spy.registrations--;
+	for (size_t i = 0; is_on && i < spy.remote_keys; i++)
+		if (open_regions[i] == mr)
+			open_regions[i] = open_regions[--spy.remote_keys];
 	return real.dereg_mr(mr);
 }
 

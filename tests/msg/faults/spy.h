@@ -16,6 +16,7 @@ struct spy_faults {
 	bool no_device, port_down, fixed_cq, no_locked_memory, no_xrc;
 	bool short_cq, short_send_queue; /* grant half of what was asked */
 	const void *read_only;		 /* registering it for writing fails, as on an adapter */
+	const void *unpinnable;		 /* registering it fails */
 	uint32_t longest_work;		 /* a longer send, read or write breaks its QP */
 	uint32_t longest_rdma;		 /* the same for reads and writes alone */
 	/* Sees the bytes of each send just before the device does. */
@@ -27,8 +28,8 @@ struct spy {
 	unsigned calls;
 	const char *failed_verb;
 	int live_objects;
-	int registrations;   /* made by reg_mr, less all that were deregistered */
-	unsigned all_access; /* the flags of all that it has made */
+	size_t remote_keys;  /* regions from reg_mr that exist, and that a peer may use */
+	unsigned all_access; /* the flags of all that reg_mr has made */
 	uint64_t rdma_bytes; /* posted */
 	struct ibv_context *latest_context;
 	struct ibv_qp *qps[SPY_QPS_MAX]; /* those alive */
@@ -42,6 +43,8 @@ extern struct spy spy;
  * in a fixed order and by the test's thread alone.
  */
 void spy_start(void);
+/* The same, but skips the test on a transport that uses no device. */
+void spy_start_on_verbs(void);
 
 struct ibv_qp_attr spy_query(struct ibv_qp *qp);
 /* Moves a QP to the error state, as a failing link would. */
