@@ -152,7 +152,7 @@ test(
 )
 
 msg_common = {'suite': ['msg'], 'timeout': 600}
-foreach name : ['devices', 'faults', 'wire']
+foreach name : ['wire']
   test('msg-' + name, msg_tests[name], suite: ['msg', 'sanitize'], timeout: 600)
   test(
     'msg-@0@-system'.format(name),
@@ -165,20 +165,40 @@ foreach name : ['devices', 'faults', 'wire']
   test('msg-@0@-udp'.format(name), on_udp, args: msg_tests[name], suite: 'udp', timeout: 600)
 endforeach
 
-foreach name : ['faults']
-  foreach path : ['ring', 'process_vm']
+foreach name : ['faults', 'devices']
+  program = msg_tests[name]
+  foreach transport : ['shm', 'tcp', 'adverb0']
     test(
-      'msg-@0@-@1@'.format(name, path),
-      msg_tests[name],
-      env: ['ADVERB_COPY=' + path],
-      kwargs: msg_common,
+      'msg-@0@-@1@'.format(name, transport),
+      program,
+      env: ['ADVERB_DEVICE=' + transport],
+      suite: ['msg', 'sanitize'],
+      timeout: 600,
     )
   endforeach
   test(
-    'msg-@0@-seccomp'.format(name),
-    without_process_vm,
-    args: msg_tests[name],
-    kwargs: msg_common,
+    'msg-@0@-system'.format(name),
+    adverb_program,
+    args: ['run', '--', program],
+    env: ['ADVERB_DEVICE=system'],
+    depends: preload_library,
+    kwargs: msg_long,
+  )
+  test('msg-@0@-udp'.format(name), on_udp, args: program, kwargs: msg_udp)
+endforeach
+
+msg_faults = msg_tests['faults']
+foreach path : ['ring', 'process_vm']
+  test('msg-faults-' + path, msg_faults, env: ['ADVERB_COPY=' + path], kwargs: msg_long)
+endforeach
+test('msg-faults-seccomp', without_process_vm, args: msg_faults, kwargs: msg_long)
+foreach transport, runs : {'shm': '100', 'tcp': '100', 'adverb0': '50'}
+  test(
+    'msg-simulation-' + transport,
+    msg_tests['devices'],
+    args: '*storm',
+    env: {'ADVERB_DEVICE': transport, 'ADVERB_TEST_RUNS': runs},
+    kwargs: msg_long,
   )
 endforeach
 
