@@ -50,7 +50,10 @@ static bool try_one_sided(struct node *owner, struct node *user)
 /* Opens, connects, and uses each kind of transfer. Any step may fail, but must come to an end. */
 static bool try_everything(const char *tune)
 {
-	struct node *server = node_try_open(TUNE(tune)), *client = node_try_open(TUNE(tune));
+	/* Plain "system" would go on to the second device. */
+	const char *device = strcmp(run_device(), "system") == 0 ? "system:adverb0" : NULL;
+	const struct adv_ep_opts *opts = ADV_OPTS(ep, .device = device, .tune = tune);
+	struct node *server = node_try_open(opts), *client = node_try_open(opts);
 
 	if (!server || !client)
 		return false;

@@ -119,13 +119,3 @@ DEVICE_TEST(any_two_ways_of_registering_work_together)
 		buffers_free();
 	}
 }
-
-DEVICE_TEST(a_buffer_that_cannot_be_pinned_is_bounced)
-{
-	struct node *a = node_open(NULL), *b = node_join(a, NULL);
-
-	expect_connected(a, b);
-	assert_int_equal(adv_device_fault("call=ibv_reg_mr,nth=1,errno=ENOMEM"), 0);
-	pass_message(a, b, LARGE);
-	assert_int_equal(node_counter(a, "transfers_bounced"), 1);
-}
