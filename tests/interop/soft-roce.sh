@@ -76,6 +76,7 @@ both_ways() {
 		if try_pair "$server" "$client" "${@:1:3}" && grep -Eq -- "$4" client &&
 			! grep -Eq 'invalid data|data mismatch' server client; then
 			echo "ok      $title"
+		grep -h 'went each way' client || true
 		else
 			echo "FAILED  $title"
 			tail -v -n 30 server client
@@ -137,7 +138,7 @@ for program in ib_{send,write,read,atomic}_{lat,bw}; do
 done
 
 flood="env ADVERB_TEST_SEED=$RANDOM ADVERB_FAULT=completion=RETRY_EXC_ERR,nth=100,count=3,rate=2%"
-flood+=" ADVERB_DEVICE=system $messaging/apart"
+flood+=" ADVERB_FABRIC=$ADVERB_FABRIC ADVERB_DEVICE=system $messaging/apart"
 both_ways tcp "$flood listen SERVER" "$flood dial SERVER" 'flood has passed .* [1-9][0-9]* links'
 messaging_in_guest adapter '*'
 messaging_in_guest data "${GUEST_TESTS:-*}"

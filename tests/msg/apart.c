@@ -59,7 +59,11 @@ int main(int argc, char **argv)
 
 	if (!listens)
 		node_dial(node, address, NULL);
-	node->peer = await_event(node, ADV_EV_PEER_UP).peer;
+
+	const struct adv_event first = await_event(node, 0);
+
+	require(first.type == ADV_EV_PEER_UP, "%s", adv_explain(node->ep, &first));
+	node->peer = first.peer;
 	try_atomics(node);
 	swap_huge_messages(node);
 	traffic_run(traffic_start(node, (struct traffic_plan){ MESSAGES, .largest = LARGE }), NULL);
