@@ -2,6 +2,7 @@ util_library = static_library(
   'util',
   'barrier.c',
   'biased_lock.c',
+  'copy_paths.c',
   'error.c',
   'fd.c',
   'fd_passing.c',

@@ -3,6 +3,7 @@
 #include "device/inspect.h"
 #include "diagnose/settings.h"
 #include "util/barrier.h"
+#include "util/copy_paths.h"
 #include "util/error.h"
 #include "util/file_size.h"
 #include "util/number.h"
@@ -43,11 +44,17 @@ void try_device(struct diagnosis *diagnosis)
 			"eventfd and abstract Unix sockets in the sandbox";
 }
 
-static bool is_switched_off(struct diagnosis *diagnosis, const char *path)
+/* A wrong ADVERB_COPY is for try_device() to report. */
+static struct copy_paths allowed_paths(void)
 {
-	const char *paths = variable_value("ADVERB_COPY");
+	struct copy_paths allowed;
 
-	if (!paths || strcasestr(paths, path))
+	return copy_paths_read(&allowed) ? (struct copy_paths){ true, true } : allowed;
+}
+
+static bool is_switched_off(struct diagnosis *diagnosis, bool is_allowed)
+{
+	if (is_allowed)
 		return false;
 	conclude(diagnosis, GRADE_WARNING, "ADVERB_COPY leaves it out");
 	diagnosis->cure = "unset ADVERB_COPY";
@@ -56,7 +63,7 @@ static bool is_switched_off(struct diagnosis *diagnosis, const char *path)
 
 void try_mapped(struct diagnosis *diagnosis)
 {
-	if (is_switched_off(diagnosis, "mapped"))
+	if (is_switched_off(diagnosis, allowed_paths().mapped))
 		return;
 	if (!file_size_is_allowed(MIB)) {
 		conclude(diagnosis, GRADE_ERROR, "the limit on file size forbids shared memory");
@@ -143,7 +150,7 @@ static bool yama_restricts(void)
 
 void try_process_vm(struct diagnosis *diagnosis)
 {
-	if (is_switched_off(diagnosis, "process_vm"))
+	if (is_switched_off(diagnosis, allowed_paths().process_vm))
 		return;
 	errno = copy_between_siblings();
 	if (errno == 0) {

@@ -1,8 +1,8 @@
 #include "link/common/settings.h"
 
 #include "diagnose/witness.h"
+#include "util/copy_paths.h"
 #include "util/error.h"
-#include "util/parse.h"
 #include "util/words.h"
 
 #include <stdio.h>
@@ -25,27 +25,12 @@ static int read_fabric(struct link_settings *settings)
 
 static int read_copy_paths(struct link_settings *settings)
 {
-	enum { MAPPED, PROCESS_VM };
-	static const char *const paths[] = {
-		[MAPPED] = "mapped", [PROCESS_VM] = "process_vm", "ring", NULL
-	};
-	const char *value = variable_value("ADVERB_COPY");
-	char text[256], *rest = text;
+	struct copy_paths allowed;
+	const int ret = copy_paths_read(&allowed);
 
-	settings->use_mapped = settings->use_process_vm = !value;
-	if (!value)
-		return 0;
-	if (snprintf(text, sizeof(text), "%s", value) >= (int)sizeof(text))
-		return fail(EINVAL, "ADVERB_COPY: the list is too long");
-	for (const char *path; (path = parse_next_item(&rest));) {
-		const int choice = word_choose(path, paths);
-
-		if (choice < 0)
-			return word_blame("ADVERB_COPY");
-		settings->use_mapped |= choice == MAPPED;
-		settings->use_process_vm |= choice == PROCESS_VM;
-	}
-	return 0;
+	settings->use_mapped = allowed.mapped;
+	settings->use_process_vm = allowed.process_vm;
+	return ret;
 }
 
 static int read_link(struct link_settings *settings)

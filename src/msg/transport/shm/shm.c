@@ -6,10 +6,10 @@
 #include "msg/transport/shm/handshake.h"
 #include "msg/transport/shm/polling.h"
 #include "util/barrier.h"
+#include "util/copy_paths.h"
 #include "util/error.h"
 #include "util/fd.h"
 #include "util/memfd.h"
-#include "util/words.h"
 
 #include <stdlib.h>
 
@@ -148,14 +148,18 @@ static const struct transport_ops transport_ops = {
 
 struct transport *shm_open_transport(struct loop *loop, uint64_t incarnation)
 {
-	const char *copy_paths = variable_value("ADVERB_COPY");
+	struct copy_paths allowed;
+
+	if (copy_paths_read(&allowed))
+		return NULL;
+
 	struct shm *shm = malloc(sizeof(*shm));
 
 	if (!shm)
 		return fail_null(ENOMEM, "no memory for the shm transport");
 	*shm = (struct shm){ .transport = { &transport_ops, loop, "shm", .in_use = true },
 			     .has_heavy_barrier = heavy_barrier_enable(),
-			     .may_map = !copy_paths || strcasestr(copy_paths, "mapped"),
+			     .may_map = allowed.mapped,
 			     .host = host_identity(),
 			     .arrivals.fd = -1 };
 	if (handshake_listen(shm, incarnation) == 0)
