@@ -5,10 +5,11 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 
 #define RECEIVE_TIMEOUT (60 * ADV_SEC)
 
-enum { EVENT_BATCH = 64, SCATTERING_STEP = 1000003 };
+enum { EVENT_BATCH = 64, EMPTY_POLLS_PER_YIELD = 1024, SCATTERING_STEP = 1000003 };
 
 /* What a loop needs, copied to where the library's calls cannot force it to be read again. */
 struct loop {
@@ -17,6 +18,7 @@ struct loop {
 	struct adv_ep *ep;
 	adv_peer peer;
 	bool blocking, deadline;
+	unsigned empty_polls; /* in a row */
 	struct adv_event *events;
 };
 
@@ -50,8 +52,12 @@ static inline void traffic_poll(struct traffic *traffic)
 		else
 			session_handle(loop->session, event);
 	}
-	if (count == 0 && unlikely(loop->blocking))
+	if (count > 0)
+		loop->empty_polls = 0;
+	else if (unlikely(loop->blocking))
 		sleep_on_descriptor(loop->session);
+	else if (unlikely(++loop->empty_polls % EMPTY_POLLS_PER_YIELD == 0))
+		sched_yield(); /* the other end may be waiting for this CPU */
 }
 
 /* Takes the result of a post. If it returns false, post again. */
