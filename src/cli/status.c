@@ -11,7 +11,7 @@
 #define FIRST_INTERVAL (200 * MILLISECOND)
 #define WATCH_INTERVAL SECOND
 
-static void print(const json_t *status, bool as_json, bool watches)
+static void print(const json_t *status, pid_t pid, bool as_json, bool watches)
 {
 	if (as_json) {
 		json_dumpf(status, stdout,
@@ -20,7 +20,7 @@ static void print(const json_t *status, bool as_json, bool watches)
 	} else {
 		if (watches)
 			fputs(isatty(STDOUT_FILENO) ? "\033[H\033[J" : "\n", stdout);
-		status_print(status);
+		status_print(status, pid);
 	}
 	if (fflush(stdout))
 		exit_after_output();
@@ -64,7 +64,7 @@ static int status_main(int argc, char **argv)
 		json_t *status = status_sample((pid_t)pid);
 
 		status_compare(status, earlier);
-		print(status, as_json, watches);
+		print(status, (pid_t)pid, as_json, watches);
 		json_decref(earlier);
 		earlier = status;
 		if (!watches)

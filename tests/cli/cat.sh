@@ -179,6 +179,9 @@ test_bad_arguments() {
 		expect_refusal 2 "address|port" "$ADVERB" cat --listen "$bad"
 	done
 	expect_refusal 1 "pigeon" env ADVERB_TUNE=pigeon=1 "$ADVERB" cat --listen 127.0.0.1:0
+	expect_refusal 1 "ADVERB_COPY: 'unmapped'" env -u ADVERB_LINK -u ADVERB_DEVICE ADVERB_COPY=unmapped \
+		"$ADVERB" cat --listen 127.0.0.1:0
+	expect_refusal 2 "no scheme" "$ADVERB" cat tcp://127.0.0.1:7471
 	expect_refusal 2 "no HOST:PORT" "$ADVERB" cat
 	expect_refusal 2 "'--listen' needs a value" "$ADVERB" cat --listen
 	expect_refusal 2 "'-l' needs a value" "$ADVERB" cat -l

@@ -47,6 +47,7 @@ test_status_of_no_process() {
 		expect_refusal 1 "there is no process $nobody" "$ADVERB" status $format "$nobody"
 	done
 	expect_equal "$("$ADVERB" status --json $$ | jq -c .processes)" '[]'
+	"$ADVERB" status $$ | grep -q "^Process $$ has no endpoint"
 	expect_refusal 2 "does not go with --json" "$ADVERB" status --prometheus --json
 }
 
@@ -93,6 +94,7 @@ test_doctor_names_the_transport() {
 test_doctor_fails_bad_settings() {
 	expect_doctor_error pigeon ADVERB_TUNE=pigeon=1
 	expect_doctor_error pigeon ADVERB_DEVICE=pigeon
+	expect_doctor_error ADVERB_COPY ADVERB_COPY=unmapped
 }
 
 run_tests "$@"

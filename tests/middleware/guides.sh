@@ -15,6 +15,7 @@ blocks() {
 # run_commands PAGE COUNT: in a stand-in for the checkout. CI itself runs the make targets.
 run_commands() {
 	local block
+	unset ADVERB_LINK # as for a reader: with it, messaging would take the software device
 	blocks sh "$1"
 	expect_equal "$(find . -name 'block*' | wc -l)" "$2"
 	ln -s "$(dirname "$ADVERB")" build

@@ -169,11 +169,17 @@ static void print_interface(const json_t *interface)
 	print_counts(json_object_get(interface, "counters"), "    ");
 }
 
-void status_print(const json_t *status)
+void status_print(const json_t *status, pid_t pid)
 {
+	const bool is_empty = json_array_size(json_object_get(status, "processes")) == 0;
 	const json_t *process, *part;
 
-	if (json_array_size(json_object_get(status, "processes")) == 0)
+	if (is_empty && pid)
+		printf("Process %d has no endpoint or device open, as this user and in this "
+		       "network "
+		       "namespace.\n",
+		       pid);
+	else if (is_empty)
 		puts("No process of this user has an endpoint or the device open in this network "
 		     "namespace.");
 	for_each_in(process, status, "processes") {

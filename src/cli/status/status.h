@@ -8,7 +8,8 @@
 json_t *status_sample(pid_t pid);
 /* Adds the rates, and leaves "waiting" only where nothing has moved since `earlier`. */
 void status_compare(json_t *status, const json_t *earlier);
-void status_print(const json_t *status);
+/* `pid` is the one that was sampled. */
+void status_print(const json_t *status, pid_t pid);
 void status_print_prometheus(const json_t *status);
 
 static inline long long count_in(const json_t *object, const char *key)

@@ -23,6 +23,8 @@ const char *address_split(char *text, bool to_listen, char **host, char **port)
 {
 	char *colon = strrchr(text, ':');
 
+	if (strstr(text, "://"))
+		return "it takes no scheme: write host:port";
 	if (!colon || strchr(colon, ']'))
 		return "it needs a port, as in host:port";
 	*colon = '\0';
