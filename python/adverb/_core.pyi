@@ -58,6 +58,8 @@ class Endpoint:
         """Never waits. Returns whether there were events."""
     def arm(self) -> bool:
         """False if there is more to poll."""
+    def is_armed(self) -> bool:
+        """Any poll ends that, also the one that a start makes when no operation is free."""
     def ready(self) -> list[Future[None]]: ...
 
 def send(ep: Endpoint, peer: int, data: Any, tag: int, sync: bool, /) -> Operation[None]: ...

@@ -82,7 +82,7 @@ class Driver:
         try:
             if not finished:
                 await self._wait(operation, timeout)
-            elif self._ready:
+            elif self._ready or not (self._scheduled or self._core.is_armed()):
                 self._poll()
             if self._calls >= CALLS_PER_YIELD:
                 self._calls = 0

@@ -29,6 +29,7 @@ struct endpoint {
 	struct list regions;
 	struct list waiters; /* threads without the GIL, of which at most one polls */
 	bool polling;
+	bool armed;	 /* adv_arm() has succeeded since the last poll */
 	PyObject *ready; /* a list of the `waiter` of each finished operation that has one */
 
 	struct list peer_events;

@@ -273,7 +273,13 @@ static PyObject *arm(PyObject *object, PyObject *Py_UNUSED(none))
 
 	int ret = self->ep ? adv_arm(self->ep) : 0;
 
+	self->armed = ret == 0;
 	return ret == 0 || ret == -EAGAIN ? PyBool_FromLong(ret == 0) : checked(ret);
+}
+
+static PyObject *is_armed(PyObject *object, PyObject *Py_UNUSED(none))
+{
+	return PyBool_FromLong(((struct endpoint *)object)->armed);
 }
 
 static PyObject *ready(PyObject *object, PyObject *Py_UNUSED(none))
@@ -294,6 +300,7 @@ static PyMethodDef methods[] = {
 	{ "fileno", descriptor, METH_NOARGS, NULL },
 	{ "poll", poll_once, METH_NOARGS, NULL },
 	{ "arm", arm, METH_NOARGS, NULL },
+	{ "is_armed", is_armed, METH_NOARGS, NULL },
 	{ "ready", ready, METH_NOARGS, NULL },
 	{ 0 },
 };

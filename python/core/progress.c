@@ -53,6 +53,7 @@ static int poll_events(struct endpoint *self, int64_t timeout)
 	struct adv_ep *ep = self->ep;
 
 	self->polling = true;
+	self->armed = false;
 
 	PyThreadState *thread = endpoint_leave_python(self);
 	int count = adv_poll(ep, events, EVENTS_PER_POLL, timeout);

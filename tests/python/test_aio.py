@@ -187,3 +187,22 @@ async def test_another_loop_is_refused(server, peer):
         await asyncio.to_thread(asyncio.run, server.recv())
     with pytest.raises(RuntimeError, match="no running event loop"):
         await asyncio.to_thread(adverb.aio.open)
+
+
+def test_a_call_over_max_ops_leaves_the_descriptor_armed():
+    async def main():
+        async with adverb.aio.open("127.0.0.1:0", max_ops=2) as server:
+            with adverb.open() as client:
+                peer = await asyncio.to_thread(client.connect, server.address)
+                receives = [await started(server.recv()) for _ in range(2)]
+                while server._driver._scheduled:  # until the loop sleeps on the descriptor
+                    await asyncio.sleep(0)
+                with pytest.raises(adverb.Error, match="max_ops"):
+                    await server.recv()
+                assert server._driver._scheduled or server._core.is_armed()
+                peer.send(b"1")
+                peer.send(b"2")
+                done, _ = await asyncio.wait(receives, timeout=5)
+                assert sorted(task.result().data for task in done) == [b"1", b"2"]
+
+    asyncio.run(main())
