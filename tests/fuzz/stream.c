@@ -242,7 +242,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	run = (struct run){ .gives_place = true };
 	open_sockets();
 	pipe_in_test = transport->ops->connect(
-		transport, &(struct pipe_terms){ .socket = run.ends[0], .checksum = choose(16) == 15 });
+		transport,
+		&(struct pipe_terms){ .socket = run.ends[0], .checksum = choose(16) == 15 });
 	pipe_in_test->ops->start(pipe_in_test);
 	for (int steps = 0; steps < STEPS_MAX && script.left > 0 && !run.has_ended &&
 			    run.made <= STREAM_MAX - FRAME_MAX;

@@ -68,6 +68,7 @@ msg_sources = {
   'wire': msg_wire_sources + files(
     'wire/by_hand.c',
     'wire/formats.c',
+    'wire/gathering.c',
     'wire/rings.c',
     'wire/scripted.c',
     'wire/soundness.c',

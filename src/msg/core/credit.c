@@ -104,7 +104,7 @@ NOINLINE void credit_note_lack(struct peer *peer)
 		ask_for_scale(peer, 2 * credit->scale);
 }
 
-NOINLINE void credit_report(struct peer *peer)
+static void report(struct peer *peer, void (*end)(struct peer *peer, const struct packet *packet))
 {
 	struct credit *credit = &peer->credit;
 	uint8_t *body = output_begin_reply(peer, CREDIT_BODY);
@@ -116,9 +116,18 @@ NOINLINE void credit_report(struct peer *peer)
 					   credit->received.messages,
 					   credit->received.messages - credit->withheld.messages,
 					   credit->received.bytes - credit->withheld.bytes });
-	output_end_reply(peer,
-			 &(struct packet){ credit->latest_ping, CREDIT_BODY, PACKET_CREDIT, 0 });
+	end(peer, &(struct packet){ credit->latest_ping, CREDIT_BODY, PACKET_CREDIT, 0 });
 	peer->core->loop->counters.acks_sent++;
+}
+
+NOINLINE void credit_report(struct peer *peer)
+{
+	report(peer, output_end_reply);
+}
+
+NOINLINE void credit_report_at_leisure(struct peer *peer)
+{
+	report(peer, output_end_at_leisure);
 }
 
 uint64_t credit_ping(struct peer *peer)

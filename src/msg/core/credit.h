@@ -61,6 +61,8 @@ static inline bool credit_report_is_due(const struct credit *credit)
 void credit_note_lack(struct peer *peer);
 /* Tells the peer what has come, and returns what is not withheld. */
 void credit_report(struct peer *peer);
+/* The same, for a report that is merely due. It may leave with the program's answer. */
+void credit_report_at_leisure(struct peer *peer);
 /* Returns the number that `pings_answered` reaches once the peer has all sent so far. */
 uint64_t credit_ping(struct peer *peer);
 /* Of a message that has been counted as received. False if it was sent without credit. */

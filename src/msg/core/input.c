@@ -22,7 +22,7 @@ static void copy_once(uint8_t *copy, const uint8_t *body, size_t length)
 static void report_if_due(struct peer *peer)
 {
 	if (unlikely(credit_report_is_due(&peer->credit)))
-		credit_report(peer);
+		credit_report_at_leisure(peer);
 }
 
 /* These return NULL, or what the peer did wrong. */

@@ -84,6 +84,20 @@ void output_end_reply(struct peer *peer, const struct packet *packet)
 		peer_schedule(peer);
 }
 
+/* Only the endpoint's thread can promise that there is a next turn. */
+void output_end_at_leisure(struct peer *peer, const struct packet *packet)
+{
+	struct pipe *pipe = peer->pipe;
+
+	if (!backlog_is_empty(&peer->backlog) || !pipe->ops->flush_soon ||
+	    !peer->core->loop->tune.progress) {
+		output_end_reply(peer, packet);
+		return;
+	}
+	pipe->ops->commit(pipe, packet);
+	pipe->ops->flush_soon(pipe);
+}
+
 void output_reply(struct peer *peer, enum packet_type type, unsigned flags, uint64_t tag)
 {
 	if (output_begin_reply(peer, 0))
@@ -167,9 +181,9 @@ void output_end_bundle(struct peer *peer, bool unattended)
 {
 	struct bundling *bundling = &peer->bundling;
 
-	/* A stream that only waits for credit or room is still dense. */
+	/* A stream that waits for credit, or has yet to hear that it has come, is still dense. */
 	if (unattended || (bundling->streak < WORTHWHILE_BUNDLE && !peer->credit.lacking.since &&
-			   !peer->ready_owed))
+			   !peer->ready_owed && !peer->ready.queued.listed))
 		bundling->is_on = false;
 	bundling->streak = 0;
 	output_flush(peer);

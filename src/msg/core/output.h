@@ -27,6 +27,8 @@ void output_end(struct peer *peer, const struct packet *packet);
 /* The same for a packet that leaves by the end of the turn. NULL if the connection is ending. */
 uint8_t *output_begin_reply(struct peer *peer, uint32_t length);
 void output_end_reply(struct peer *peer, const struct packet *packet);
+/* Or for one that can wait for the next turn, and so share a system call with an answer. */
+void output_end_at_leisure(struct peer *peer, const struct packet *packet);
 /* One with no body. */
 void output_reply(struct peer *peer, enum packet_type type, unsigned flags, uint64_t tag);
 

@@ -3,6 +3,8 @@
 #include "msg/core/rendezvous.h"
 #include "util/error.h"
 
+enum { COPIED_LATE_LEAST = 8 * KIB };
+
 /* Writes the words that come before a small message. Returns where its bytes go, or NULL. */
 static uint8_t *begin_small(struct peer *peer, struct packet *packet, uint64_t send_id,
 			    uint64_t imm)
@@ -133,6 +135,16 @@ NOINLINE static int refuse_for_now(struct peer *peer)
 	return -EAGAIN;
 }
 
+/* Whether its copy is worth taking off the way to the peer. */
+static bool leaves_before_copy(const struct post *post, size_t count, uint64_t length)
+{
+	const struct peer *peer = post->peer;
+
+	return length >= COPIED_LATE_LEAST && count == 1 && !peer->bundling.is_on &&
+	       !(post->options.flags & (ADV_MORE | ADV_IMM)) && backlog_is_empty(&peer->backlog) &&
+	       peer->pipe->ops->commit_from;
+}
+
 static int send_small(const struct post *post, uint64_t tag, const struct iovec *iov, size_t count,
 		      uint64_t length)
 {
@@ -142,8 +154,12 @@ static int send_small(const struct post *post, uint64_t tag, const struct iovec 
 
 	if (unlikely(!bytes))
 		return negative_errno();
-	iovec_gather(iov, count, bytes);
-	output_end(peer, &packet);
+	if (unlikely(leaves_before_copy(post, count, length))) {
+		peer->pipe->ops->commit_from(peer->pipe, &packet, bytes, iov->iov_base);
+	} else {
+		iovec_gather(iov, count, bytes);
+		output_end(peer, &packet);
+	}
 	if (post->options.flags & ADV_MORE)
 		peer_schedule(peer);
 	else

@@ -10,11 +10,6 @@ struct loan {
 	const void *lender; /* NULL once the body is our own copy */
 };
 
-static bool seals(const struct replay *replay)
-{
-	return replay->checksum_agreed || replay->pool->loop->tune.checksum;
-}
-
 static uint32_t retained(const struct replay *replay)
 {
 	return replay->written.bytes - replay->acknowledged.bytes;
@@ -137,7 +132,7 @@ void replay_commit(struct replay *replay, const struct packet *packet)
 		replay->after_message = replay->written.sequence;
 		replay->has_message = true;
 	}
-	if (unlikely(seals(replay)))
+	if (unlikely(replay_seals(replay)))
 		frame_seal(header);
 }
 
@@ -145,7 +140,7 @@ bool replay_lend(struct replay *replay, const struct packet *packet, const void 
 		 const void *lender)
 {
 	const struct loan loan = { body, lender };
-	uint8_t *place = seals(replay) ? NULL : replay_reserve(replay, sizeof(loan));
+	uint8_t *place = replay_seals(replay) ? NULL : replay_reserve(replay, sizeof(loan));
 	struct packet lent = *packet;
 
 	if (!place)
@@ -183,7 +178,7 @@ void replay_make_ack(struct replay *replay, uint8_t bytes[FRAME_HEADER])
 {
 	frame_encode(bytes,
 		     &(struct frame){ .packet.type = FRAME_ACK, .ack = tell_received(replay) });
-	if (seals(replay))
+	if (replay_seals(replay))
 		frame_seal(bytes);
 	replay->pool->loop->counters.acks_sent++;
 }
@@ -279,5 +274,5 @@ void replay_describe(const struct replay *replay, struct text *text)
 	text_add(text, "packets: %u sent, %u unacknowledged, %u unposted, %u received\n", written,
 		 written - replay->acknowledged.sequence, written - replay->sent.sequence,
 		 replay->received);
-	text_add(text, "checksums: %s\n", seals(replay) ? "on" : "off");
+	text_add(text, "checksums: %s\n", replay_seals(replay) ? "on" : "off");
 }

@@ -69,6 +69,12 @@ void replay_rest(struct replay *replay);
 void replay_free(struct replay *replay);
 void replay_describe(const struct replay *replay, struct text *text);
 
+/* Whether replay_commit() adds a checksum, for which it reads the body. */
+static inline bool replay_seals(const struct replay *replay)
+{
+	return replay->checksum_agreed || replay->pool->loop->tune.checksum;
+}
+
 static inline bool replay_has_unsent(const struct replay *replay)
 {
 	return replay->sent.sequence != replay->written.sequence;

@@ -94,6 +94,12 @@ struct pipe_ops {
 	void (*commit)(struct pipe *pipe, const struct packet *packet);
 	/* Optional, for a pipe that gathers packets. */
 	void (*flush)(struct pipe *pipe);
+	/* Optional: flushes at the next progress() or arm(), unless something else has by then. */
+	void (*flush_soon)(struct pipe *pipe);
+	/* Optional: commit() and flush(), with the body copied from `bytes` only once it has left.
+	 */
+	void (*commit_from)(struct pipe *pipe, const struct packet *packet, uint8_t *body,
+			    const void *bytes);
 	/* Optional: a plain message in one step, with no cancellation point. False if it is full.
 	 */
 	bool (*send)(struct pipe *pipe, uint64_t tag, const void *bytes, uint32_t length);

@@ -40,7 +40,8 @@ static struct replay_cursor list_unsent(const struct tcp_pipe *pipe, struct segm
 		const struct replay_frame frame = replay_step(&cursor);
 
 		add(segments, frame.header, FRAME_HEADER);
-		add(segments, frame.body, frame.length);
+		add(segments, frame.body == pipe->out.unfilled ? pipe->out.filling : frame.body,
+		    frame.length);
 	}
 	return cursor;
 }

@@ -8,8 +8,9 @@
 struct tcp {
 	struct transport transport;
 	struct chunk_pool chunks;
-	struct list readable; /* pipes to read at the next turn */
-	struct list hot;      /* pipes that have received lately */
+	struct list readable;  /* pipes to read at the next turn */
+	struct list hot;       /* pipes that have received lately */
+	struct list unflushed; /* pipes to write at the next turn */
 	uint32_t hot_count, pipe_count, turns;
 };
 
@@ -29,6 +30,8 @@ struct tcp_output {
 	uint8_t ack[FRAME_HEADER]; /* it goes before any further frame */
 	bool is_blocked;	   /* the socket is full, or has failed */
 	int error;		   /* of a send, which a read would then take for a hang-up */
+	/* During commit_from(): the place of a body, and where its bytes are meanwhile. */
+	const uint8_t *unfilled, *filling;
 };
 
 struct tcp_pipe {
@@ -40,7 +43,7 @@ struct tcp_pipe {
 	struct tcp_output out;
 	bool is_resuming; /* the peer's first frame will say where to go on */
 	bool wants_room;
-	struct list_mark readable, hot;
+	struct list_mark readable, hot, unflushed;
 	uint32_t received_seen; /* at the last housekeeping */
 	struct timer housekeeping;
 };

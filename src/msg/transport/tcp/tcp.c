@@ -108,12 +108,21 @@ static void socket_is_ready(struct watch *watch)
 	list_mark(&pipe->tcp->readable, &pipe->readable);
 }
 
+static void write_unflushed(struct tcp *tcp)
+{
+	list_for_each(struct tcp_pipe, pipe, &tcp->unflushed, unflushed.node) {
+		list_unmark(&tcp->unflushed, &pipe->unflushed);
+		output_write(pipe);
+	}
+}
+
 static bool progress(struct transport *transport)
 {
 	struct tcp *tcp = tcp_of(transport);
 	struct loop *loop = transport->loop;
 	bool moved = false;
 
+	write_unflushed(tcp);
 	if (tcp->hot_count <= SPUN_MAX)
 		list_for_each(struct tcp_pipe, pipe, &tcp->hot, hot.node)
 			list_mark(&tcp->readable, &pipe->readable);
@@ -137,7 +146,10 @@ static bool progress(struct transport *transport)
 
 static bool arm(struct transport *transport)
 {
-	return list_empty(&tcp_of(transport)->readable);
+	struct tcp *tcp = tcp_of(transport);
+
+	write_unflushed(tcp);
+	return list_empty(&tcp->readable);
 }
 
 static void drain(struct pipe *base)
@@ -180,6 +192,32 @@ static void commit(struct pipe *base, const struct packet *packet)
 	replay_commit(&pipe->replay, packet);
 	if (replay_unsent_bytes(&pipe->replay) >= GATHERED_MAX)
 		flush(base);
+}
+
+static void flush_soon(struct pipe *base)
+{
+	struct tcp_pipe *pipe = tcp_pipe_of(base);
+
+	list_mark(&pipe->tcp->unflushed, &pipe->unflushed);
+}
+
+static void commit_from(struct pipe *base, const struct packet *packet, uint8_t *body,
+			const void *bytes)
+{
+	struct tcp_pipe *pipe = tcp_pipe_of(base);
+
+	if (replay_seals(&pipe->replay)) {
+		memcpy(body, bytes, packet->length);
+		replay_commit(&pipe->replay, packet);
+		flush(base);
+		return;
+	}
+	pipe->out.unfilled = body;
+	pipe->out.filling = bytes;
+	replay_commit(&pipe->replay, packet);
+	flush(base);
+	pipe->out.unfilled = NULL;
+	memcpy(body, bytes, packet->length);
 }
 
 static bool lend(struct pipe *base, const struct packet *packet, const void *body,
@@ -238,6 +276,7 @@ static void forget_socket(struct tcp_pipe *pipe)
 	input_reset(pipe);
 	cool(pipe);
 	list_unmark(&pipe->tcp->readable, &pipe->readable);
+	list_unmark(&pipe->tcp->unflushed, &pipe->unflushed);
 }
 
 static void socket_changed(struct pipe *base, int socket)
@@ -299,6 +338,8 @@ static const struct pipe_ops pipe_ops = {
 	.reserve = reserve,
 	.commit = commit,
 	.flush = flush,
+	.flush_soon = flush_soon,
+	.commit_from = commit_from,
 	.lend = lend,
 	.recall = recall,
 	.has_delivered = has_delivered,
