@@ -13,13 +13,14 @@ struct domain {
 	struct fid_domain fid;
 	struct pool operations, bounces;
 	struct biased_lock lock; /* held for every call on the domain's objects, but not asleep */
+	_Atomic uint32_t polls; /* of its endpoints, by the program; the thread reads it unlocked */
 	struct fabric *fabric;
 	unsigned children;
 	struct list endpoints; /* those that are enabled */
 	void *regions;	       /* a tsearch() tree, by key */
 	bool virtual_addresses;
 	enum fi_av_type av_type;
-	/* For FI_PROGRESS_AUTO. */
+	/* See progress_thread.h. */
 	bool has_thread;
 	sem_t closing;
 	pthread_t thread;

@@ -11,6 +11,7 @@ fabric_sources = files(
   'name.c',
   'peer.c',
   'progress.c',
+  'progress_thread.c',
   'provider.c',
   'region.c',
   'transfer/atomic.c',

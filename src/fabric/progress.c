@@ -1,6 +1,7 @@
 #include "fabric/progress.h"
 
 #include "fabric/transfer/control.h"
+#include "util/ordering.h"
 
 enum { BATCH = 32 };
 
@@ -32,18 +33,27 @@ static NOINLINE void arm_again(struct endpoint *ep)
 		poll_once(ep);
 }
 
+NOINLINE void domain_sweep(struct domain *domain)
+{
+	list_for_each(struct endpoint, ep, &domain->endpoints, in_domain) {
+		while (poll_once(ep) == BATCH)
+			;
+		arm_again(ep);
+	}
+}
+
 void endpoint_progress(struct endpoint *ep)
 {
+	const uint32_t polls = load_relaxed(&ep->domain->polls) + 1;
+
+	store_relaxed(&ep->domain->polls, polls);
+	if (unlikely(polls % POLLS_PER_SWEEP == 0)) {
+		domain_sweep(ep->domain);
+		return;
+	}
 	poll_once(ep);
 	if (unlikely(ep->armed_waiters > 0))
 		arm_again(ep);
-}
-
-void endpoint_drain(struct endpoint *ep)
-{
-	while (poll_once(ep) == BATCH)
-		;
-	arm_again(ep);
 }
 
 ssize_t endpoint_refused(struct endpoint *ep, int error)

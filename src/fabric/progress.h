@@ -3,10 +3,13 @@
 
 #include "fabric/endpoint.h"
 
-/* One poll. No handler of an event may call these. */
+/* A peer may be waiting for an answer from an endpoint that the program does not poll. */
+enum { POLLS_PER_SWEEP = 1024 };
+
+/* One poll, and now and then a sweep. No handler of an event may call these. */
 void endpoint_progress(struct endpoint *ep);
-/* Polls until no event is left. */
-void endpoint_drain(struct endpoint *ep);
+/* Polls each endpoint until it has no event left. */
+void domain_sweep(struct domain *domain);
 
 COLD ssize_t endpoint_refused(struct endpoint *ep, int error);
 

@@ -1,6 +1,7 @@
 #include "fabric/region.h"
 
 #include "fabric/endpoint.h"
+#include "fabric/progress_thread.h"
 #include "util/random.h"
 
 #include <endian.h>
@@ -131,7 +132,7 @@ static int choose_key(struct region *region)
 		region->fid.key = random_u64() >> 1; /* never FI_KEY_NOTAVAIL */
 		listed = tsearch(region, &region->domain->regions, compare_keys);
 	} while (listed && *listed != region);
-	return listed ? 0 : -FI_ENOMEM;
+	return listed ? 0 : fail(FI_ENOMEM, "no memory to list a region");
 }
 
 static int region_open(struct fid *domain, const void *buf, size_t len, uint64_t access,
@@ -157,9 +158,12 @@ static int region_open(struct fid *domain, const void *buf, size_t len, uint64_t
 
 	DOMAIN_LOCK(region->domain);
 
-	if (choose_key(region)) {
+	/* Peers will ask what the key stands for, perhaps while the program computes. */
+	int ret = region->access ? domain_thread_start(region->domain) : 0;
+
+	if (ret || (ret = choose_key(region))) {
 		free(region);
-		return -FI_ENOMEM;
+		return logged(ret);
 	}
 	region->domain->children++;
 	*out = &region->fid;

@@ -72,6 +72,19 @@ fi_addr_t site_insert(struct site *site, const void *name)
 	return addr;
 }
 
+fi_addr_t site_insert_by_port(struct site *site, const struct site *other)
+{
+	char text[128];
+	size_t length = sizeof(text);
+	fi_addr_t addr;
+
+	fi_av_straddr(site->av, other->name, text, &length);
+	assert_memory_equal(text, "adverb://127.0.0.1:", strlen("adverb://127.0.0.1:"));
+	assert_int_equal(
+		fi_av_insertsvc(site->av, "127.0.0.1", strrchr(text, ':') + 1, &addr, 0, NULL), 1);
+	return addr;
+}
+
 int sites_open(__attribute__((unused)) void **state)
 {
 	for (int i = 0; i < SITES_MAX; i++)

@@ -32,6 +32,8 @@ struct fi_info *hints_new(void);
 void site_open(struct site *site, struct fi_info *hints, uint64_t bind_flags);
 void site_close(struct site *site);
 fi_addr_t site_insert(struct site *site, const void *name);
+/* With only the host and port of `other`. */
+fi_addr_t site_insert_by_port(struct site *site, const struct site *other);
 
 /* These are open during a test that has `with_sites`. Site i is address i in each of them. */
 extern struct site sites[SITES_MAX];

@@ -113,26 +113,13 @@ TEST(a_removed_entry_is_used_again)
 	pass_one(b, 0, a, 1);
 }
 
-static fi_addr_t insert_by_port(struct site *site, const struct site *other)
-{
-	char text[128];
-	size_t length = sizeof(text);
-	fi_addr_t addr;
-
-	fi_av_straddr(site->av, other->name, text, &length);
-	assert_memory_equal(text, "adverb://127.0.0.1:", strlen("adverb://127.0.0.1:"));
-	assert_int_equal(
-		fi_av_insertsvc(site->av, "127.0.0.1", strrchr(text, ':') + 1, &addr, 0, NULL), 1);
-	return addr;
-}
-
 TEST(peers_known_only_by_host_and_port_are_told_apart)
 {
 	site_open(a, hints_new(), 0);
 	site_open(b, hints_new(), 0);
 
-	const fi_addr_t self = insert_by_port(a, a), second = insert_by_port(a, b);
-	const fi_addr_t first = insert_by_port(b, a);
+	const fi_addr_t self = site_insert_by_port(a, a), second = site_insert_by_port(a, b);
+	const fi_addr_t first = site_insert_by_port(b, a);
 
 	POST(fi_recv(b->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, b));
 	POST(fi_inject(a->ep, NULL, 0, second));

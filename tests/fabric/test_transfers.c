@@ -129,9 +129,9 @@ TEST(peeks_look_claim_and_discard)
 	receive_with(FI_PEEK | FI_CLAIM, &other);
 	assert_int_equal(expect_success(b->rx, &other).entry.data, 3);
 	receive_with(FI_CLAIM | FI_DISCARD, &other);
-	expect_success(b->rx, &other);
+	assert_int_equal(expect_success(b->rx, &other).entry.tag, TAG);
 	receive_with(FI_PEEK, &other);
-	expect_error(b->rx, &other, FI_ENOMSG, "no message");
+	expect_error(b->rx, &other, FI_ENOMSG, "No message");
 	receive_with(FI_CLAIM, &first);
 	assert_int_equal(expect_success(b->rx, &first).entry.data, 1);
 	assert_pattern(in, LARGE, 1, 0);
@@ -287,13 +287,12 @@ TEST(atomics_take_effect_in_order)
 	assert_int_equal(fi_close(&region->fid), 0);
 }
 
-TEST(with_automatic_progress_a_target_never_polls)
+TEST(a_target_need_not_poll)
 {
 	struct fi_info *hints = hints_new();
 	struct site target; /* not among `sites`, which the rig polls */
 	char memory[] = "remote";
 
-	hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
 	hints->domain_attr->mr_mode = FI_MR_BASIC;
 	site_open(&target, hints, 0);
 
@@ -305,6 +304,47 @@ TEST(with_automatic_progress_a_target_never_polls)
 	assert_string_equal(in, "mote");
 	assert_int_equal(fi_close(&region->fid), 0);
 	site_close(&target);
+}
+
+TEST(with_automatic_progress_a_name_is_told_without_a_poll)
+{
+	struct fi_info *hints = hints_new();
+	struct site target;
+
+	hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
+	site_open(&target, hints, 0);
+	POST(fi_trecv(target.ep, in, 4, NULL, FI_ADDR_UNSPEC, TAG, 0, in));
+
+	const fi_addr_t addr = site_insert_by_port(a, &target);
+
+	POST(fi_tinject(a->ep, "auto", 4, addr, TAG));
+	expect_success(target.rx, in);
+	assert_memory_equal(in, "auto", 4);
+	site_close(&target);
+}
+
+TEST(an_endpoint_that_is_never_polled_tells_its_keys)
+{
+	char memory[] = "second", name[NAME_SIZE];
+	struct fid_mr *region = expose(a, memory, sizeof(memory), FI_REMOTE_READ);
+	struct fid_cq *unread;
+	struct fid_ep *second;
+
+	assert_int_equal(fi_cq_open(a->domain, &(struct fi_cq_attr){ 0 }, &unread, NULL), 0);
+	assert_int_equal(fi_endpoint(a->domain, a->info, &second, NULL), 0);
+	assert_int_equal(fi_ep_bind(second, &a->av->fid, 0), 0);
+	assert_int_equal(fi_ep_bind(second, &unread->fid, FI_TRANSMIT | FI_RECV), 0);
+	assert_int_equal(fi_enable(second), 0);
+	assert_int_equal(fi_getname(&second->fid, name, &(size_t){ sizeof(name) }), 0);
+
+	const fi_addr_t addr = site_insert(a, name);
+
+	POST(fi_read(a->ep, in, sizeof(memory), NULL, addr, 0, fi_mr_key(region), in));
+	expect_success(a->tx, in);
+	assert_string_equal(in, "second");
+	assert_int_equal(fi_close(&second->fid), 0);
+	assert_int_equal(fi_close(&unread->fid), 0);
+	assert_int_equal(fi_close(&region->fid), 0);
 }
 
 int main(int argc, char **argv)
@@ -321,7 +361,9 @@ int main(int argc, char **argv)
 		with_sites(writes_and_reads_reach_a_region),
 		with_sites(a_refused_key_is_an_error_entry),
 		with_sites(atomics_take_effect_in_order),
-		with_sites(with_automatic_progress_a_target_never_polls),
+		with_sites(a_target_need_not_poll),
+		with_sites(with_automatic_progress_a_name_is_told_without_a_poll),
+		with_sites(an_endpoint_that_is_never_polled_tells_its_keys),
 	};
 
 	rig_init(argc, argv);

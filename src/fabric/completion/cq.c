@@ -3,11 +3,16 @@
 #include "fabric/transfer/operation.h"
 #include "util/bytes.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
-/* A queue that is never empty still polls this often. */
-enum { READS_PER_POLL = 16 };
+enum {
+	/* A queue that is never empty still polls this often. */
+	READS_PER_POLL = 16,
+	/* MPI_Send() spins on the queue and never yields, though its peer may need this core. */
+	EMPTY_READS_PER_YIELD = 1024,
+};
 
 static struct cq *cq_of(struct fid_cq *fid)
 {
@@ -36,37 +41,60 @@ static ALWAYS_INLINE ssize_t take(struct cq *cq, char *entries, size_t count, fi
 	return op->error ? -FI_EAVAIL : 0;
 }
 
-/*
- * MPI reads until it gets -FI_EAGAIN, and only then lets its program go on. That last read makes
- * no poll, which over TCP would put a system call between a message and the reply to it.
- */
-static HOT_PATH ssize_t cq_read_from(struct fid_cq *fid, void *entries, size_t count,
-				     fi_addr_t *sources)
+static HOT_PATH NOINLINE ssize_t poll_and_take(struct cq *cq, void *entries, size_t count,
+					       fi_addr_t *sources)
 {
-	struct cq *cq = cq_of(fid);
-	DOMAIN_LOCK(cq->waiter.domain);
-	const bool polls =
-		list_empty(&cq->finished) ? !cq->just_polled : ++cq->reads % READS_PER_POLL == 0;
+	struct lock_seat *seat = biased_lock_acquire(&cq->waiter.domain->lock);
+	const bool polls = list_empty(&cq->finished) || ++cq->reads % READS_PER_POLL == 0;
 
 	if (polls)
 		waiter_progress(&cq->waiter);
 
 	const ssize_t taken = take(cq, entries, count, sources);
 
-	cq->just_polled = polls && taken > 0 && (size_t)taken < count;
+	cq->empty_reads = taken == -FI_EAGAIN ? cq->empty_reads + 1 : 0;
+	if (polls && taken > 0 && (size_t)taken < count && list_empty(&cq->finished))
+		store_relaxed(&cq->just_emptied, true);
+
+	const bool yields = cq->empty_reads % EMPTY_READS_PER_YIELD == EMPTY_READS_PER_YIELD - 1;
+
+	biased_lock_release(&cq->waiter.domain->lock, seat);
+	if (unlikely(yields))
+		sched_yield();
 	return taken;
 }
 
-static HOT_PATH ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
+/*
+ * MPI reads until it gets -FI_EAGAIN, and only then lets its program go on. That last read makes
+ * no poll, which over TCP would put a system call between a message and the reply to it.
+ */
+static ssize_t cq_read_from(struct fid_cq *fid, void *entries, size_t count, fi_addr_t *sources)
+{
+	struct cq *cq = cq_of(fid);
+
+	if (!load_relaxed(&cq->just_emptied))
+		return poll_and_take(cq, entries, count, sources);
+	store_relaxed(&cq->just_emptied, false);
+	return -FI_EAGAIN;
+}
+
+static ssize_t cq_read(struct fid_cq *fid, void *entries, size_t count)
 {
 	return cq_read_from(fid, entries, count, NULL);
 }
 
+/* Without a sentence, fi_cq_strerror() gives libfabric's words for the error. */
 static void give_sentence(struct cq *cq, const char *sentence, struct fi_cq_err_entry *entry)
 {
 	const bool has_size = cq->waiter.domain->fabric->fid.api_version >= FI_VERSION(1, 5);
 	size_t room = has_size && entry->err_data ? entry->err_data_size : 0;
 
+	if (!sentence) {
+		entry->err_data = NULL;
+		if (has_size)
+			entry->err_data_size = 0;
+		return;
+	}
 	/* A program that passes its entry in again has our buffer in it, not one of its own. */
 	if (room == 0 || entry->err_data == cq->sentence) {
 		entry->err_data = cq->sentence;
@@ -89,7 +117,7 @@ static ssize_t cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 	memcpy(entry, &op->entry, sizeof(op->entry));
 	entry->olen = op->overflow;
 	entry->err = entry->prov_errno = op->error;
-	give_sentence(cq, op->bounce ? op->bounce : fi_strerror(op->error), entry);
+	give_sentence(cq, op->bounce, entry);
 	list_remove(&cq->finished, &op->node);
 	operation_free(cq->waiter.domain, op);
 	return 1;
@@ -147,7 +175,7 @@ int cq_try_wait(struct cq *cq)
 	DOMAIN_LOCK(cq->waiter.domain);
 	const bool has_news = !list_empty(&cq->finished) || cq->interrupted;
 
-	cq->just_polled = cq->interrupted = false;
+	cq->interrupted = false;
 	return has_news ? -FI_EAGAIN : waiter_arm(&cq->waiter);
 }
 

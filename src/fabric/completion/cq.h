@@ -2,13 +2,15 @@
 #pragma once
 
 #include "fabric/completion/waiter.h"
+#include "util/ordering.h"
 
 struct cq {
 	struct fid_cq fid;
 	struct list finished; /* of struct operation */
 	size_t entry_size;
-	bool just_polled; /* the latest read polled, and emptied the queue with room to spare */
-	unsigned reads;
+	/* The latest read polled and had room to spare, and nothing has finished since. */
+	atomic_bool just_emptied;
+	unsigned reads, empty_reads;
 	struct waiter waiter;
 	bool interrupted; /* by fi_cq_signal() */
 	char sentence[SENTENCE_MAX];

@@ -37,18 +37,6 @@ int operation_copy_in(struct endpoint *ep, struct operation *op, const struct io
 	return 0;
 }
 
-void operation_report_error(struct endpoint *ep, struct operation *op, int error,
-			    const char *sentence)
-{
-	if (op->bounce || operation_add_bounce(ep, op) == 0)
-		snprintf(op->bounce, SENTENCE_MAX, "%s", sentence);
-	op->error = -error;
-	if (op->error != FI_ETRUNC)
-		op->overflow = 0;
-	op->flags |= FI_COMPLETION;
-	operation_report(ep, op);
-}
-
 /* Most errno values are libfabric's too. */
 static int fabric_error(int error)
 {
@@ -72,7 +60,13 @@ void operation_fail(struct endpoint *ep, struct operation *op, int error, const 
 	if (error != -FI_ECANCELED)
 		FI_WARN(&provider, FI_LOG_EP_DATA, "%s\n", sentence);
 	counter_count(ep->counters[op->direction], false);
-	operation_report_error(ep, op, fabric_error(error), sentence);
+	if (op->bounce || operation_add_bounce(ep, op) == 0)
+		snprintf(op->bounce, SENTENCE_MAX, "%s", sentence);
+	op->error = -fabric_error(error);
+	if (op->error != FI_ETRUNC)
+		op->overflow = 0;
+	op->flags |= FI_COMPLETION;
+	operation_report(ep, op);
 }
 
 void operation_done(struct endpoint *ep, struct operation *op, const struct adv_event *event)

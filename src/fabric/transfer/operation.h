@@ -66,6 +66,7 @@ static ALWAYS_INLINE void operation_report(struct endpoint *ep, struct operation
 
 	if (likely(cq && op->flags & FI_COMPLETION)) {
 		list_append(&cq->finished, &op->node);
+		store_relaxed(&cq->just_emptied, false);
 		waiter_changed(&cq->waiter);
 	} else {
 		operation_free(ep->domain, op);
@@ -78,9 +79,7 @@ static ALWAYS_INLINE void operation_succeed(struct endpoint *ep, struct operatio
 	operation_report(ep, op);
 }
 
-/* `error` is negative. The first only queues the error entry; the second counts and logs it. */
-void operation_report_error(struct endpoint *ep, struct operation *op, int error,
-			    const char *sentence);
+/* `error` is negative. Logs it, counts it and queues its entry. */
 COLD void operation_fail(struct endpoint *ep, struct operation *op, int error,
 			 const char *sentence);
 /* A done_function for an operation whose event decides its result. */

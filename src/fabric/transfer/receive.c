@@ -1,5 +1,6 @@
 #include "fabric/transfer/message.h"
 
+#include <assert.h>
 #include <string.h>
 
 #define MESSAGE_FLAGS (RX_OP_FLAGS | FI_MORE | COMPLETION_LEVELS)
@@ -113,7 +114,14 @@ static NOINLINE int receive_in_turn(struct endpoint *ep, struct operation *op, a
 	return 0;
 }
 
-/* A claimed message is kept in the program's fi_context, as libfabric provides. */
+/* A claimed message. It is kept in the program's fi_context, as libfabric provides. */
+struct claim {
+	adv_msg message;
+	uint64_t tag;
+};
+
+static_assert(sizeof(struct claim) <= sizeof(struct fi_context), "a claim fits in a context");
+
 static NOINLINE int peek(struct endpoint *ep, struct operation *op, adv_peer from, uint64_t tag,
 			 uint64_t ignore)
 {
@@ -129,8 +137,11 @@ static NOINLINE int peek(struct endpoint *ep, struct operation *op, adv_peer fro
 
 	if (found < 0)
 		return operation_refused(ep, op, found);
-	if (!found) {
-		operation_report_error(ep, op, -FI_ENOMSG, "no message matches");
+	op->flags |= FI_COMPLETION; /* which is a peek's only result */
+	if (!found) { /* this is no fault, and programs loop on it, so it has no sentence */
+		op->error = FI_ENOMSG;
+		op->overflow = 0;
+		operation_report(ep, op);
 		return 0;
 	}
 	adv_msg_imm(ep->adv, event.msg, &event.imm);
@@ -138,8 +149,8 @@ static NOINLINE int peek(struct endpoint *ep, struct operation *op, adv_peer fro
 	if (op->flags & FI_DISCARD)
 		adv_msg_free(ep->adv, event.msg);
 	else if (takes)
-		memcpy(op->entry.op_context, &event.msg, sizeof(event.msg));
-	op->flags |= FI_COMPLETION; /* which is a peek's only result */
+		memcpy(op->entry.op_context, &(struct claim){ event.msg, event.tag },
+		       sizeof(struct claim));
 	operation_report(ep, op);
 	return 0;
 }
@@ -147,14 +158,15 @@ static NOINLINE int peek(struct endpoint *ep, struct operation *op, adv_peer fro
 static NOINLINE int take_claimed(struct endpoint *ep, struct operation *op, const struct iovec *iov,
 				 size_t count)
 {
-	adv_msg claimed;
+	struct claim claim;
 
-	memcpy(&claimed, op->entry.op_context, sizeof(claimed));
+	memcpy(&claim, op->entry.op_context, sizeof(claim));
+	op->entry.tag = claim.tag;
 	return operation_posted(
 		ep, op,
 		from_library(op->flags & FI_DISCARD
-				     ? adv_msg_free(ep->adv, claimed)
-				     : adv_msg_recv(ep->adv, claimed, iov, count, op, NULL)),
+				     ? adv_msg_free(ep->adv, claim.message)
+				     : adv_msg_recv(ep->adv, claim.message, iov, count, op, NULL)),
 		received);
 }
 

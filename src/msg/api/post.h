@@ -28,6 +28,13 @@ int post_refuse(struct peer *peer);
 /* Any peer, for a call that names it: a lazy one is dialled. NULL, with the failure described. */
 struct peer *post_find_slowly(struct call *call, adv_peer handle);
 
+/* Whether the options need no checking: they have no deadline, no memory and no other flags. */
+static inline bool post_has_only(const struct adv_op_opts *given, uint32_t flags)
+{
+	return given->size == sizeof(*given) && !(given->flags & ~flags) && !given->deadline &&
+	       !given->mem;
+}
+
 /* Fills in all but the peer. Every post takes ADV_WAITED. */
 static inline int post_begin(const struct adv_ep *ep, const struct adv_op_opts *given,
 			     uint32_t allowed_flags, void *user, struct post *post)

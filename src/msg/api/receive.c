@@ -53,10 +53,12 @@ HOT_PATH NOINLINE static adv_op receive_buffer(struct adv_ep *ep, adv_peer from,
 	return receive_iovec(ep, from, tag, &(struct iovec){ buf, len }, 1, user, opts);
 }
 
-HOT_PATH EXPORT adv_op adv_recv(struct adv_ep *ep, adv_peer from, uint64_t tag, void *buf,
-				size_t len, void *user, const struct adv_op_opts *opts)
+/* The options, if any, have nothing but `ignore`. */
+static ALWAYS_INLINE adv_op receive_plainly(struct adv_ep *ep, adv_peer from, uint64_t tag,
+					    void *buf, size_t len, void *user,
+					    const struct adv_op_opts *opts)
 {
-	if (unlikely(opts || !buf || len > INT64_MAX || ep->is_locked))
+	if (unlikely(!buf || len > INT64_MAX || ep->is_locked))
 		return receive_buffer(ep, from, tag, buf, len, user, opts);
 
 	const struct call call = call_begin_quick(ep);
@@ -64,10 +66,27 @@ HOT_PATH EXPORT adv_op adv_recv(struct adv_ep *ep, adv_peer from, uint64_t tag, 
 	struct peer *peer = from == ADV_ANY_PEER ? NULL : post_find_quickly(ep, from);
 
 	if (likely((peer || from == ADV_ANY_PEER) && core->ops.free &&
-		   list_empty(&core->waiting.all)))
-		return call_end(&call, receive_post_plain(core, peer, tag, 0, buf, len, user));
+		   list_empty(&core->waiting.all) && (!opts || posted_has_room(&core->receives))))
+		return call_end(&call, receive_post_plain(core, peer, tag, opts ? opts->ignore : 0,
+							  buf, len, user));
 	call_end(&call, 0);
-	return receive_buffer(ep, from, tag, buf, len, user, NULL);
+	return receive_buffer(ep, from, tag, buf, len, user, opts);
+}
+
+/* Every receive of an MPI library has an ignore mask. */
+HOT_PATH NOINLINE static adv_op receive_with_options(struct adv_ep *ep, adv_peer from, uint64_t tag,
+						     void *buf, size_t len, void *user,
+						     const struct adv_op_opts *opts)
+{
+	return post_has_only(opts, 0) ? receive_plainly(ep, from, tag, buf, len, user, opts)
+				      : receive_buffer(ep, from, tag, buf, len, user, opts);
+}
+
+HOT_PATH EXPORT adv_op adv_recv(struct adv_ep *ep, adv_peer from, uint64_t tag, void *buf,
+				size_t len, void *user, const struct adv_op_opts *opts)
+{
+	return unlikely(opts) ? receive_with_options(ep, from, tag, buf, len, user, opts)
+			      : receive_plainly(ep, from, tag, buf, len, user, NULL);
 }
 
 EXPORT adv_op adv_serve(struct adv_ep *ep, adv_peer from, uint64_t tag, void *user,

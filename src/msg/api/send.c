@@ -34,11 +34,32 @@ HOT_PATH NOINLINE static adv_op send_buffer(struct adv_ep *ep, adv_peer to, uint
 	return send_iovec(ep, to, tag, &(struct iovec){ (void *)buf, len }, 1, user, opts);
 }
 
+/* Every message of an MPI library has ADV_IMM, for its rank. */
+HOT_PATH NOINLINE static adv_op send_with_options(struct adv_ep *ep, adv_peer to, uint64_t tag,
+						  const void *buf, size_t len, void *user,
+						  const struct adv_op_opts *opts)
+{
+	if (!buf || !post_has_only(opts, ADV_IMM | ADV_QUEUE))
+		return send_buffer(ep, to, tag, buf, len, user, opts);
+
+	const struct call call = call_begin_quick(ep);
+	struct peer *peer = peer_at(&ep->core.peers, ADV_PEER_INDEX(to));
+
+	if (likely(peer && peer->handle == to &&
+		   (opts->flags & ADV_IMM ? send_with_imm_at_once(peer, tag, opts->imm, buf, len)
+					  : send_at_once(peer, tag, buf, len))))
+		return call_end(&call, 0);
+	call_end(&call, 0);
+	return send_buffer(ep, to, tag, buf, len, user, opts);
+}
+
 HOT_PATH EXPORT adv_op adv_send(struct adv_ep *ep, adv_peer to, uint64_t tag, const void *buf,
 				size_t len, void *user, const struct adv_op_opts *opts)
 {
-	if (unlikely(opts || !buf))
-		return send_buffer(ep, to, tag, buf, len, user, opts);
+	if (unlikely(opts))
+		return send_with_options(ep, to, tag, buf, len, user, opts);
+	if (unlikely(!buf))
+		return send_buffer(ep, to, tag, buf, len, user, NULL);
 
 	const struct call call = call_begin_quick(ep);
 	struct peer *peer = peer_at(&ep->core.peers, ADV_PEER_INDEX(to));

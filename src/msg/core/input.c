@@ -126,16 +126,32 @@ NOINLINE static void take_other(struct peer *peer, const struct packet *packet, 
 		pipe_violated(peer, fault);
 }
 
+static ALWAYS_INLINE void take_usual(struct peer *peer, uint64_t tag, const uint64_t *imm,
+				     const uint8_t *bytes, uint32_t length)
+{
+	amount_add(&peer->credit.received, length);
+	receive_eager(peer, tag, imm, bytes, length);
+	report_if_due(peer);
+}
+
+HOT_PATH NOINLINE static void take_with_imm(struct peer *peer, uint64_t tag, const uint8_t *body,
+					    uint32_t length)
+{
+	take_usual(peer, tag, &(uint64_t){ get_le64(body) }, body + WORD_SIZE, length - WORD_SIZE);
+}
+
 void pipe_received(struct peer *peer, const struct packet *packet, const uint8_t *body)
 {
-	if (unlikely(packet->type != PACKET_EAGER || packet->flags != 0 ||
-		     packet->length > peer->small_max || peer->is_deaf)) {
+	const bool is_message = packet->type == PACKET_EAGER && !peer->is_deaf;
+
+	if (likely(is_message && packet->flags == 0 && packet->length <= peer->small_max)) {
+		take_usual(peer, packet->tag, NULL, body, packet->length);
+	} else if (is_message && packet->flags == PACKET_IMM && packet->length >= WORD_SIZE &&
+		   packet->length - WORD_SIZE <= peer->small_max) {
+		take_with_imm(peer, packet->tag, body, packet->length);
+	} else {
 		const struct packet copy = *packet; /* so that the usual case stays in registers */
 
 		take_other(peer, &copy, body);
-		return;
 	}
-	amount_add(&peer->credit.received, packet->length);
-	receive_eager(peer, packet->tag, body, packet->length);
-	report_if_due(peer);
 }

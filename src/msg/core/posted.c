@@ -17,7 +17,7 @@ void posted_table_free(struct posted_table *table)
 
 int posted_make_room(struct posted_table *table)
 {
-	if (likely(table->class_count < table->class_capacity))
+	if (likely(posted_has_room(table)))
 		return 0;
 
 	const uint32_t capacity = 2 * table->class_capacity + 4;
@@ -70,12 +70,13 @@ void posted_add(struct posted_table *table, struct op *op)
 	buckets_add(&table->buckets, key_of(op), &op->in_queue, key_of_node);
 }
 
-NOINLINE static void leave_class(struct posted_table *table, const struct op *op)
+HOT_PATH NOINLINE static void leave_class(struct posted_table *table, const struct op *op)
 {
 	struct mask_class *class = class_of(table, op);
 
-	if (--class->count == 0)
-		*class = table->classes[--table->class_count];
+	/* Copying the last onto itself would wait for the store to its count. */
+	if (--class->count == 0 && class != &table->classes[--table->class_count])
+		*class = table->classes[table->class_count];
 }
 
 void posted_remove(struct posted_table *table, struct op *op)
@@ -106,8 +107,8 @@ static struct op *older(struct op *a, struct op *b)
 	return b && (!a || b->order < a->order) ? b : a;
 }
 
-NOINLINE static struct op *find_masked(const struct posted_table *table, adv_peer from,
-				       uint64_t tag, struct op *best)
+HOT_PATH NOINLINE static struct op *find_masked(const struct posted_table *table, adv_peer from,
+						uint64_t tag, struct op *best)
 {
 	for (uint32_t i = 0; i < table->class_count; i++) {
 		const struct mask_class *class = &table->classes[i];

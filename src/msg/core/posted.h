@@ -23,6 +23,12 @@ struct posted_table {
 
 void posted_table_init(struct posted_table *table);
 void posted_table_free(struct posted_table *table);
+
+static inline bool posted_has_room(const struct posted_table *table)
+{
+	return table->class_count < table->class_capacity;
+}
+
 /* Comes before adding one with a mask. Fails only for lack of memory. */
 int posted_make_room(struct posted_table *table);
 void posted_add(struct posted_table *table, struct op *op);

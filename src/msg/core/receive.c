@@ -61,34 +61,39 @@ static void deliver_or_hold(struct op *op, struct peer *peer, const struct arriv
 }
 
 NOINLINE static void receive_by_queue(struct peer *peer, struct op *op, uint64_t tag,
-				      const uint8_t *bytes, uint32_t length)
+				      const uint64_t *imm, const uint8_t *bytes, uint32_t length)
 {
 	deliver_or_hold(op, peer,
-			&(struct arrival){ .tag = tag, .length = length, .bytes = bytes });
+			&(struct arrival){ .tag = tag,
+					   .length = length,
+					   .bytes = bytes,
+					   .has_imm = imm != NULL,
+					   .request.imm = imm ? *imm : 0 });
 }
 
-void receive_eager(struct peer *peer, uint64_t tag, const uint8_t *bytes, uint32_t length)
+void receive_eager(struct peer *peer, uint64_t tag, const uint64_t *imm, const uint8_t *bytes,
+		   uint32_t length)
 {
 	struct core *core = peer->core;
 	struct op *op = claim_receive(peer, tag);
 
 	if (unlikely(!op || !op->is_plain || op->is_kept || length > op->plain_buffer.iov_len ||
 		     core->out == core->out_end || !list_empty(&core->events.events))) {
-		receive_by_queue(peer, op, tag, bytes, length);
+		receive_by_queue(peer, op, tag, imm, bytes, length);
 		return;
 	}
 
 	struct adv_event *event = core->out++;
 
 	event->type = ADV_EV_DONE;
-	event->flags = 0;
+	event->flags = imm ? ADV_HAS_IMM : 0;
 	event->status = 0;
 	event->op = op_id(op);
 	event->user = op->event.body.user;
 	event->peer = peer->handle;
 	event->tag = tag;
 	event->len = event->full_len = length;
-	event->imm = 0;
+	event->imm = imm ? *imm : 0;
 	if (op->peer)
 		list_remove(&peer->ops, &op->in_peer);
 	op_free(core, op);

@@ -5,8 +5,9 @@
 
 #include <errno.h>
 
-/* Each goes to the oldest matching receive, or is held. */
-void receive_eager(struct peer *peer, uint64_t tag, const uint8_t *bytes, uint32_t length);
+/* Each goes to the oldest matching receive, or is held. `imm` is NULL without ADV_IMM. */
+void receive_eager(struct peer *peer, uint64_t tag, const uint64_t *imm, const uint8_t *bytes,
+		   uint32_t length);
 void receive_arrival(struct peer *peer, const struct arrival *arrival);
 
 /* There is a free operation, and no waiting message matches. */
