@@ -196,7 +196,8 @@ MSG_TEST(an_atomic_runs_exactly_once_however_its_link_breaks)
 			assert_int_equal(expect_done(user, *op, 0).old, expected++);
 	}
 	assert_int_equal(__atomic_load_n((uint64_t *)region.bytes, __ATOMIC_SEQ_CST), expected);
-	assert_true(node_counter(user, "stalls") > 0);
+	/* Shared memory goes on without its socket, so only the redial shows there. */
+	poll_until(node_counter(user, on_verbs() ? "stalls" : "redials") > 0);
 }
 
 MSG_TEST(transfers_go_as_pieces_when_bulk_qps_keep_failing)
