@@ -2,7 +2,7 @@
 #include "ipoib/ipoib.h"
 #include "cli/command.h"
 #include "util/error.h"
-#include "util/parse.h"
+#include "util/items.h"
 #include "util/words.h"
 
 #include <arpa/inet.h>
@@ -28,7 +28,7 @@ static int take_address(struct ipoib_settings *settings, const char *text)
 
 	snprintf(copy, sizeof(copy), "%s", text);
 
-	const char *address = parse_trim(strsep(&length, "/"));
+	const char *address = item_trim(strsep(&length, "/"));
 	const bool is_ipv4 = !strchr(address, ':');
 
 	if (inet_pton(is_ipv4 ? AF_INET : AF_INET6, address, bytes) != 1 || !length ||

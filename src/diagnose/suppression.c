@@ -1,7 +1,7 @@
 #include "diagnose/suppression.h"
 
 #include "util/error.h"
-#include "util/parse.h"
+#include "util/items.h"
 #include "util/words.h"
 
 #include <fnmatch.h>
@@ -24,7 +24,7 @@ int suppressions_parse(const char *list, const char *program, uint64_t *kinds)
 	*kinds = 0;
 	if (snprintf(text, sizeof(text), "%s", list) >= (int)sizeof(text))
 		return fail(EINVAL, "the list takes more than %zu bytes", sizeof(text) - 1);
-	for (char *item; (item = parse_next_item(&rest));) {
+	for (char *item; (item = item_next(&rest));) {
 		const char *word = strsep(&item, ":");
 		const int kind = word_choose(word, words);
 		/* A program may be started by any path. */

@@ -1,7 +1,7 @@
 #include "ipoib/ipoib.h"
 #include "util/clock.h"
 #include "util/error.h"
-#include "util/parse.h"
+#include "util/items.h"
 #include "util/words.h"
 
 enum key {
@@ -29,11 +29,6 @@ struct ipoib_settings ipoib_defaults(void)
 					.revalidate = 30 * SECOND };
 }
 
-static int take_switch(const char *value, bool *on)
-{
-	return parse_switch(value, on) ? 0 : fail(EINVAL, "'%.40s' is neither on nor off", value);
-}
-
 static int take_span(const char *value, int64_t *span)
 {
 	if (word_duration(value, span))
@@ -53,9 +48,9 @@ static int take_value(struct ipoib_settings *settings, enum key key, const char 
 	case KEY_RECEIVES:
 		return word_number(value, 127, 8000, &settings->receives);
 	case KEY_SRQ:
-		return take_switch(value, &settings->has_srq);
+		return word_switch(value, &settings->has_srq);
 	case KEY_MODERATION:
-		return take_switch(value, &settings->moderates);
+		return word_switch(value, &settings->moderates);
 	default:
 		return take_span(value, key == KEY_IDLE ? &settings->idle : &settings->revalidate);
 	}
@@ -67,7 +62,7 @@ int ipoib_tune(struct ipoib_settings *settings, char *list)
 					    "receives", "srq",	      "moderation",
 					    "idle",	"revalidate", NULL };
 
-	for (const char *name, *value; (name = parse_next_setting(&list, &value));) {
+	for (const char *name, *value; (name = item_next_setting(&list, &value));) {
 		const int key = word_choose(name, keys);
 
 		if (key < 0)

@@ -1,7 +1,7 @@
 #include "util/copy_paths.h"
 
 #include "util/error.h"
-#include "util/parse.h"
+#include "util/items.h"
 #include "util/words.h"
 
 #include <stdio.h>
@@ -20,7 +20,7 @@ int copy_paths_read(struct copy_paths *allowed)
 		return 0;
 	if (snprintf(text, sizeof(text), "%s", value) >= (int)sizeof(text))
 		return fail(EINVAL, "ADVERB_COPY: the list is too long");
-	for (const char *path; (path = parse_next_item(&rest));) {
+	for (const char *path; (path = item_next(&rest));) {
 		const int choice = word_choose(path, paths);
 
 		if (choice < 0)

@@ -21,6 +21,12 @@ bool word_is(const char *text, const char *word);
 int word_choose(const char *text, const char *const *words);
 /* In decimal, or in hexadecimal after 0x. */
 int word_number(const char *text, uint64_t least, uint64_t most, uint64_t *number);
+/* on, yes, true or 1; off, no, false or 0. */
+int word_switch(const char *text, bool *on);
+/* Bytes, with an optional binary unit: 4096, 4k, 4Ki, 4KB, 4KiB, 1.5M. Rounds to the nearest. */
+int word_size(const char *text, uint64_t *size);
+/* A number of things, so 1k is 1000 and 1.5M is 1500000. 1Ki is 1024. */
+int word_count(const char *text, uint64_t *count);
 /* Such as 500ms or 1.5s, in nanoseconds; at most a year. */
 int word_duration(const char *text, int64_t *duration);
 /* Such as 2% or 0.5%, as a number from 0 to 1. */

@@ -115,7 +115,7 @@ TEST(a_waiting_thread_can_be_cancelled)
 	void *result;
 
 	assert_int_equal(pthread_create(&waiter, NULL, wait_raw, NULL), 0);
-	pause_for(5 * MILLISECOND);
+	census_await_blocked();
 	pthread_cancel(waiter);
 	pthread_join(waiter, &result);
 	assert_ptr_equal(result, PTHREAD_CANCELED); // NOLINT(performance-no-int-to-ptr)

@@ -81,6 +81,38 @@ void census_await(struct census before)
 	}
 }
 
+static bool is_blocked(const char *stat_file)
+{
+	FILE *file = fopen(stat_file, "r");
+	char line[256] = "";
+
+	if (!file) /* the thread has ended */
+		return true;
+
+	const bool blocked = !fgets(line, sizeof(line), file) || strstr(line, ") S ");
+
+	fclose(file);
+	return blocked;
+}
+
+void census_await_blocked(void)
+{
+	const int64_t deadline = clock_after(TEST_PATIENCE);
+
+	for (;; pause_for(100 * MICROSECOND)) {
+		size_t running = 0;
+		glob_t threads;
+
+		require(glob("/proc/self/task/*/stat", 0, NULL, &threads) == 0, "no /proc");
+		for (size_t i = 0; i < threads.gl_pathc; i++)
+			running += !is_blocked(threads.gl_pathv[i]);
+		globfree(&threads);
+		if (running == 1)
+			return;
+		require(clock_now() < deadline, "%zu threads do not block", running - 1);
+	}
+}
+
 static uint64_t switches_of(int who)
 {
 	struct rusage usage;

@@ -1,4 +1,4 @@
-foreach topic : ['biased_lock', 'bytes', 'parse', 'timer']
+foreach topic : ['biased_lock', 'bytes', 'words', 'timer']
   test(
     topic,
     executable('test_' + topic, 'test_@0@.c'.format(topic), dependencies: test_support),

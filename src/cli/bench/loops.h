@@ -1,3 +1,4 @@
+/* The timed loops of `adverb bench`, one for each test and operation. */
 #pragma once
 
 #include "cli/bench/end.h"

@@ -3,7 +3,6 @@
 #include "cli/bench/mixed.h"
 #include "cli/command.h"
 #include "util/number.h"
-#include "util/parse.h"
 #include "util/words.h"
 
 #include <sched.h>
@@ -44,7 +43,7 @@ static uint64_t read_count(const char *option, const char *text)
 {
 	uint64_t count;
 
-	if ((!parse_count(text, &count) && word_number(text, 1, UINT64_MAX, &count)) || count == 0)
+	if ((word_count(text, &count) && word_number(text, 1, UINT64_MAX, &count)) || count == 0)
 		die(EXIT_USAGE, "--%s takes a whole number from 1 up, such as 500 or 1k, not '%s'",
 		    option, text);
 	return count;
@@ -59,7 +58,7 @@ static void take_option(struct bench_options *options, int option)
 		plan->operation = read_operation(optarg);
 		break;
 	case 's':
-		if (!parse_size(optarg, &plan->size))
+		if (word_size(optarg, &plan->size))
 			die(EXIT_USAGE, "--size takes bytes, such as 8, 4k or 1MiB, not '%s'",
 			    optarg);
 		break;

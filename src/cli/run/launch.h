@@ -36,7 +36,8 @@ void take_launch_options(int argc, char **argv, enum launch_kind kind);
  */
 bool settle_variables(void);
 
-/* Adds the preload, and what other software needs with it. Returns the names that it set, then NULL. */
+/* Adds the preload, and what other software needs with it. Returns the names that it set, then
+ * NULL. */
 const char *const *prepare_environment(void);
 
 /* Says so if `program`, a name for execvp(), will ignore the preload. */

@@ -333,10 +333,10 @@ struct local_listener *local_conn_local_listener(struct cm_peer *peer)
 	return local_conn_of(peer)->local_listener;
 }
 
-static void accept_caller(struct listener *listener, int socket)
+static void accept_caller(struct acceptor *acceptor, int socket)
 {
 	struct local_listener *local_listener =
-		container_of(listener, struct local_listener, listener);
+		container_of(acceptor, struct local_listener, acceptor);
 	struct local_conn *local_conn;
 
 	if (open_local_conn(socket, local_listener->kind, &local_conn) == 0)
@@ -351,7 +351,7 @@ int local_listener_open(struct local_listener *local_listener, enum local_listen
 	const int socket = local_bind(&name, SOCK_SEQPACKET);
 
 	*local_listener = (struct local_listener){
-		.listener = { .socket.fd = socket,
+		.acceptor = { .socket.fd = socket,
 			      .reactor = &manager->reactor,
 			      .timers = &manager->timers,
 			      .accepted = accept_caller },
@@ -361,12 +361,12 @@ int local_listener_open(struct local_listener *local_listener, enum local_listen
 	if (socket < 0)
 		return socket;
 
-	const int ret = listener_start(&local_listener->listener);
+	const int ret = acceptor_start(&local_listener->acceptor);
 
 	local_listener->open = ret == 0;
 	if (ret == 0)
 		return 0;
-	listener_close(&local_listener->listener);
+	acceptor_close(&local_listener->acceptor);
 	return fail(-ret, "the connection manager cannot listen: %m");
 }
 
@@ -383,5 +383,5 @@ void local_listener_close(struct local_listener *local_listener)
 			post(local_conn, notice, sizeof(notice));
 		}
 	}
-	listener_close(&local_listener->listener);
+	acceptor_close(&local_listener->acceptor);
 }

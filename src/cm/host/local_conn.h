@@ -10,7 +10,7 @@
 #include "cm/core/exchange.h"
 #include "cm/host/names.h"
 #include "link/roce/management.h"
-#include "util/listener.h"
+#include "util/acceptor.h"
 
 /* It has no padding, so two can be compared as bytes. */
 struct host_addresses {
@@ -25,7 +25,7 @@ struct arrival {
 };
 
 struct local_listener {
-	struct listener listener;
+	struct acceptor acceptor;
 	enum local_listener_kind kind;
 	void (*relayed)(const struct arrival *arrival); /* NULL for LOCAL_LISTENER_FOR_CALLS */
 	bool open;

@@ -5,7 +5,7 @@
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/infiniband.h"
-#include "util/parse.h"
+#include "util/items.h"
 #include "util/words.h"
 
 #include <stdio.h>
@@ -271,7 +271,7 @@ static int parse_one(char *text, unsigned devices, struct fault *fault)
 	*fault = (struct fault){
 		.error = ENOMEM, .nth = 1, .count = UINT64_MAX, .rate = 1, .device = ANY_DEVICE
 	};
-	for (const char *name, *value; (name = parse_next_setting(&text, &value));)
+	for (const char *name, *value; (name = item_next_setting(&text, &value));)
 		if (take_item(fault, name, value, devices, &given))
 			return -EINVAL;
 	return settle(fault, given);
@@ -285,7 +285,7 @@ int fault_list_parse(const char *text, unsigned devices, struct fault_list *list
 	if (snprintf(copy, sizeof(copy), "%s", text) >= (int)sizeof(copy))
 		return fail(EINVAL, "the faults take more than %d bytes", FAULT_TEXT_MAX - 1);
 	while (rest) {
-		char *spec = parse_trim(strsep(&rest, ";"));
+		char *spec = item_trim(strsep(&rest, ";"));
 
 		if (!*spec && (rest || list->count > 0))
 			continue;

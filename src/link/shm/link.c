@@ -14,9 +14,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-static void accept_requester(struct listener *listener, int socket)
+static void accept_requester(struct acceptor *acceptor, int socket)
 {
-	receiver_accept(container_of(listener, struct shm_link, listener), socket);
+	receiver_accept(container_of(acceptor, struct shm_link, acceptor), socket);
 }
 
 /* Forked siblings have the same layout, so the kernel's own choice of address would not do. */
@@ -48,11 +48,11 @@ static int set_up(struct shm_link *link, enum block_size size)
 	link->doorbell = doorbell;
 	if (link->doorbell_fd < 0)
 		return link->doorbell_fd;
-	link->listener.socket.fd = names_claim(link->settings->fabric, size, &link->block);
-	if (link->listener.socket.fd < 0)
-		return link->listener.socket.fd;
+	link->acceptor.socket.fd = names_claim(link->settings->fabric, size, &link->block);
+	if (link->acceptor.socket.fd < 0)
+		return link->acceptor.socket.fd;
 
-	int ret = listener_start(&link->listener);
+	int ret = acceptor_start(&link->acceptor);
 
 	if (ret)
 		return fail(-ret, "cannot watch the device's socket: %m");
@@ -66,7 +66,7 @@ int shm_link_open(const struct link_host *host, const struct link_settings *sett
 	link->settings = settings;
 	mail_init(link);
 	link->board_fd = link->doorbell_fd = -1;
-	link->listener = (struct listener){ .socket.fd = -1,
+	link->acceptor = (struct acceptor){ .socket.fd = -1,
 					    .reactor = host->reactor,
 					    .timers = host->timers,
 					    .accepted = accept_requester };
@@ -90,7 +90,7 @@ int shm_link_open(const struct link_host *host, const struct link_settings *sett
 
 void shm_link_close(struct shm_link *link)
 {
-	listener_close(&link->listener);
+	acceptor_close(&link->acceptor);
 	list_for_each(struct shm_sender, sender, &link->senders, in_link)
 		sender_end(sender);
 	list_for_each(struct shm_receiver, receiver, &link->receivers, in_link)

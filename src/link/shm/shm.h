@@ -6,7 +6,7 @@
 #include "link/common/settings.h"
 #include "link/interface/host.h"
 #include "link/shm/layout.h"
-#include "util/listener.h"
+#include "util/acceptor.h"
 
 #include <sys/types.h>
 
@@ -40,7 +40,7 @@ struct shm_link {
 
 	const struct link_settings *settings;
 	struct qpn_block block;
-	struct listener listener;
+	struct acceptor acceptor;
 	int board_fd, doorbell_fd;
 	void *guard_page;
 

@@ -3,8 +3,8 @@
 #include "msg/wire/record.h"
 #include "util/clock.h"
 #include "util/error.h"
+#include "util/items.h"
 #include "util/number.h"
-#include "util/parse.h"
 #include "util/words.h"
 
 #include <stdlib.h>
@@ -70,7 +70,7 @@ static bool take_time(const struct setting *setting, const char *value, int64_t 
 
 static bool take_size(const struct setting *setting, const char *value, uint64_t *size)
 {
-	return parse_size(value, size) && is_in_range(setting, *size);
+	return word_size(value, size) == 0 && is_in_range(setting, *size);
 }
 
 static int take_choice(const struct setting *setting, const char *value, unsigned *choice)
@@ -107,9 +107,7 @@ static int take_value(const struct setting *setting, const char *value, void *fi
 				      "%s is a time from 1ms to 24h, with its unit, not '%s'", key,
 				      value);
 	case SWITCH:
-		return parse_switch(value, field)
-			       ? 0
-			       : fail(EINVAL, "%s is on or off, not '%s'", key, value);
+		return word_switch(value, field) ? word_blame(key) : 0;
 	case CHOICE:
 		return take_choice(setting, value, field);
 	case TEXT:
@@ -145,11 +143,8 @@ static int set_all(struct tune *tune, const char *source, bool running, const ch
 
 	if (text && !copy)
 		return fail(ENOMEM, "no memory to read %s", source);
-	for (char *value; ret == 0 && (value = parse_next_item(&rest));) {
-		const char *key = parse_trim(strsep(&value, "="));
-
-		ret = set_one(tune, running, key, value ? parse_trim(value) : "");
-	}
+	for (const char *key, *value; ret == 0 && (key = item_next_setting(&rest, &value));)
+		ret = set_one(tune, running, key, value);
 	free(copy);
 	return ret ? word_blame(source) : 0;
 }

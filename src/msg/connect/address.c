@@ -2,7 +2,7 @@
 
 #include "msg/base/full_stack.h"
 #include "util/error.h"
-#include "util/parse.h"
+#include "util/items.h"
 
 #include <net/if.h>
 #include <stdio.h>
@@ -28,8 +28,8 @@ const char *address_split(char *text, bool to_listen, char **host, char **port)
 	if (!colon || strchr(colon, ']'))
 		return "it needs a port, as in host:port";
 	*colon = '\0';
-	*port = parse_trim(colon + 1);
-	*host = parse_trim(text);
+	*port = item_trim(colon + 1);
+	*host = item_trim(text);
 
 	const size_t length = strlen(*host);
 

@@ -7,10 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CALLERS_MAX = 512, ACCEPTS_PER_TURN = 16 };
+enum { CALLERS_MAX = 512 };
 
 #define HELLO_PATIENCE (10 * SECOND)
-#define ACCEPT_PAUSE (100 * MILLISECOND)
 
 /* ---- Callers ---- */
 
@@ -158,17 +157,23 @@ static void take_handovers(struct watch *watch)
 
 /* ---- The listening socket ---- */
 
-static int accept_one(const struct listener *listener)
+static void take_socket(struct acceptor *acceptor, int socket)
 {
-	return fd_own(accept4(listener->socket.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+	struct listener *listener = container_of(acceptor, struct listener, acceptor);
+
+	if (listener->spare < 0)
+		listener->spare = eventfd_open();
+	add_caller(listener, socket);
 }
 
 /* Returns false, with errno set, if no caller could be taken even so. */
-static bool refuse_for_descriptors(struct listener *listener)
+static bool refuse_for_descriptors(struct acceptor *acceptor)
 {
+	struct listener *listener = container_of(acceptor, struct listener, acceptor);
+
 	fd_close(&listener->spare);
 
-	const int socket = accept_one(listener), error = errno;
+	const int socket = acceptor_take(acceptor), error = errno;
 
 	if (socket >= 0) {
 		struct caller caller = make_caller(listener, socket);
@@ -179,39 +184,6 @@ static bool refuse_for_descriptors(struct listener *listener)
 	listener->spare = eventfd_open();
 	errno = error;
 	return socket >= 0;
-}
-
-static void accept_callers(struct watch *watch);
-
-static void resume_accepting(struct timer *timer)
-{
-	struct listener *listener = container_of(timer, struct listener, pause);
-
-	if (listener->spare < 0)
-		listener->spare = eventfd_open();
-	if (reactor_watch(&listener->loop->reactor, &listener->socket, EPOLLIN, accept_callers))
-		loop_start_lazy_timer(listener->loop, timer, ACCEPT_PAUSE, resume_accepting);
-}
-
-static void accept_callers(struct watch *watch)
-{
-	struct listener *listener = container_of(watch, struct listener, socket);
-
-	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-		const int socket = accept_one(listener);
-
-		if (socket >= 0) {
-			add_caller(listener, socket);
-		} else if ((errno != EMFILE && errno != ENFILE) ||
-			   !refuse_for_descriptors(listener)) {
-			if (errno == EAGAIN || errno == ECONNABORTED)
-				return;
-			reactor_forget(&listener->loop->reactor, watch);
-			loop_start_lazy_timer(listener->loop, &listener->pause, ACCEPT_PAUSE,
-					      resume_accepting);
-			return;
-		}
-	}
 }
 
 static int listen_at(const struct addrinfo *address)
@@ -254,6 +226,7 @@ static int open_socket(const struct addrinfo *addresses)
 static int open_descriptors(struct listener *listener, const struct addrinfo *addresses)
 {
 	struct reactor *reactor = &listener->loop->reactor;
+	struct acceptor *acceptor = &listener->acceptor;
 
 	listener->spare = eventfd_open();
 	if (listener->spare < 0)
@@ -264,12 +237,10 @@ static int open_descriptors(struct listener *listener, const struct addrinfo *ad
 		    reactor_watch(reactor, &listener->handovers, EPOLLIN, take_handovers))
 			return negative_errno();
 	}
-	listener->socket.fd = listener->shares_port
+	acceptor->socket.fd = listener->shares_port
 				      ? port_group_join(&listener->member, addresses, open_socket)
 				      : open_socket(addresses);
-	return listener->socket.fd < 0
-		       ? negative_errno()
-		       : reactor_watch(reactor, &listener->socket, EPOLLIN, accept_callers);
+	return acceptor->socket.fd < 0 ? negative_errno() : acceptor_start(acceptor);
 }
 
 int listener_refresh_address(struct listener *listener)
@@ -282,7 +253,12 @@ int listener_start(struct listener *listener, const char *address)
 {
 	struct addrinfo *addresses;
 
-	listener->socket.fd = listener->handovers.fd = listener->spare = -1;
+	listener->acceptor = (struct acceptor){ .socket.fd = -1,
+						.reactor = &listener->loop->reactor,
+						.timers = &listener->loop->lazy_timers,
+						.accepted = take_socket,
+						.is_starved = refuse_for_descriptors };
+	listener->handovers.fd = listener->spare = -1;
 
 	int ret = address_resolve(address, true, &addresses);
 
@@ -293,7 +269,7 @@ int listener_start(struct listener *listener, const char *address)
 	freeaddrinfo(addresses);
 	if (ret)
 		return fail(-ret, "cannot listen on %s: %m", address);
-	listener->bound = address_of_our_end(listener->socket.fd);
+	listener->bound = address_of_our_end(listener->acceptor.socket.fd);
 	return listener_refresh_address(listener);
 }
 
@@ -305,8 +281,7 @@ void listener_stop(struct listener *listener)
 		return;
 	if (listener->shares_port)
 		port_group_leave(&listener->member);
-	timer_stop(&loop->lazy_timers, &listener->pause);
-	reactor_discard(&loop->reactor, &listener->socket);
+	acceptor_close(&listener->acceptor);
 	reactor_discard(&loop->reactor, &listener->handovers);
 	fd_close(&listener->spare);
 	list_for_each(struct caller, caller, &listener->callers, node)

@@ -5,6 +5,7 @@
 #include "msg/connect/control_socket.h"
 #include "msg/connect/port_group.h"
 #include "msg/connect/refusals.h"
+#include "util/acceptor.h"
 
 struct caller {
 	struct control_socket socket;
@@ -19,9 +20,8 @@ struct listener {
 	/* It must take the caller's socket, close it or refuse it. The caller is freed afterwards.
 	 */
 	void (*take_hello)(struct caller *caller, const struct hello *hello);
-	struct watch socket;
+	struct acceptor acceptor;
 	int spare; /* a descriptor to give up, so that a caller can be told that none is left */
-	struct timer pause;
 	struct list callers;
 	uint32_t caller_count;
 	struct socket_address bound;

@@ -5,7 +5,7 @@
 #include "msg/transport/tcp/tcp.h"
 #include "msg/transport/verbs/verbs.h"
 #include "util/error.h"
-#include "util/parse.h"
+#include "util/items.h"
 #include "util/words.h"
 
 #include <stdio.h>
@@ -48,7 +48,7 @@ static int open_given(struct transports *transports, const char *names)
 	transports->origin = TRANSPORTS_GIVEN;
 	if (snprintf(copy, sizeof(copy), "%s", names) >= (int)sizeof(copy))
 		return fail(EINVAL, "the list of devices is too long");
-	for (const char *name; ret == 0 && (name = parse_next_item(&rest));)
+	for (const char *name; ret == 0 && (name = item_next(&rest));)
 		ret = add_named(transports, name);
 	return ret || transports->count ? ret : fail(ENODEV, "'%s' names no device", names);
 }

@@ -1,10 +1,14 @@
 /* Counts this thread's allocations by standing in for the C library's allocator. */
 #include "rig/rig.h"
 
+#include <stdlib.h>
+
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* they stand in for it too */
 
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *ptr, size_t size);
+void *__libc_memalign(size_t alignment, size_t size);
 
 static _Thread_local volatile uint64_t allocations;
 
@@ -18,6 +22,18 @@ EXPORT void *calloc(size_t nmemb, size_t size)
 {
 	allocations++;
 	return __libc_calloc(nmemb, size);
+}
+
+EXPORT void *realloc(void *ptr, size_t size)
+{
+	allocations++;
+	return __libc_realloc(ptr, size);
+}
+
+EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+	allocations++;
+	return __libc_memalign(alignment, size);
 }
 
 /* In odd rounds the message has to wait for its receive. */
@@ -44,7 +60,10 @@ static uint64_t allocations_of_many_messages(struct node *from, struct node *to)
 PAIR_TEST(small_messages_allocate_nothing_once_the_pools_have_grown)
 {
 	assert_true(allocations_of_many_messages(a, b) > 0);
-	poll_until(allocations_of_many_messages(a, b) == 0);
+	for (int warming = 0; warming < 2; warming++)
+		allocations_of_many_messages(a, b);
+	for (int run = 0; run < 3; run++)
+		assert_int_equal(allocations_of_many_messages(a, b), 0);
 }
 
 #endif

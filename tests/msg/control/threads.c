@@ -1,6 +1,7 @@
 /* Endpoints shared between threads, handed over, and one to a thread. */
 #include "rig/rig.h"
 #include "rig/tcp.h"
+#include "support/census.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -109,7 +110,7 @@ MSG_TEST(sleeping_threads_hold_no_lock_and_each_event_goes_to_one)
 		worker->node = node;
 		start(worker, take_one_event);
 	}
-	pause_for(5 * MILLISECOND);
+	census_await_blocked();
 	for (uintptr_t i = 0; i < THREADS; i++) {
 		const adv_op op =
 			adv_recv(node->ep, ADV_ANY_PEER, 1, NULL, 0, pointer_from(i),

@@ -1,5 +1,6 @@
 /* Nothing is lost because a program, or one of its threads, looks late. */
 #include "rig/rig.h"
+#include "support/census.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -141,7 +142,7 @@ MSG_TEST(a_thread_in_wait_does_not_take_the_event_loops_wake_up)
 			node_poll(server);
 		while (adv_arm(server->ep) == -EAGAIN);
 		assert_int_equal(send_with(client, 1, SMALL, NULL), 0);
-		pause_for(10 * MILLISECOND); /* lets the other thread get there first */
+		census_await_blocked(); /* the other thread has got there first */
 		assert_int_equal(poll(&readable, 1, (int)(TEST_PATIENCE / MILLISECOND)), 1);
 		expect_message(receive, 1, SMALL);
 	}

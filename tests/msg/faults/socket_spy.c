@@ -45,7 +45,8 @@ static bool is_counted(int fd)
 	int protocol = 0;
 
 	return bytes_to_reset > 0 &&
-	       getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){ sizeof(int) }) == 0 &&
+	       getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){ sizeof(int) }) ==
+		       0 &&
 	       protocol == IPPROTO_TCP;
 }
 
@@ -67,7 +68,7 @@ static ssize_t send_counted(int fd, const struct iovec *piece, int flags)
 
 EXPORT ssize_t send(int fd, const void *buf, size_t n, int flags)
 {
-	void (*look)(uint8_t *frames, size_t length) = on_frames;
+	void (*look)(uint8_t * frames, size_t length) = on_frames;
 
 	if (look && n >= FRAME_HEADER && *(const uint8_t *)buf == FRAME_MAGIC)
 		look((uint8_t *)buf, n);

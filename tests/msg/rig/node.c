@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NODES_MAX = 64, POLL_BATCH = 32, POLLS_BEFORE_SLEEP = 16, SETTLE_ROUNDS = 4 };
+enum { NODES_MAX = 64, POLL_BATCH = 32, POLLS_BEFORE_SLEEP = 16 };
 
 /* The nodes before `first_own` belong to the process that forked this one. */
 static struct node *nodes[NODES_MAX];
@@ -229,8 +229,11 @@ bool nodes_wait(int64_t deadline)
 
 void settle(void)
 {
-	for (int quiet = 0; quiet < SETTLE_ROUNDS;)
-		quiet = nodes_wait(clock_after(500 * MICROSECOND)) ? 0 : quiet + 1;
+	/* A frame may wait 5 ms for its acknowledgement, and timers fire up to a tick late. */
+	const int64_t longest_delay = 12 * MILLISECOND;
+
+	while (nodes_wait(clock_after(longest_delay)))
+		continue;
 }
 
 static size_t find_event(const struct node *node, struct event_filter filter)

@@ -69,7 +69,7 @@ size_t nodes_poll(void);
 void poll_by_turns(struct node *first, struct node *second, int steps);
 /* Polls until there is a new event or `deadline` passes, sleeping on the nodes' descriptors. */
 bool nodes_wait(int64_t deadline);
-/* Polls for long enough that what is under way in this process can be expected to finish. */
+/* Polls until there has been no event for longer than the library puts anything off. */
 void settle(void);
 
 /* Polls until something that raises no event has happened. */

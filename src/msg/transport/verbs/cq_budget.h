@@ -13,7 +13,8 @@ struct verbs_pipe;
 struct cq_budget {
 	uint32_t reserved; /* entries of the CQ */
 	struct list_mark wide;
-	uint32_t posted_mark; /* work posted so far: when it became narrow, or at the last look if wide */
+	uint32_t posted_mark; /* work posted so far: when it became narrow, or at the last look if
+				 wide */
 };
 
 struct budget_pool {

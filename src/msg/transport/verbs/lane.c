@@ -90,7 +90,8 @@ static void join(struct lane *lane)
 		stumble(lane, ret);
 		return;
 	}
-	if (lane->kind == LANE_CONTROL && !replay_rewind(&pipe->replay, lane->peer_offer.received)) {
+	if (lane->kind == LANE_CONTROL &&
+	    !replay_rewind(&pipe->replay, lane->peer_offer.received)) {
 		verbs_violate(pipe, "it asks to resume at a frame that was never sent");
 		return;
 	}
@@ -100,8 +101,8 @@ static void join(struct lane *lane)
 	}
 	lane->state = LANE_JOINED;
 	pipe_send_record(pipe->pipe.peer, &(struct record){ .type = RECORD_READY,
-						 .offer = { .lane = (uint8_t)lane->kind,
-							    .epoch = lane->epoch } });
+							    .offer = { .lane = (uint8_t)lane->kind,
+								       .epoch = lane->epoch } });
 }
 
 static int make_qp(struct lane *lane)
@@ -229,7 +230,8 @@ void lane_stop_draining(struct lane *lane)
 
 static void drain_within(struct lane *lane, int64_t span)
 {
-	timer_start(&verbs_loop(lane->pipe)->timers, &lane->timer, clock_after(span), give_up_draining);
+	timer_start(&verbs_loop(lane->pipe)->timers, &lane->timer, clock_after(span),
+		    give_up_draining);
 }
 
 void lane_note_drain(struct lane *lane)

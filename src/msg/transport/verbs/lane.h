@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "msg/transport/verbs/nic.h"
 #include "msg/base/text.h"
+#include "msg/transport/verbs/nic.h"
 #include "util/infiniband.h"
 #include "util/timer.h"
 

@@ -1,10 +1,10 @@
 /* One of an endpoint's devices, with the PD, CQ and receive slots that all its peers share. */
 #pragma once
 
+#include "msg/base/loop.h"
 #include "msg/transport/verbs/cache.h"
 #include "msg/transport/verbs/gids.h"
 #include "msg/transport/verbs/xrc.h"
-#include "msg/base/loop.h"
 #include "msg/wire/frame.h"
 #include "msg/wire/record.h"
 #include "util/number.h"
@@ -24,7 +24,7 @@ struct nic {
 	struct receive_slot *slots;
 	struct ibv_recv_wr *spent; /* slots to post again */
 	uint32_t spent_count, repost_at;
-	uint32_t slot_count, plain_slots; /* the rest are the XRC SRQ's */
+	uint32_t slot_count, plain_slots;	    /* the rest are the XRC SRQ's */
 	uint32_t next_completion, completion_count; /* polled, and not yet all taken */
 	struct ibv_wc completions[COMPLETION_BATCH];
 

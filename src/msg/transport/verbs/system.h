@@ -1,3 +1,4 @@
+/* How the verbs transport reaches real adapters. devices.c calls it. */
 #pragma once
 
 #include "adverb/device.h"

@@ -1,6 +1,9 @@
 #include "support/harness.h"
+#include "util/items.h"
 #include "util/number.h"
-#include "util/parse.h"
+#include "util/words.h"
+
+#include <errno.h>
 
 TEST(sizes_take_binary_units)
 {
@@ -28,7 +31,7 @@ TEST(sizes_take_binary_units)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		uint64_t size = 1;
 
-		require(parse_size(cases[i].text, &size), "\"%s\" was refused", cases[i].text);
+		require(word_size(cases[i].text, &size) == 0, "\"%s\" was refused", cases[i].text);
 		assert_int_equal(size, cases[i].size);
 	}
 }
@@ -49,7 +52,7 @@ TEST(bad_sizes_leave_the_result_alone)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		uint64_t size = 7;
 
-		require(!parse_size(cases[i], &size), "\"%s\" was accepted", cases[i]);
+		require(word_size(cases[i], &size) == -EINVAL, "\"%s\" was accepted", cases[i]);
 		assert_int_equal(size, 7);
 	}
 }
@@ -63,11 +66,12 @@ TEST(counts_are_decimal_unless_they_say_otherwise)
 	uint64_t count = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		require(parse_count(cases[i].text, &count), "\"%s\" was refused", cases[i].text);
+		require(word_count(cases[i].text, &count) == 0, "\"%s\" was refused",
+			cases[i].text);
 		assert_int_equal(count, cases[i].count);
 	}
-	assert_false(parse_count("1kB", &count) || parse_count("2.5", &count));
-	assert_false(parse_count("18446745T", &count));
+	assert_false(word_count("1kB", &count) == 0 || word_count("2.5", &count) == 0);
+	assert_false(word_count("18446745T", &count) == 0);
 }
 
 TEST(switches_take_the_usual_words)
@@ -78,23 +82,43 @@ TEST(switches_take_the_usual_words)
 	bool on = false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
-		assert_true(parse_switch(words[i][1], &on) && on);
-		assert_true(parse_switch(words[i][0], &on) && !on);
+		assert_true(word_switch(words[i][1], &on) == 0 && on);
+		assert_true(word_switch(words[i][0], &on) == 0 && !on);
 	}
-	assert_false(parse_switch("", &on));
-	assert_false(parse_switch("only", &on));
-	assert_false(parse_switch("10", &on));
+	assert_false(word_switch("", &on) == 0);
+	assert_false(word_switch("only", &on) == 0);
+	assert_false(word_switch("10", &on) == 0);
+}
+
+TEST(times_need_a_unit_unless_they_are_zero)
+{
+	static const struct {
+		const char *text;
+		int64_t time;
+	} cases[] = { { "0", 0 },
+		      { "500ns", 500 },
+		      { " 0.3 MS", 300 * MICROSECOND },
+		      { "1.1s", 1100 * MILLISECOND },
+		      { "2min", 120 * SECOND } };
+	int64_t time;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_int_equal(word_duration(cases[i].text, &time), 0);
+		assert_int_equal(time, cases[i].time);
+	}
+	assert_int_equal(word_duration("5", &time), -EINVAL);
+	assert_int_equal(word_duration("8761h", &time), -EINVAL);
 }
 
 TEST(lists_skip_empty_items)
 {
 	char text[] = " one ,, \t,two words,3,", *list = text;
 
-	assert_string_equal(parse_next_item(&list), "one");
-	assert_string_equal(parse_next_item(&list), "two words");
-	assert_string_equal(parse_next_item(&list), "3");
-	assert_null(parse_next_item(&list));
-	assert_null(parse_next_item(&list));
+	assert_string_equal(item_next(&list), "one");
+	assert_string_equal(item_next(&list), "two words");
+	assert_string_equal(item_next(&list), "3");
+	assert_null(item_next(&list));
+	assert_null(item_next(&list));
 }
 
 TEST(settings_are_cut_at_the_first_equals_sign)
@@ -102,13 +126,13 @@ TEST(settings_are_cut_at_the_first_equals_sign)
 	char text[] = " depth = 4 ,, clear,path=a=b", *list = text;
 	const char *value;
 
-	assert_string_equal(parse_next_setting(&list, &value), "depth");
+	assert_string_equal(item_next_setting(&list, &value), "depth");
 	assert_string_equal(value, "4");
-	assert_string_equal(parse_next_setting(&list, &value), "clear");
+	assert_string_equal(item_next_setting(&list, &value), "clear");
 	assert_string_equal(value, "");
-	assert_string_equal(parse_next_setting(&list, &value), "path");
+	assert_string_equal(item_next_setting(&list, &value), "path");
 	assert_string_equal(value, "a=b");
-	assert_null(parse_next_setting(&list, &value));
+	assert_null(item_next_setting(&list, &value));
 }
 
 int main(int argc, char **argv)
@@ -118,6 +142,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(bad_sizes_leave_the_result_alone),
 		cmocka_unit_test(counts_are_decimal_unless_they_say_otherwise),
 		cmocka_unit_test(switches_take_the_usual_words),
+		cmocka_unit_test(times_need_a_unit_unless_they_are_zero),
 		cmocka_unit_test(lists_skip_empty_items),
 		cmocka_unit_test(settings_are_cut_at_the_first_equals_sign),
 	};
