@@ -130,15 +130,6 @@ static void print_connection(const json_t *connection)
 		putchar('\n');
 		line += length + (line[length] != '\0');
 	}
-	if (text_in(connection, "transport")) {
-		print_member(connection, "transport", "      transport ");
-		if (strcmp(text_in(connection, "transport"), "verbs") == 0)
-			print_member(connection, "device", " on ");
-		if (text_in(connection, "seen_address"))
-			print_member(connection, "seen_address", ", seen at ");
-		print_member(connection, "why", ": ");
-		putchar('\n');
-	}
 	print_counts(json_object_get(connection, "counters"), "      ");
 	print_note(connection, "waiting", "waiting");
 }

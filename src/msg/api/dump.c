@@ -54,6 +54,15 @@ static struct conn_figures count_work(const struct peer *peer)
 	return figures;
 }
 
+static void dump_transport(const struct conn *conn, struct text *text)
+{
+	const struct adv_peer_info info = dump_info(conn);
+	const bool is_verbs = conn->transport->ops->rdma;
+
+	text_add(text, "transport %s%s%s, seen at %s: %s\n", info.transport, is_verbs ? " on " : "",
+		 is_verbs ? info.device : "", info.seen_address, info.why);
+}
+
 struct conn_figures dump_conn(const struct conn *conn, struct text *text)
 {
 	const struct peer *peer = &conn->peer;
@@ -67,8 +76,7 @@ struct conn_figures dump_conn(const struct conn *conn, struct text *text)
 	if (peer->reason[0])
 		text_add(text, "last failure: %s\n", peer->reason);
 	if (conn->transport)
-		text_add(text, "transport: %s, as %s%s\n", conn->transport->device, conn->why,
-			 conn->fallback_cause);
+		dump_transport(conn, text);
 	if (conn->pipe)
 		conn->pipe->ops->describe(conn->pipe, &figures.pipe, text);
 	text_add(text,
