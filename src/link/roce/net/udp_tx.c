@@ -11,7 +11,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { SEND_BUFFER = 2 * MIB, SEND_PATIENCE_US = 2000, COMPLAINTS_AT_ONCE = 64 };
+enum {
+	SEND_BUFFER = 2 * MIB,
+	SEND_PATIENCE_US = 2000,
+	COMPLAINTS_AT_ONCE = 64,
+	BURSTS_PER_CALL = 12, /* their headers are on the stack, which may be a coroutine's */
+};
 
 struct message_parts {
 	struct socket_address to;
@@ -282,17 +287,20 @@ static uint32_t send_from(struct udp_tx *udp_tx, struct batch *batch, const stru
 
 static void send_bursts(struct udp_tx *udp_tx, struct batch *batch)
 {
-	struct message_parts parts[BATCH_BURSTS];
-	struct mmsghdr messages[BATCH_BURSTS];
-	const struct burst *bursts = batch->bursts;
+	struct message_parts parts[BURSTS_PER_CALL];
+	struct mmsghdr messages[BURSTS_PER_CALL];
 
-	for (uint32_t i = 0; i < batch->count; i++)
-		fill_message(batch->bytes, &bursts[i], &parts[i], &messages[i].msg_hdr);
-	for (uint32_t first = 0, end = 0; first < batch->count;) {
-		while (end < batch->count &&
-		       socket_for(udp_tx, &bursts[end].ip) == socket_for(udp_tx, &bursts[first].ip))
-			end++;
-		first += send_from(udp_tx, batch, &bursts[first], &messages[first], end - first);
+	for (uint32_t sent = 0; sent < batch->count;) {
+		const struct burst *bursts = &batch->bursts[sent];
+		const int socket = socket_for(udp_tx, &bursts->ip);
+		uint32_t count = 0;
+
+		do
+			fill_message(batch->bytes, &bursts[count], &parts[count],
+				     &messages[count].msg_hdr);
+		while (++count < min_u32(batch->count - sent, BURSTS_PER_CALL) &&
+		       socket_for(udp_tx, &bursts[count].ip) == socket);
+		sent += send_from(udp_tx, batch, bursts, messages, count);
 	}
 }
 
