@@ -53,6 +53,16 @@ static inline void list_remove(struct list *list, struct list_node *node)
 		list->last = prev;
 }
 
+/* Removes the first node of a list that has one, and returns it. */
+static inline struct list_node *list_shift(struct list *list)
+{
+	struct list_node *node = list->first;
+
+	list->first = node->next;
+	*(node->next ? &node->next->prev : &list->last) = NULL;
+	return node;
+}
+
 static inline void *list_owner(struct list_node *node, size_t offset)
 {
 	return node ? (char *)node - offset : NULL;

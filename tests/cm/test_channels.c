@@ -114,6 +114,8 @@ TEST(a_waiting_thread_can_be_cancelled)
 	pthread_t waiter;
 	void *result;
 
+	if (ADDRESS_SANITIZER)
+		skip(); /* it takes the frames that a cancellation unwinds for live ones */
 	assert_int_equal(pthread_create(&waiter, NULL, wait_raw, NULL), 0);
 	census_await_blocked();
 	pthread_cancel(waiter);

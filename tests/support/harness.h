@@ -31,6 +31,8 @@ int64_t test_patience(void);
 #define ADDRESS_SANITIZER false
 #endif
 
+#define ANY_SANITIZER (ADDRESS_SANITIZER ? true : THREAD_SANITIZER)
+
 /*
  * Call first in main(). An argument picks tests by name, with * and ? as wildcards. The process
  * and its children get a fabric of their own.

@@ -231,12 +231,8 @@ static void write_sentence(const struct conn *conn, struct text *text)
 
 static void drop_oldest_sentence(struct connector *connector)
 {
-	struct kept_sentence *oldest =
-		list_first(&connector->sentences, struct kept_sentence, node);
-
-	list_remove(&connector->sentences, &oldest->node);
+	free(list_entry(list_shift(&connector->sentences), struct kept_sentence, node));
 	connector->sentence_count--;
-	free(oldest);
 }
 
 static void keep_sentence(const struct conn *conn)

@@ -32,18 +32,17 @@ static void unlock(void)
 	pthread_mutex_unlock(&mutex);
 }
 
-static void make_private(const void *node, VISIT visit, int depth)
+static void make_private(void *argument)
 {
-	const struct allocation *allocation = *(struct allocation *const *)node;
+	const struct allocation *allocation = argument;
 
-	(void)depth;
-	if ((visit == postorder || visit == leaf) && allocation->fd >= 0)
+	if (allocation->fd >= 0)
 		memfd_make_private(allocation->fd, allocation->base, allocation->length);
 }
 
 static void detach_child(void)
 {
-	twalk(tree, make_private);
+	tdestroy(tree, make_private);
 	tree = NULL;
 	unlock();
 }

@@ -31,9 +31,8 @@ COLD static struct chunk *make(struct chunk_pool *pool)
 
 static void destroy_coldest(struct chunk_pool *pool)
 {
-	struct chunk *chunk = list_first(&pool->spare, struct chunk, node);
+	struct chunk *chunk = list_entry(list_shift(&pool->spare), struct chunk, node);
 
-	list_remove(&pool->spare, &chunk->node);
 	pool->spare_count--;
 	if (pool->abandon)
 		pool->abandon(pool, chunk);

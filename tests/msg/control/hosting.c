@@ -52,7 +52,7 @@ static void make_every_kind_of_call(void)
 
 MSG_TEST(every_call_fits_a_small_stack)
 {
-	skip_unless(!ADDRESS_SANITIZER && !THREAD_SANITIZER, "a sanitizer needs more stack");
+	skip_unless(!ANY_SANITIZER, "a sanitizer needs more stack");
 	uint8_t *memory = mmap(NULL, GUARD + STACK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	ucontext_t test, coroutine;
 

@@ -47,7 +47,7 @@ static size_t heap_in_use(void)
 MSG_TEST(held_messages_keep_near_max_held_and_their_memory_goes_back)
 {
 	enum { MAX_HELD = 8 * MIB };
-	skip_unless(!ADDRESS_SANITIZER && !THREAD_SANITIZER, "a sanitizer has its own heap");
+	skip_unless(!ANY_SANITIZER, "a sanitizer has its own heap");
 	struct node *server = node_open(ADV_OPTS(ep, .max_held = MAX_HELD));
 	struct node *client = node_join(server, NULL);
 	static const uint8_t bytes[129];

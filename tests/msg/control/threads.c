@@ -206,8 +206,7 @@ static void *sleep_through_a_long_wait(void *argument)
 
 MSG_TEST(a_thread_that_is_cancelled_in_a_poll_or_wait_leaves_the_endpoint_usable)
 {
-	skip_unless(!THREAD_SANITIZER && !ADDRESS_SANITIZER,
-		    "the sanitizers cannot unwind a sleep");
+	skip_unless(!ANY_SANITIZER, "the sanitizers cannot unwind a sleep");
 	struct node *a = node_open(LOCKED), *b = node_join(a, NULL);
 
 	must_stop = false;

@@ -68,13 +68,13 @@ PAIR_TEST(a_batch_moves_its_ranges_and_no_byte_between_them)
 	}
 }
 
-static struct adv_range *ranges_in_reverse(uint8_t *bytes, size_t count, size_t length)
+static struct adv_range *ranges_in_reverse(void *bytes, size_t count, size_t length)
 {
 	struct adv_range *ranges = buffer_blank(count * sizeof(*ranges));
 
 	for (size_t i = 0; i < count; i++)
-		ranges[i] =
-			(struct adv_range){ (count - 1 - i) * length, bytes + i * length, length };
+		ranges[i] = (struct adv_range){ (count - 1 - i) * length,
+						(uint8_t *)bytes + i * length, length };
 	return ranges;
 }
 

@@ -282,6 +282,7 @@ static void offer_memory(struct node *node, struct peer *parent, void *argument)
 
 	(void)argument;
 	pattern_fill(region.bytes, HUGE, 1, 0);
+	node_poll(node); /* shows TSan that the endpoint's thread reads after that */
 	peer_send(parent, &region.key, sizeof(region.key));
 	remote_await(parent);
 }
@@ -310,7 +311,8 @@ MSG_TEST(a_get_ends_while_the_target_is_stopped_and_its_buffer_never_changes)
 }
 
 /* Through a second mapping, since the device's thread may unmap the first at any time. */
-static void scribble_on(void *start, size_t length, struct prng *prng, uint64_t one_in)
+__attribute__((no_sanitize("thread"))) static void scribble_on(void *start, size_t length,
+							       struct prng *prng, uint64_t one_in)
 {
 	uint64_t *words = mremap(start, 0, length, MREMAP_MAYMOVE);
 

@@ -113,7 +113,7 @@ static const char *outlive_a_server(struct node **client, uint32_t flags)
 	static char address[ADV_ADDR_MAX];
 	struct peer *child = remote_start(send_two_and_sleep, NULL);
 
-	*client = node_open(NULL);
+	*client = node_open(TUNE("progress=off")); /* so only a poll finds the death */
 	memset(address, 0, sizeof(address));
 	peer_exchange(child, address, address, sizeof(address));
 	node_dial(*client, address, ADV_OPTS(peer, .flags = flags));

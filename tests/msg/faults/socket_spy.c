@@ -2,10 +2,12 @@
 
 #include "msg/wire/frame.h"
 #include "rig/rig.h"
+#include "rig/tcp.h"
 
 #include <dlfcn.h>
 #include <netinet/in.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 
 static __typeof__(&send) real_send;
@@ -58,10 +60,9 @@ static ssize_t send_counted(int fd, const struct iovec *piece, int flags)
 	const uint64_t left = bytes_to_reset ? bytes_to_reset : UINT64_MAX;
 	const ssize_t sent = real_send(fd, piece->iov_base, min_u64(piece->iov_len, left), flags);
 
-	if (sent > 0 && bytes_to_reset > 0 && (bytes_to_reset -= (uint64_t)sent) == 0)
-		require(connect(fd, &(struct sockaddr){ .sa_family = AF_UNSPEC },
-				sizeof(struct sockaddr)) == 0,
-			"cannot reset a socket: %m");
+	if (sent > 0 && bytes_to_reset > 0 &&
+	    atomic_fetch_sub(&bytes_to_reset, (uint64_t)sent) == (uint64_t)sent)
+		require(tcp_reset(fd), "cannot reset a socket: %m");
 	pthread_mutex_unlock(&counting);
 	return sent;
 }

@@ -6,6 +6,8 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { DESCRIPTORS_SEARCHED = 200 };
 
@@ -50,6 +52,13 @@ static uint16_t port_of(struct node *node)
 	return (uint16_t)strtoul(strrchr(node_address(node), ':') + 1, NULL, 10);
 }
 
+/* A raw system call, since TSan takes connect() for a race with the library's use of the socket. */
+bool tcp_reset(int fd)
+{
+	return syscall(SYS_connect, fd, &(struct sockaddr){ .sa_family = AF_UNSPEC },
+		       sizeof(struct sockaddr)) == 0;
+}
+
 unsigned tcp_cut(struct node *server, enum cut_end end, enum cut how)
 {
 	const uint16_t port = htons(port_of(server));
@@ -63,8 +72,7 @@ unsigned tcp_cut(struct node *server, enum cut_end end, enum cut how)
 		    ends[end].sin_family != AF_INET || ends[end].sin_port != port)
 			continue;
 		if (how == CUT_BY_RESET)
-			count += connect(fd, &(struct sockaddr){ .sa_family = AF_UNSPEC },
-					 sizeof(struct sockaddr)) == 0;
+			count += tcp_reset(fd);
 		else
 			count += shutdown(fd, SHUT_RDWR) == 0;
 	}

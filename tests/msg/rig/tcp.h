@@ -17,6 +17,8 @@ void tcp_write(int fd, const void *bytes, size_t length);
 enum cut { CUT_BY_RESET, CUT_BY_HANG_UP };
 enum cut_end { CUT_AT_SERVER, CUT_AT_CLIENT };
 
+/* Resets a connected socket, and leaves it open. */
+bool tcp_reset(int fd);
 /* Breaks this process's TCP connections with `server` under the library; returns how many. */
 unsigned tcp_cut(struct node *server, enum cut_end end, enum cut how);
 

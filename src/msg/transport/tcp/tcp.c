@@ -414,7 +414,7 @@ struct transport *tcp_open_transport(struct loop *loop)
 
 	if (!tcp)
 		return fail_null(ENOMEM, "no memory for the tcp transport");
-	*tcp = (struct tcp){ .transport = { &transport_ops, loop, "tcp" },
+	*tcp = (struct tcp){ .transport = { .ops = &transport_ops, .loop = loop, .device = "tcp" },
 			     .chunks = { .loop = loop, .chunk_size = CHUNK_SIZE } };
 	return &tcp->transport;
 }
