@@ -23,7 +23,7 @@ static adv_peer dial_blob(struct node *node, struct blob blob, const struct adv_
 
 MSG_TEST(the_peer_is_known_once_it_is_up)
 {
-	struct node *server = node_open(NULL), *client = node_open(NULL);
+	struct node *server = node_open(NULL), *client = node_open(NO_THREAD);
 
 	node_dial(client, node_address(server), NULL);
 
@@ -105,7 +105,7 @@ PAIR_TEST(each_connect_makes_a_new_connection_to_one_incarnation)
 MSG_TEST(nobody_listening_is_reported_as_down_with_the_cause)
 {
 	const struct tcp_port port = tcp_reserve();
-	struct node *node = node_open(NULL);
+	struct node *node = node_open(NO_THREAD);
 
 	node_dial(node, port.address, NULL);
 
@@ -227,6 +227,7 @@ MSG_TEST(callers_past_max_peers_are_refused_until_one_leaves)
 	expect_connected(server, second);
 	node_close(first, 0);
 	assert_int_equal(await_event(server, ADV_EV_PEER_DOWN).peer, to_first);
+	node_poll(server); /* frees the index */
 	node_connect(late, server);
 	expect_connected(server, late);
 }
@@ -325,7 +326,7 @@ MSG_TEST(crossed_connects_leave_one_connection_and_lose_nothing)
 
 MSG_TEST(a_blob_of_an_earlier_run_is_stale)
 {
-	struct node *old = node_open(NULL), *client = node_open(NULL);
+	struct node *old = node_open(NULL), *client = node_open(NO_THREAD);
 	const struct blob stale = blob_of(old);
 	const char *address = node_address(old);
 

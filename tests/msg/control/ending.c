@@ -315,6 +315,7 @@ PAIR_TEST(nothing_crosses_to_a_restarted_peer)
 	char address[ADV_ADDR_MAX];
 
 	snprintf(address, sizeof(address), "%s", node_address(b));
+	must(adv_tune(a->ep, "progress=off"));
 	node_close(b, 0);
 	assert_int_equal(send_with(a, 1, SMALL, NULL), 0);
 	b = node_listen(address, NULL);
@@ -414,7 +415,7 @@ MSG_TEST(clients_that_have_gone_leave_room_though_their_messages_wait)
 MSG_TEST(closing_reports_a_loss_unless_down_has)
 {
 	for (int reported = 0; reported < 2; reported++) {
-		struct node *a = node_open(NULL), *b = node_join(a, NULL);
+		struct node *a = node_open(NO_THREAD), *b = node_join(a, NULL);
 
 		node_close(b, 0);
 		assert_int_equal(send_with(a, 0, SMALL, NULL), 0);

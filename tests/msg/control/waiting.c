@@ -97,7 +97,6 @@ PAIR_TEST(traffic_credit_and_a_hang_up_make_the_descriptor_readable)
 	const int fd = adv_fd(a->ep);
 
 	put_to_sleep(a);
-	assert_int_equal(adv_arm(a->ep), 0);
 	expect_done(b, send_message(b, 0, SMALL), 0);
 	expect_woken(a);
 	expect_sequence(a, 0, 1);

@@ -274,7 +274,7 @@ PAIR_TEST(every_kind_of_operation_times_out_and_none_early)
 MSG_TEST(deadlines_fire_in_their_own_order)
 {
 	static const int64_t spans[] = { 30, 10, 50, 20, 40 };
-	struct node *node = node_open(NULL);
+	struct node *node = node_open(NO_THREAD);
 	const int64_t start = adv_now();
 	const adv_op never =
 		receive_from(node, ADV_ANY_PEER, 1, 0, ADV_OPTS(op, .deadline = INT64_MAX)).op;

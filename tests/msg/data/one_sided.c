@@ -140,7 +140,7 @@ PAIR_TEST(a_key_of_another_endpoint_or_of_nobody_is_refused)
 
 MSG_TEST(a_wrong_key_used_before_the_peer_is_known_fails_later)
 {
-	struct node *server = node_open(NULL), *client = node_open(NULL);
+	struct node *server = node_open(NULL), *client = node_open(NO_THREAD);
 	const struct region own = region_make(client, REGISTERED, SMALL, READ_WRITE);
 
 	node_dial(client, node_address(server), NULL);

@@ -55,8 +55,8 @@ MSG_TEST(a_flood_survives_its_socket_being_cut_at_any_moment)
 
 PAIR_TEST(a_lingering_disconnect_outlasts_a_cut_socket)
 {
-	tcp_cut(a, CUT_AT_CLIENT, CUT_BY_RESET);
 	node_pause(b);
+	tcp_cut(a, CUT_AT_CLIENT, CUT_BY_RESET);
 	await_event(a, ADV_EV_PEER_STALLED);
 	assert_int_equal(send_with(a, 0, SMALL, NULL), 0);
 	must(adv_disconnect(a->ep, a->peer, ADV_FOREVER));
@@ -113,7 +113,7 @@ static const char *outlive_a_server(struct node **client, uint32_t flags)
 	static char address[ADV_ADDR_MAX];
 	struct peer *child = remote_start(send_two_and_sleep, NULL);
 
-	*client = node_open(TUNE("progress=off")); /* so only a poll finds the death */
+	*client = node_open(NO_THREAD);
 	memset(address, 0, sizeof(address));
 	peer_exchange(child, address, address, sizeof(address));
 	node_dial(*client, address, ADV_OPTS(peer, .flags = flags));

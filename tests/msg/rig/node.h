@@ -11,6 +11,8 @@
 
 #define LOOPBACK "127.0.0.1:0"
 #define TUNE(text) ADV_OPTS(ep, .tune = (text))
+/* For a node that must learn nothing between two calls. */
+#define NO_THREAD TUNE("progress=off")
 #define FLAGS(bits) ADV_OPTS(op, .flags = (bits))
 
 /* The line of the test, which is what a failure should name. */

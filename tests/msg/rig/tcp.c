@@ -62,7 +62,8 @@ bool tcp_reset(int fd)
 unsigned tcp_cut(struct node *server, enum cut_end end, enum cut how)
 {
 	const uint16_t port = htons(port_of(server));
-	unsigned count = 0;
+	int found[DESCRIPTORS_SEARCHED];
+	unsigned count = 0, cut = 0;
 
 	for (int fd = 0; fd < DESCRIPTORS_SEARCHED; fd++) {
 		struct sockaddr_in ends[2] = { 0 };
@@ -71,12 +72,13 @@ unsigned tcp_cut(struct node *server, enum cut_end end, enum cut how)
 		    getpeername(fd, &ends[CUT_AT_CLIENT], &(socklen_t){ sizeof(ends[0]) }) ||
 		    ends[end].sin_family != AF_INET || ends[end].sin_port != port)
 			continue;
-		if (how == CUT_BY_RESET)
-			count += tcp_reset(fd);
-		else
-			count += shutdown(fd, SHUT_RDWR) == 0;
+		found[count++] = fd;
 	}
-	return count;
+	/* Only now, or the search might also find the socket of a redial. */
+	for (unsigned i = 0; i < count; i++)
+		cut += how == CUT_BY_RESET ? tcp_reset(found[i])
+					   : shutdown(found[i], SHUT_RDWR) == 0;
+	return cut;
 }
 
 int tcp_dial(struct node *node)
