@@ -55,7 +55,7 @@ COLD int post_refuse(struct peer *peer)
 		    peer->state == PEER_CLOSING ? "it was disconnected" : peer->reason);
 }
 
-NOINLINE struct peer *post_find_slowly(struct call *call, adv_peer handle)
+NOINLINE struct peer *post_find_or_dial(struct call *call, adv_peer handle)
 {
 	struct peer *peer = peer_find(&call->ep->core.peers, handle);
 

@@ -26,7 +26,17 @@ int post_check_options(const struct adv_ep *ep, const struct adv_op_opts *option
 int post_check_memory(const struct post *post, const void *base, size_t length);
 int post_refuse(struct peer *peer);
 /* Any peer, for a call that names it: a lazy one is dialled. NULL, with the failure described. */
-struct peer *post_find_slowly(struct call *call, adv_peer handle);
+struct peer *post_find_or_dial(struct call *call, adv_peer handle);
+
+/* The same, through a copy, so that `call` can stay in registers. */
+static inline struct peer *post_find_slowly(struct call *call, adv_peer handle)
+{
+	struct call copy = *call;
+	struct peer *peer = post_find_or_dial(&copy, handle);
+
+	*call = copy;
+	return peer;
+}
 
 /* Whether the options need no checking: they have no deadline, no memory and no other flags. */
 static inline bool post_has_only(const struct adv_op_opts *given, uint32_t flags)

@@ -13,7 +13,8 @@
 #define SPIN_BEFORE_YIELD (10 * MICROSECOND)
 #define LONE_YIELD_MAX (1500) /* nanoseconds: a longer one has let another thread run */
 #define USEFUL_YIELD_MAX MILLISECOND
-#define YIELD_BAN (100 * MILLISECOND)
+#define SHORTEST_YIELD_BAN (250 * MICROSECOND)
+#define LONGEST_YIELD_BAN (100 * MILLISECOND)
 #define BLIND_NAP MILLISECOND
 
 enum { SPINS_PER_CLOCK = 32 };
@@ -245,11 +246,17 @@ static void give_way(struct doze *doze, int64_t now, int64_t quiet_for)
 
 	const int64_t took = clock_now() - now;
 
-	/* A thread that computes keeps the core for a whole slice, where a sleeper would preempt
-	 * it.
+	/*
+	 * A thread that computes keeps the core for a whole slice, where a sleeper would preempt
+	 * it. One long yield may be chance, so the pause in yielding grows only if they come often.
 	 */
-	if (took > USEFUL_YIELD_MAX)
-		sleep->yield_from = now + YIELD_BAN;
+	if (took > USEFUL_YIELD_MAX) {
+		sleep->yield_ban =
+			min_i64(4 * sleep->yield_ban + SHORTEST_YIELD_BAN, LONGEST_YIELD_BAN);
+		sleep->yield_from = now + took + sleep->yield_ban;
+	} else {
+		sleep->yield_ban -= sleep->yield_ban / 16;
+	}
 	sleep->is_crowded = took > LONE_YIELD_MAX && took <= USEFUL_YIELD_MAX;
 }
 

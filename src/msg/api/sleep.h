@@ -27,6 +27,7 @@ struct sleep {
 	/* Of sched_yield(): the last one let another thread run; none pays before then. */
 	bool is_crowded;
 	int64_t yield_from;
+	int64_t yield_ban; /* how long the latest pause in yielding was */
 
 	int fd;	  /* adv_fd(): an epoll set of the bell and, once it has been armed, the reactor */
 	int bell; /* only adv_arm() clears it, so no other thread can take that wake-up */

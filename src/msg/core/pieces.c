@@ -109,6 +109,38 @@ static uint32_t send_put(struct peer *peer, struct op *put)
 	return length;
 }
 
+/* A get with one range has its length where a put has its bytes. */
+bool pieces_send_as_one(struct op *op)
+{
+	struct peer *peer = op->peer;
+	const uint64_t length = op->buffer.length;
+	const bool is_put = op->kind == OP_PUT;
+
+	if (op->buffer.count != 1 || length > peer->pipe->piece ||
+	    (!is_put && peer->ranges_out >= GET_RANGES_OUT_MAX) || !list_empty(turns_of(op)))
+		return false;
+
+	const struct packet packet = { (uint64_t)op_id(op),
+				       PUT_START + (is_put ? (uint32_t)length : WORD_SIZE),
+				       is_put ? PACKET_PUT : PACKET_GET, is_put ? PACKET_LAST : 0 };
+	uint8_t *body = output_try(peer, packet.length);
+
+	if (!body)
+		return false;
+	put_le64(body, op->key.region);
+	put_le64(body + WORD_SIZE, op->extents->address);
+	if (is_put) {
+		copy_bytes(body + PUT_START, op->buffer.pieces->base, length);
+	} else {
+		put_le64(body + PUT_START, length);
+		op->stream.out = (struct span_left){ length, length };
+		op->stream.in = (struct span_left){ 0, length };
+		peer->ranges_out++;
+	}
+	peer->pipe->ops->commit(peer->pipe, &packet);
+	return true;
+}
+
 /* Returns false if the pipe is full. */
 static bool take_turn(struct peer *peer, struct op *op, uint64_t *pumped)
 {

@@ -9,6 +9,8 @@
 /* Bytes [offset, offset + length) of a send's buffer; or all of a put's or a get's. */
 void pieces_start(struct op *op, uint64_t offset, uint64_t length);
 /* Afterwards neither the core nor the pipe reads the operation's buffer. */
+/* Sends a put or a get that one packet holds, if nothing is in its way. Then flush. */
+bool pieces_send_as_one(struct op *op);
 void pieces_stop(struct op *op);
 /* Sends what there is room for, up to a bound, and schedules the peer for the rest. */
 void pieces_pump(struct peer *peer);

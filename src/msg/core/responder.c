@@ -8,6 +8,9 @@
 
 #include <stdlib.h>
 
+/* A pipe that needs no flush takes so short an answer without waiting for the end of the turn. */
+enum { ANSWERED_AT_ONCE = 256 };
+
 /* What is left of one range of a get. */
 struct range {
 	uint64_t op, region, offset, length;
@@ -106,15 +109,18 @@ const char *responder_take_get(struct peer *peer, const struct packet *packet, c
 	struct responder *responder = peer->responder ? peer->responder : make_responder(peer);
 
 	for (uint32_t at = GET_START; responder && at < packet->length; at += GET_RANGE) {
-		const struct range range = { packet->tag, get_le64(body), get_le64(body + at),
-					     get_le64(body + at + WORD_SIZE) };
+		struct range range = { packet->tag, get_le64(body), get_le64(body + at),
+				       get_le64(body + at + WORD_SIZE) };
 
 		if (range.length == 0 || responder->count == GET_RANGES_OUT_MAX)
 			return "a get asks for an empty range, or for too many";
+		if (responder->count == 0 && range.length <= ANSWERED_AT_ONCE && peer->send &&
+		    peer->state < PEER_ENDING && answer_next(peer, &range))
+			continue;
 		responder->ranges[(responder->first + responder->count++) % GET_RANGES_OUT_MAX] =
 			range;
+		peer_schedule(peer);
 	}
-	peer_schedule(peer);
 	return NULL;
 }
 

@@ -81,16 +81,39 @@ void rma_transfer_ended(struct op *op, bool succeeded)
 		pieces_start(op, 0, op->buffer.length);
 }
 
+/* Member by member, for the reason given at copy_bytes(). */
+static void copy_key(struct remote_key *to, const struct remote_key *from)
+{
+	to->incarnation = from->incarnation;
+	to->region = from->region;
+	to->length = from->length;
+	to->access = from->access;
+	to->skew = from->skew;
+	to->mappable = from->mappable;
+}
+
+/* Whether a short put or get would start now, and as a packet. */
+static bool may_leave_at_once(const struct peer *peer, const struct op *op)
+{
+	return peer->pipe && op->kind != OP_ATOMIC && !(op->flags & ADV_FENCE) &&
+	       list_empty(&peer->unstarted) && op->key.incarnation == peer->incarnation &&
+	       (peer->pipe->transport->ops->mapping ? !op->key.mappable : !op->mem);
+}
+
 static adv_op submit(struct op *op, const struct rma_post *work)
 {
 	struct peer *peer = op->peer;
 
-	op->key = work->key;
-	op->state = OP_QUEUED;
+	copy_key(&op->key, &work->key);
 	list_mark(&peer->one_sided, &op->one_sided);
-	list_append(&peer->unstarted, &op->in_queue);
-	rma_advance(peer);
-	pieces_pump(peer);
+	if (likely(may_leave_at_once(peer, op) && pieces_send_as_one(op))) {
+		op->state = OP_STARTED;
+	} else {
+		op->state = OP_QUEUED;
+		list_append(&peer->unstarted, &op->in_queue);
+		rma_advance(peer);
+		pieces_pump(peer);
+	}
 	if (op->flags & ADV_MORE)
 		peer_schedule(peer);
 	else

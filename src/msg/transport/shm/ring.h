@@ -5,7 +5,13 @@
 #include "msg/wire/packet.h"
 #include "util/ordering.h"
 
-enum { RING_PREFETCH_SLOTS = 8, LENGTH_BITS = 20 };
+enum {
+	/* How far ahead the writer takes lines from the reader's cache. */
+	RING_PREFETCH_SLOTS = 8,
+	RING_PREFETCH_BYTES = KIB,
+	RING_PREFETCHED_BODY_MAX = 2 * KIB,
+	LENGTH_BITS = 20,
+};
 
 /* Positions count from the start of the connection, and wrap. */
 struct ring_position {
@@ -58,6 +64,15 @@ static inline uint8_t *ring_reserve(const struct ring_writer *writer, uint32_t l
 	return serial_before(writer->limit.bytes, end) ? NULL : writer->ring->bytes + offset;
 }
 
+/* The processor's own prefetching starts too late for a stream of short bodies. */
+static inline void ring_prefetch_body(const struct ring_writer *writer, uint32_t length)
+{
+	const uint32_t start = writer->at.bytes + RING_PREFETCH_BYTES;
+
+	for (uint32_t at = 0; at < length; at += CACHE_LINE)
+		prefetch_for_write(writer->ring->bytes + (start + at) % RING_BYTES);
+}
+
 static inline void ring_publish(struct ring_writer *writer, const struct packet *packet)
 {
 	struct slot *slots = writer->ring->slots, *slot = &slots[writer->at.slots % RING_SLOTS];
@@ -69,6 +84,11 @@ static inline void ring_publish(struct ring_writer *writer, const struct packet 
 	store_relaxed(&slot->tag, packet->tag);
 	store_release(&slot->header, fields << 32 | ring_stamp(writer->at.slots++));
 	prefetch_for_write(&slots[(writer->at.slots + RING_PREFETCH_SLOTS) % RING_SLOTS]);
+	/* A reader that keeps up, as with puts and gets, has fetched the next slot back by now. */
+	if (packet->type != PACKET_EAGER)
+		prefetch_for_write(&slots[writer->at.slots % RING_SLOTS]);
+	if (packet->length > SLOT_BYTES && packet->length <= RING_PREFETCHED_BODY_MAX)
+		ring_prefetch_body(writer, packet->length);
 }
 
 /* Reads the reader's position. False if it is impossible. */
