@@ -201,7 +201,7 @@ def threads_row(where: str, contexts: str) -> Row:
         return lambda run: run.helper("threads", "messages_per_second", str(threads), contexts)
 
     title = f"two threads on separate QPs, {where}"
-    return Row(title, MESSAGES, "at least", None, rate(2), "one thread", rate(1))
+    return Row(title, MESSAGES, "at least", 1.5, rate(2), "one thread", rate(1))
 
 
 def ipoib_row(way: str, peer: str, target: float | None) -> Row:

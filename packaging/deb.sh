@@ -30,7 +30,8 @@ Suggests: ibverbs-utils, libfabric1, libibverbs-dev, libpmix2
 Section: net
 Priority: optional
 Description: RDMA that runs anywhere
- A messaging library over verbs, a software RDMA device that needs no hardware,
- root or kernel module, and IP over InfiniBand.
+ A messaging library over shared memory, TCP or verbs, with a libfabric provider
+ for MPI; a software RDMA device that needs no hardware, root or kernel module;
+ and IP over InfiniBand.
 END
 dpkg-deb --root-owner-group --build "$root" "$build/adverb_${version}_$architecture.deb"
