@@ -31,7 +31,8 @@ enum {
 	TRIAL_ROUND_TRIPS = 200,
 	SAMPLES = 15,
 	COUNT_MAX = 200000,
-	OTHER_DESCRIPTORS = 400
+	OTHER_DESCRIPTORS = 400,
+	DESCRIPTORS_PER_PEER = 2
 };
 enum tag { TAG_PING, TAG_FLOOD, TAG_END, TAG_HELLO, FIRST_OTHER_TAG };
 
@@ -212,7 +213,8 @@ static unsigned make_room_for_sockets(unsigned count)
 	getrlimit(RLIMIT_NOFILE, &files);
 	files.rlim_cur = files.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &files);
-	return (unsigned)min_u64(count, files.rlim_max - OTHER_DESCRIPTORS);
+	return (unsigned)min_u64(count,
+				 (files.rlim_max - OTHER_DESCRIPTORS) / DESCRIPTORS_PER_PEER);
 }
 
 int main(int argc, char **argv)

@@ -12,10 +12,11 @@
 
 enum {
 	LAYOUT_MAGIC = 0x62766461, /* "advb" */
-	LAYOUT_VERSION = 10,
+	LAYOUT_VERSION = 11,
 	RING_SLOTS = 512,
-	RING_DATA = 256 * KIB,
-	RING_FRAGMENT = 16 * KIB, /* lets the two copies overlap */
+	RING_DATA = 512 * KIB,
+	RING_FRAGMENT = 16 * KIB,
+	RING_LONG_FRAGMENT = 64 * KIB,
 	SLOT_PAYLOAD = 48,
 	APART = 2 * CACHE_LINE, /* processors fetch lines in pairs */
 };

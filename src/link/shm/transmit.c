@@ -117,10 +117,22 @@ static void send_fragment(struct shm_sender *sender, struct send_queue *sq, cons
 	sq->next += sent.ends_wqe;
 }
 
+/*
+ * Short fragments let the two copies of one message overlap. That gains nothing in a stream, or for
+ * a peer that sleeps, and such a peer may have to be woken for each.
+ */
+static uint32_t fragment_size(struct shm_sender *sender, const struct send_queue *sq,
+			      const struct wqe *wqe)
+{
+	return !opcode_fetches(wqe->opcode) && (sq->done != sq->next || peer_sleep(&sender->peer))
+		       ? RING_LONG_FRAGMENT
+		       : RING_FRAGMENT;
+}
+
 static enum outcome step_ring(struct shm_sender *sender, struct send_queue *sq,
 			      const struct wqe *wqe)
 {
-	struct slot_fragment fragment = describe(sq, wqe, RING_FRAGMENT);
+	struct slot_fragment fragment = describe(sq, wqe, fragment_size(sender, sq, wqe));
 	uint8_t *data = slot_take_data(sender, &fragment, fragment.length);
 
 	if (!data)

@@ -135,12 +135,13 @@ NOINLINE static int refuse_for_now(struct peer *peer)
 	return -EAGAIN;
 }
 
-/* Whether its copy is worth taking off the way to the peer. */
+/* Whether its copy is worth taking off the way to the peer: only for the first send of a turn. */
 static bool leaves_before_copy(const struct post *post, size_t count, uint64_t length)
 {
 	const struct peer *peer = post->peer;
 
 	return length >= COPIED_LATE_LEAST && count == 1 && !peer->bundling.is_on &&
+	       peer->bundling.turn != peer->core->turns &&
 	       !(post->options.flags & (ADV_MORE | ADV_IMM)) && backlog_is_empty(&peer->backlog) &&
 	       peer->pipe->ops->commit_from;
 }
