@@ -196,6 +196,11 @@ static void measure(const char *mode, unsigned count, int orders, const char *ad
 			must(adv_recv(ep, partner, FIRST_OTHER_TAG + i, NULL, 0, NULL, NULL));
 
 	const double each = (double)(adv_now() - start) / 1e3 / count;
+
+	/* A connection counts as idle only after a quarter of a second without traffic. */
+	for (const int64_t end = adv_now() + 500 * ADV_MS; adv_now() < end;)
+		round_trip(TAG_PING);
+
 	const double crowded = round_trip_time();
 	const double bytes = (double)resident_bytes() - (double)resident;
 
