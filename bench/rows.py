@@ -374,6 +374,27 @@ DEVICE = {
         "one QP",
         lambda run: run.helper("idle_qps", "latency_us", "0"),
     ),
+    "qp-memory": Row(
+        "10,000 connected QPs: resident for each",
+        Unit("KiB", KIB),
+        "under",
+        16 * KIB,
+        lambda run: run.helper("scale", "resident_bytes_per_qp", "qps"),
+    ),
+    "mesh": Row(
+        "64 processes, all to all: open in each",
+        Unit("descriptors", 1),
+        "under",
+        1024,
+        lambda run: run.helper("scale", "descriptors", "mesh"),
+    ),
+    "allreduce": Row(
+        "allreduce of four spinning ranks on two cores",
+        MICROSECONDS,
+        "under",
+        1000,
+        Programs.mpi_allreduce,
+    ),
     "threads": threads_row("in one context", "shared"),
     "threads-contexts": threads_row("in a context each", "separate"),
 }
