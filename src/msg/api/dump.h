@@ -1,5 +1,4 @@
-/* A connection as people and programs are shown it: by adv_peer_query(), adv_peer_dump(), status.
- */
+/* Describes a connection, for adv_peer_query(), adv_peer_dump() and `adverb status`. */
 #pragma once
 
 #include "msg/connect/conn.h"

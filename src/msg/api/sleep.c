@@ -216,7 +216,7 @@ NOINLINE static int fall_asleep(struct doze *doze, int64_t until)
 	doze->sleeper = ep->is_locked ? take_spare_sleeper(&ep->sleep) : NULL;
 	if (!doze->sleeper)
 		doze->sleeper = &doze->alone;
-	/* One that cannot be told must look for itself. */
+	/* A sleeper with no bell must look for itself. */
 	doze->sleeper->until = ep->is_locked && doze->sleeper->bell < 0
 				       ? min_i64(until, clock_after(BLIND_NAP))
 				       : until;

@@ -9,8 +9,7 @@
 struct adv_ep;
 struct call;
 
-/* A thread that sleeps on the reactor. Another thread's call may leave it work, or take its event.
- */
+/* A thread asleep on the reactor. Another thread may leave it work, or take its event. */
 struct sleeper {
 	struct list_mark listed; /* until it has been told */
 	int bell;		 /* an eventfd, or -1 if nobody can leave it work */

@@ -4,8 +4,7 @@
 #include "util/ordering.h"
 
 enum {
-	/* Looking at descriptors is a system call, so it waits for the clock's tick or for quiet.
-	 */
+	/* Looking at descriptors is a system call, so it waits for a tick or for quiet. */
 	IDLE_TURNS_PER_CHECK = 256,
 	/* A turn that has found something hurries back, and only so often looks at the clock. */
 	BUSY_TURNS_PER_CLOCK = 8,

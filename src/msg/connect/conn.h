@@ -119,9 +119,9 @@ static inline bool conn_is_ending(const struct conn *conn)
 
 /* With `earlier`, it takes over that one's index. NULL, with the failure described. */
 struct conn *conn_new(struct connector *connector, struct conn *earlier);
-/* One that has ended, or that never began. */
+/* Frees a connection that has ended, or that never began. */
 void conn_free(struct conn *conn);
-/* It is the acceptor's end from now on. */
+/* The connection is the accepting end from now on, and never dials. */
 void conn_forget_addresses(struct conn *conn);
 
 /* One connection between these two, whoever dials. Set the peer's incarnation first. */

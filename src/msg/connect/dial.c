@@ -69,8 +69,7 @@ static int try_address(struct conn *conn, const struct addrinfo *address)
 		return -negative_errno();
 	control_socket_adopt(&conn->socket, fd, &loop->tune);
 	conn->is_greeted = false;
-	/* On this host the outcome is known already, and the peer need not wait for our next turn.
-	 */
+	/* A connect on this host has ended already, so the hello need not wait for a turn. */
 	if (poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, 0) > 0)
 		return say_hello(conn);
 

@@ -95,7 +95,7 @@ static void caller_is_readable(struct watch *watch)
 		free_caller(caller);
 }
 
-/* It may have been this process that was stopped, so the socket is read once more. */
+/* This process may be the one that was stopped, so the socket is read once more. */
 static void give_up_on(struct caller *caller, enum refusal_cause cause, const char *sentence)
 {
 	if (!hear(caller)) {

@@ -17,8 +17,7 @@ struct caller {
 
 struct listener {
 	struct loop *loop; /* NULL if the endpoint does not listen */
-	/* It must take the caller's socket, close it or refuse it. The caller is freed afterwards.
-	 */
+	/* Must take, close or refuse the caller's socket. The caller is freed afterwards. */
 	void (*take_hello)(struct caller *caller, const struct hello *hello);
 	struct acceptor acceptor;
 	int spare; /* a descriptor to give up, so that a caller can be told that none is left */

@@ -10,5 +10,5 @@
 void outage_begin(struct conn *conn);
 /* Gives the connection up if no new socket comes within `span`. 0 takes that back. */
 void outage_limit(struct conn *conn, int64_t span);
-/* Its timeout has changed. */
+/* The connection's timeout has changed. */
 void outage_retune(struct conn *conn);

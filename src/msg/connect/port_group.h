@@ -26,7 +26,7 @@ struct port_member {
  */
 int port_group_join(struct port_member *member, const struct addrinfo *addresses,
 		    int (*open_socket)(const struct addrinfo *addresses));
-/* It will get only the callers that name it. */
+/* From now on the member gets only the callers that name it. */
 void port_group_retire(struct port_member *member);
 /* Closes the callers that wait for it. Does nothing if it has not joined. */
 void port_group_leave(struct port_member *member);

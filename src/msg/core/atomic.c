@@ -68,8 +68,7 @@ static uint64_t combine_integers(enum adv_atomic_op op, uint64_t a, uint64_t b, 
 	}
 }
 
-/* A double holds a sum or product of floats closely enough that rounding it again changes nothing.
- */
+/* A double holds a sum or product of floats so closely that rounding again changes nothing. */
 static double combine_reals(enum adv_atomic_op op, double a, double b)
 {
 	switch (op) {

@@ -6,7 +6,7 @@
 
 enum { FIRST_BUCKET_BITS = 3 };
 
-/* It must not move once it has been initialised. */
+/* A table must not move once it has been initialised. */
 struct buckets {
 	struct list *lists;
 	uint32_t shift;	       /* of a hash, to leave an index */

@@ -54,7 +54,7 @@ static void service(struct peer *peer, bool unattended)
 		peer_change(peer);
 }
 
-/* One that schedules itself again waits for the next turn, so that a long transfer hogs nothing. */
+/* A peer that schedules itself again waits a turn, so that a long transfer hogs nothing. */
 NOINLINE void core_service(struct core *core, bool unattended)
 {
 	const struct list_node *last = core->pending.last;

@@ -102,7 +102,7 @@ static bool copy_mapped(struct op *op, uint8_t *mapping)
 	return true;
 }
 
-/* It must not overtake an earlier atomic that went as a packet. */
+/* An atomic must not overtake an earlier one that went as a packet. */
 static bool apply_mapped(struct op *op, uint8_t *mapping)
 {
 	const struct atomic_work *atomic = &op->atomic;

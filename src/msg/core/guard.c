@@ -93,8 +93,7 @@ static bool copy_through_pipe(uint8_t *to, const uint8_t *from, size_t length)
 	return copied;
 }
 
-/* The region is the "local" side, which the kernel copies without pinning: so any memory will do.
- */
+/* The region is the "local" side, which the kernel does not pin, so any memory will do. */
 NOINLINE bool guard_copy(struct adv_mem *region, uint8_t *inside, uint8_t *outside, size_t length,
 			 bool writes)
 {

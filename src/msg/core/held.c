@@ -330,7 +330,7 @@ void held_release(struct message *message)
 		peer_change(peer);
 }
 
-/* One that the program has been told of stays until the program answers. */
+/* A message that the program has been told of stays until the program answers. */
 static void lose(struct message *message, int status)
 {
 	if (!message->is_offered)

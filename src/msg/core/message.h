@@ -1,5 +1,4 @@
-/* A message on its way from a packet to a receive, and one that is held until there is a receive.
- */
+/* A message between its packet and its receive: arriving, or held until a receive matches. */
 #pragma once
 
 #include "msg/core/event.h"

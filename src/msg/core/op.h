@@ -85,8 +85,7 @@ struct op {
 	union {
 		struct large_message large;
 		struct remote_key key;
-		uint64_t until_confirmed; /* a flush, or a send with ADV_DELIVERED: so many messages
-					   */
+		uint64_t until_confirmed; /* messages; for a flush, or ADV_DELIVERED */
 	};
 	struct atomic_work atomic;
 };
@@ -126,7 +125,7 @@ void op_bind(struct op *op, struct peer *peer);
 /* Gives it room for `count` extents. False without memory, which is described. */
 bool op_make_extents(struct op *op, size_t count);
 
-/* It is in no table or queue, and has no work in a device. */
+/* Raises the event. The operation must be in no table or queue, and have no work in a device. */
 void op_finish(struct op *op, int status);
 /* After its event has been taken. */
 void op_free(struct core *core, struct op *op);

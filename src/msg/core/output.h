@@ -29,7 +29,7 @@ uint8_t *output_begin_reply(struct peer *peer, uint32_t length);
 void output_end_reply(struct peer *peer, const struct packet *packet);
 /* Or for one that can wait for the next turn, and so share a system call with an answer. */
 void output_end_at_leisure(struct peer *peer, const struct packet *packet);
-/* One with no body. */
+/* Sends a reply that has no body. */
 void output_reply(struct peer *peer, enum packet_type type, unsigned flags, uint64_t tag);
 
 /* Has the pipe send what it has gathered. */

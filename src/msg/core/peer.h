@@ -81,7 +81,7 @@ struct peer_terms {
 
 /* `peer` is zeroed. With `earlier` it takes over that one's index. The failure is described. */
 int peer_init(struct peer *peer, struct core *core, struct peer *earlier);
-/* Its pipe is up for the first time. */
+/* The peer's pipe is up for the first time. */
 void peer_open(struct peer *peer, struct pipe *pipe, const struct peer_terms *terms);
 
 /* Marks the connection as ending, unless it is; connect/ does the rest. The first cause stays. */
@@ -90,11 +90,11 @@ void peer_end(struct peer *peer, int status, enum farewell farewell, const char 
 void peer_fail(struct peer *peer, int status);
 /* Whether a send that the program saw complete is still only here, as far as we know. */
 bool peer_has_unconfirmed_sends(const struct peer *peer);
-/* Its pipe is about to close. */
+/* The peer's pipe is about to close. */
 void peer_leave_pipe(struct peer *peer);
-/* Its pipe has closed. Ends every operation, and returns how many messages still wait. */
+/* The peer's pipe has closed. Ends every operation, and returns how many messages still wait. */
 uint64_t peer_finish(struct peer *peer);
-/* It has finished or never began, and its memory goes next. Frees its held messages. */
+/* Frees the held messages of a peer that has finished, or never began. */
 void peer_retire(struct peer *peer);
 
 static inline bool peer_waits_to_send(const struct peer *peer)

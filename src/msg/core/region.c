@@ -31,7 +31,7 @@ static bool make_room(struct region_table *table)
 	return table->count < capacity;
 }
 
-/* It has no memory yet. */
+/* Makes a region that has no memory yet. */
 static struct adv_mem *make(struct core *core, size_t length, uint32_t access)
 {
 	struct region_table *table = &core->regions;

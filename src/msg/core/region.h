@@ -52,7 +52,7 @@ int region_release(struct adv_mem *region);
 
 struct remote_key region_key(const struct adv_mem *region);
 bool region_holds(const struct adv_mem *region, const void *base, size_t length);
-/* Its registration on an RDMA transport, made on first use. NULL if the device refuses. */
+/* The region's registration on a device, made on first use. NULL if the device refuses. */
 const struct pin *region_pin(struct adv_mem *region, struct transport *transport);
 
 static inline struct adv_mem *region_named(const struct region_table *table, uint64_t name)

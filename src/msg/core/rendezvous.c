@@ -223,7 +223,7 @@ static const char *take_written(struct op *receive)
 	return NULL;
 }
 
-/* It may have finished here already, and then there is nothing to find. */
+/* The receive may have finished already, and then there is nothing to find. */
 static void take_cancel(struct peer *peer, uint64_t send_id)
 {
 	if (held_withdraw(peer, send_id))

@@ -81,7 +81,7 @@ struct pipe_figures {
 enum packet_scope { SCOPE_MESSAGES, SCOPE_ALL_BUT_FLOW_CONTROL, SCOPE_ALL };
 
 struct pipe_ops {
-	/* It reads the connection's socket itself, and passes the records on. */
+	/* The pipe reads the connection's socket itself, and passes the records on. */
 	bool reads_socket;
 	/* A long path can leave it idle, so that depth and window are worth scaling up. */
 	bool has_long_paths;
@@ -96,12 +96,10 @@ struct pipe_ops {
 	void (*flush)(struct pipe *pipe);
 	/* Optional: flushes at the next progress() or arm(), unless something else has by then. */
 	void (*flush_soon)(struct pipe *pipe);
-	/* Optional: commit() and flush(), with the body copied from `bytes` only once it has left.
-	 */
+	/* Optional: commit() and flush(). The body is copied from `bytes` after it has left. */
 	void (*commit_from)(struct pipe *pipe, const struct packet *packet, uint8_t *body,
 			    const void *bytes);
-	/* Optional: a plain message in one step, with no cancellation point. False if it is full.
-	 */
+	/* Optional: sends a plain message, with no cancellation point. False if full. */
 	bool (*send)(struct pipe *pipe, uint64_t tag, const void *bytes, uint32_t length);
 	/*
 	 * Optional: adds a packet whose body stays where it is until recall(), and gives its mark.
@@ -159,8 +157,7 @@ struct rdma_ops {
 		   struct pin *pin);
 	/* With `revoke`, a peer that has its key cannot use it afterwards. */
 	void (*unpin)(struct transport *transport, struct pin *pin, bool revoke);
-	/* As pin(), for a whole memfd that peers may then map. False if the device gains nothing.
-	 */
+	/* As pin(), for a whole memfd that peers may map. False if that gains nothing. */
 	bool (*pin_memfd)(struct transport *transport, void *base, size_t length, int fd,
 			  unsigned flags, struct pin *pin);
 	/* How much of a large message its receiver should read. The sender writes the rest. */

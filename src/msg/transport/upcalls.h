@@ -23,15 +23,15 @@ void pipe_violated(struct peer *peer, const char *fault);
 
 /* Answered by connect/. */
 
-/* It carries packets, for the first time or again. No packet is passed up before the first. */
+/* The pipe works, for the first time or again. No packet is passed up before the first call. */
 void pipe_up(struct peer *peer);
-/* Its link has broken, and is being replaced. `cause` may be NULL. */
+/* The pipe's link has broken, and is being replaced. `cause` may be NULL. */
 void pipe_stalled(struct peer *peer, const char *cause);
 /* A new link is in place, and waits only for the peer to take a packet. */
 void pipe_relinked(struct peer *peer);
-/* It will never work. The reason is this thread's last error. */
+/* The pipe will never work. The reason is this thread's last error. */
 void pipe_failed(struct peer *peer, int status);
-/* It has been freed. */
+/* The pipe has been freed. */
 void pipe_closed(struct peer *peer);
 void pipe_send_record(struct peer *peer, const struct record *record);
 /* From a pipe that reads the socket. `error` is 0 for a hang-up. */

@@ -5,5 +5,5 @@
 
 /* NULL, with the failure described. */
 struct transport *shm_open_transport(struct loop *loop, uint64_t incarnation);
-/* Its progress(), for the endpoint to call directly. */
+/* The transport's progress(), for the endpoint to call directly. */
 bool shm_progress(struct transport *transport);

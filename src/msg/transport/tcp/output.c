@@ -111,7 +111,7 @@ void output_write(struct tcp_pipe *pipe)
 	}
 }
 
-/* One that cannot be placed now stays owed. */
+/* An acknowledgement that cannot be placed now stays owed. */
 void output_acknowledge(struct tcp_pipe *pipe)
 {
 	if (pipe->out.ack_left == 0 && pipe->out.partial == 0) {

@@ -12,8 +12,7 @@
 #include <sys/socket.h>
 
 enum {
-	/* A small message waits behind no more than this of a large one, besides what is in flight.
-	 */
+	/* A small message waits behind this much of a large one, and what is in flight. */
 	UNSENT_MAX = 512 * KIB,
 	NEAR_MICROSECONDS = 500,
 	CONGESTION_NAME_MAX = 16,

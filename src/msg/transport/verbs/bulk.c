@@ -27,8 +27,7 @@ static struct lane *lane_of(struct verbs_pipe *pipe)
 	return &pipe->lanes[LANE_BULK];
 }
 
-/* Through shared memory each end's processor does the copying, so two halves take half the time.
- */
+/* Through shared memory each end's processor copies, so two halves take half the time. */
 uint64_t bulk_share_to_read(struct pipe *base, uint64_t length, bool in_stream)
 {
 	struct verbs_pipe *pipe = verbs_pipe_of(base);

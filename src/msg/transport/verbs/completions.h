@@ -3,7 +3,7 @@
 
 #include "msg/transport/verbs/pipe.h"
 
-/* One batch, or until *enough. Returns whether there was any. */
+/* Takes one batch of completions, or fewer once *enough is set. Returns whether there was any. */
 bool completions_take(struct verbs *verbs, const bool *enough);
 /* All that are there now. */
 void completions_drain(struct verbs *verbs);

@@ -9,8 +9,7 @@
 
 enum { MARKER_ROOM = 1 };
 
-/* For the event that ends a drain, from a device that has raised one, and from one that may never.
- */
+/* How long to await the event that ends a drain: if the device has ever raised one, and if not. */
 #define DRAIN_PATIENCE SECOND
 #define DRAIN_GUESS (20 * MILLISECOND)
 /* For a lane's work to leave a trunk, before it is taken back with everyone else's. */

@@ -237,7 +237,7 @@ static void close_pipe(struct pipe *base)
 		verbs_note_drained(pipe);
 		return;
 	}
-	/* It has lent the device no buffer, and has carried a probe at most. */
+	/* A pipe that was never up has lent the device no buffer. */
 	for (enum lane_kind kind = 0; kind < LANE_KINDS; kind++)
 		lane_stop_draining(&pipe->lanes[kind]);
 	free_pipe(&pipe->timer);
