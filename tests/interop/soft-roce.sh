@@ -76,7 +76,7 @@ both_ways() {
 		if try_pair "$server" "$client" "${@:1:3}" && grep -Eq -- "$4" client &&
 			! grep -Eq 'invalid data|data mismatch' server client; then
 			echo "ok      $title"
-		grep -h 'went each way' client || true
+			grep -h 'went each way' client || true
 		else
 			echo "FAILED  $title"
 			tail -v -n 30 server client
