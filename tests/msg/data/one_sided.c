@@ -1,5 +1,6 @@
 /* Registered memory, put and get. */
 #include "rig/rig.h"
+#include "util/bytes.h"
 
 /* These errors come from the call or as an event. */
 static int outcome(struct node *node, adv_op op)
@@ -135,6 +136,27 @@ PAIR_TEST(a_key_of_another_endpoint_or_of_nobody_is_refused)
 		assert_true(outcome(a, put_bytes(a, &noise, 0, bytes, SMALL)) < 0);
 		prng_fill(&prng, &noise, sizeof(noise));
 	}
+	expect_connected(a, b);
+}
+
+/* The requester checks the range against its key, so only the owner can stop this. */
+PAIR_TEST(a_key_whose_length_is_forged_reaches_nothing_past_its_region)
+{
+	enum { LENGTH_IN_KEY = 24, HALF = 256 * KIB };
+	uint8_t *memory = buffer_patterned((size_t)2 * HALF, 1), *got = buffer_blank(HALF);
+	struct adv_mem *mem;
+	struct adv_key key;
+
+	must(adv_mem_register(b->ep, memory, HALF, READ_WRITE | ADV_REMOTE_ATOMIC, &mem));
+	must(adv_mem_key(mem, &key));
+	put_le64(key.bytes + LENGTH_IN_KEY, (uint64_t)2 * HALF);
+	for (size_t length = 8; length <= HALF; length *= 32) {
+		expect_done(a, put_bytes(a, &key, HALF, got, length), -EACCES);
+		expect_done(a, get_bytes(a, &key, HALF, got, length), -EACCES);
+	}
+	expect_done(a, adv_fetch_add(a->ep, a->peer, &key, HALF, 1, NULL, NULL), -EACCES);
+	assert_true(buffer_is_blank(got, HALF));
+	assert_pattern(memory, (size_t)2 * HALF, 1, 0);
 	expect_connected(a, b);
 }
 

@@ -91,3 +91,26 @@ MSG_TEST(a_small_message_overtakes_a_large_one_that_is_under_way)
 	expect_done(receiver, receive, 0);
 	expect_done(sender, send, 0);
 }
+
+/* The pieces that wait for room in the socket point into the program's buffer until then. */
+MSG_TEST(a_cancelled_send_takes_its_buffer_back_from_the_waiting_pieces)
+{
+	enum { LENGTH = 32 * MIB, OLD = 1, NEW = 2 };
+	struct node *receiver = node_open(OVER_TCP("progress=off"));
+	struct node *sender = node_join(receiver, OVER_TCP("progress=off"));
+	uint8_t *from = memset(buffer_blank(LENGTH), OLD, LENGTH), *to = buffer_blank(LENGTH);
+	const adv_op receive =
+		must(adv_recv(receiver->ep, receiver->peer, 1, to, LENGTH, NULL, NULL));
+	const adv_op send = must(adv_send(sender->ep, sender->peer, 1, from, LENGTH, NULL, NULL));
+
+	for (const int64_t deadline = clock_after(TEST_PATIENCE); to[0] != OLD; nodes_poll())
+		require(clock_now() < deadline, "the large message does not start");
+	node_compute(receiver); /* it has no thread, so the socket fills */
+	settle();
+	must(adv_cancel(sender->ep, send));
+	expect_done(sender, send, -ECANCELED);
+	memset(from, NEW, LENGTH);
+	node_resume(receiver);
+	expect_done(receiver, receive, -ENOMSG);
+	assert_null(memchr(to, NEW, LENGTH));
+}
