@@ -21,12 +21,16 @@ COLD static bool admit(struct verbs_pipe *pipe, const struct frame *frame)
 {
 	struct lane *lane = &pipe->lanes[LANE_CONTROL];
 
+	if (pipe->has_skipped_frames)
+		return false;
 	/* A frame that overtakes the peer's READY or CONFIRM record says the same. */
 	if (!pipe->is_over)
 		lane_take_ready(lane, lane->epoch);
 	/* With frames of ours outstanding, only their arrival shows that the link works. */
 	if (pipe->was_up ? replay_is_empty(&pipe->replay) : frame->packet.type != FRAME_ACK)
 		verbs_link_works(pipe);
+	/* The lane broke during set-up. A CONFIRM may yet come, but the rest would follow a gap. */
+	pipe->has_skipped_frames = !pipe->was_up && lane->state == LANE_DRAINING;
 	return pipe->was_up;
 }
 

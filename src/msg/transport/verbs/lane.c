@@ -144,6 +144,7 @@ void lane_offer(struct lane *lane)
 	}
 	lane->qpn = lane->qp->qp_num;
 	lane->state = LANE_OFFERED;
+	pipe->has_skipped_frames &= lane->kind != LANE_CONTROL;
 	lane->epoch = max_u32(lane->epoch + 1, lane->peer_offer.epoch);
 
 	struct record record = { .type = RECORD_OFFER,

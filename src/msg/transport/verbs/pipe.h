@@ -44,8 +44,9 @@ struct verbs_pipe {
 
 	bool dialled, has_next;
 	bool was_up, has_socket;
-	bool is_over;	 /* it has failed or is closing, and makes no more QPs */
-	bool is_closing; /* it is freed once its lanes have drained */
+	bool has_skipped_frames; /* so it takes none until its next offer */
+	bool is_over;		 /* it has failed or is closing, and makes no more QPs */
+	bool is_closing;	 /* it is freed once its lanes have drained */
 	uint32_t depth;
 	struct timer timer; /* to give up a first probe, or to be freed */
 	struct list_node in_verbs;
