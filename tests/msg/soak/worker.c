@@ -288,6 +288,8 @@ void worker_run(struct peer *parent, void *job)
 	       " and then %" PRIu64 " descriptors\n",
 	       self, first.resident / KIB, second.resident / KIB, first.descriptors,
 	       second.descriptors);
-	require(second.resident < 2 * first.resident && second.descriptors < 2 * first.descriptors,
+	/* A sanitizer keeps freed memory for a while. ASan finds leaks by itself. */
+	require((ANY_SANITIZER || second.resident < 2 * first.resident) &&
+			second.descriptors < 2 * first.descriptors,
 		"what it holds keeps growing");
 }
